@@ -1,0 +1,63 @@
+import js from '@eslint/js';
+import nx from '@nx/eslint-plugin';
+import { defineConfig } from 'eslint/config';
+import ts from 'typescript-eslint';
+
+const tests = ['**/*.test.ts', '**/*.fixture.ts', 'test/**', 'vitest.config.ts'];
+
+/** Bottom to top. A layer imports only the layers before it. */
+const layers = ['telemetry', 'connection', 'store', 'sources', 'runtime', 'app'];
+
+function boundaries(alsoAllowed) {
+  const tags = (names) => [...names, ...alsoAllowed].map((name) => `layer:${name}`);
+  const depConstraints = [
+    ...layers.map((layer, index) => [layer, layers.slice(0, index)]),
+    ['testing', ['telemetry', 'connection']],
+    ['cli', [...layers, 'testing']],
+  ].map(([layer, below]) => ({
+    sourceTag: `layer:${layer}`,
+    onlyDependOnLibsWithTags: tags(below),
+  }));
+  const ignoredCircularDependencies = [['testing', '*']];
+  return {
+    '@nx/enforce-module-boundaries': ['error', { depConstraints, ignoredCircularDependencies }],
+  };
+}
+
+export default defineConfig(
+  { ignores: ['dist', '.nx', '.sandbox', 'coverage'] },
+  js.configs.recommended,
+  {
+    files: ['**/*.js'],
+    languageOptions: {
+      globals: Object.fromEntries(
+        Object.getOwnPropertyNames(globalThis).map((name) => [name, 'readonly']),
+      ),
+    },
+  },
+  {
+    files: ['**/*.ts'],
+    ignores: tests,
+    extends: [ts.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      'max-depth': ['error', 4],
+      'max-params': ['error', 4],
+      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+      '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
+      '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }],
+    },
+  },
+  {
+    files: tests,
+    extends: [ts.configs.recommended],
+    rules: { '@typescript-eslint/no-unused-vars': ['error', { varsIgnorePattern: '^_' }] },
+  },
+  { files: ['libs/**', 'apps/**'].map((d) => `${d}/*.ts`), plugins: { '@nx': nx }, rules: boundaries([]) },
+  { files: ['{libs,apps}/**/*.{test,fixture}.ts'], rules: boundaries(['testing']) },
+  {
+    files: ['libs/**/*.ts', 'apps/**/*.ts'],
+    ignores: ['libs/telemetry/**'],
+    rules: { 'no-restricted-imports': ['error', 'prom-client', 'pino'] },
+  },
+);

@@ -1,0 +1,95 @@
+/**
+ * The resource versions that a run must see, by stream (a resource in a namespace). Values are
+ * decimal strings of any length. Where two name one stream, the greater wins.
+ */
+export type Versions = Readonly<Record<string, string>>;
+
+export interface AddOptions {
+  /** The unit of fairness. By default, the part of the key before its first `/`. */
+  tenant?: string;
+  /** `low` is for initial lists and resyncs, which give way to real changes. */
+  priority?: 'normal' | 'low';
+  /** What the key's next run must see. */
+  versions?: Versions;
+  /** Names the event behind this add. Other adds of this key for the same event are dropped. */
+  event?: string;
+}
+
+/** One turn of a key on a worker. */
+export interface Run {
+  readonly key: string;
+  readonly tenant: string;
+  /** How many runs of this key have failed in a row. */
+  readonly failures: number;
+  /** The versions of every add since the key's last successful run, and of recent runs' writes. */
+  readonly versions: Versions;
+  /** Aborts before the worker can lose its hold on the key. */
+  readonly signal: AbortSignal;
+  /**
+   * Throws if the run's deadline has passed. A paused process can wake before its timers fire, so
+   * call this just before each write and do not rely on `signal` alone.
+   */
+  assertHeld(): void;
+  /** Records writes that the key's next run must see, wherever it runs and however this one ends. */
+  wrote(versions: Versions): void;
+}
+
+export interface RunResult {
+  /** Runs the key again after this long, unless an add comes first. */
+  requeueAfterMs?: number;
+}
+
+/** Works on one key. If it throws, the key is retried with backoff. */
+export type Handler = (run: Run) => Promise<RunResult | undefined>;
+
+export interface WorkOptions {
+  /** How many keys this worker runs at once. */
+  concurrency: number;
+}
+
+/** Disposing of a worker stops it taking keys, and waits for those that it is running. */
+export interface Worker extends AsyncDisposable {
+  /** Says why the worker is unable to take keys, if it is. A standby or a paused queue is fine. */
+  problem(): string | undefined;
+}
+
+/** A set of keys, each waiting once and running on one worker at a time. */
+export interface Workqueue extends AsyncDisposable {
+  /** Queues `key`. It neither blocks nor throws: while the back end is away, the key is held. */
+  add(key: string, options?: AddOptions): void;
+  /** Queues `key` after `ms`. Of several such calls the earliest wins. */
+  addAfter(key: string, ms: number, options?: AddOptions): void;
+  /** Resolves once the back end has every add made so far. */
+  flush(signal?: AbortSignal): Promise<void>;
+  /** Starts taking keys in this process. */
+  work(handler: Handler, options: WorkOptions): Worker;
+  /** Calls `listener` when the back end has lost queued keys. It should add every key again. */
+  onReset(listener: () => void): Disposable;
+}
+
+/**
+ * A small map of which every replica holds a copy, for what is begun on one replica and must
+ * outlive it. The last write to a key wins. Replicas restore their copies if the back end loses it.
+ */
+export interface SharedMap extends AsyncDisposable {
+  get(key: string): string | undefined;
+  entries(): Iterable<[string, string]>;
+  /** Changes the local copy at once, and the others soon. `undefined` deletes. */
+  set(key: string, value: string | undefined): void;
+  /** Resolves once the back end has every change made so far, and this copy has all of its own. */
+  flush(signal?: AbortSignal): Promise<void>;
+  /** Calls `listener` after each change to the local copy, whoever made it. */
+  onChange(listener: (key: string, value: string | undefined) => void): Disposable;
+}
+
+export interface QueueOptions {
+  /** The first and the longest wait before a failed key's retry: 5 ms and 5 minutes by default. */
+  backoff?: { baseMs: number; maxMs: number };
+}
+
+/** Where queues live: in Redis, or in this process. Disposing of it closes all that it opened. */
+export interface QueueBackend extends AsyncDisposable {
+  /** Replicas that ask for the same name share the queue. */
+  queue(name: string, options?: QueueOptions): Workqueue;
+  sharedMap(name: string): SharedMap;
+}
