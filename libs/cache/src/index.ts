@@ -1,0 +1,1 @@
+export { allNamespaces } from './namespaces.ts';

@@ -1,0 +1,2 @@
+export * from './rbac/index.ts';
+export * from './webhook/index.ts';

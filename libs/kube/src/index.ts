@@ -1,0 +1,3 @@
+export * from './custom/index.ts';
+export * from './kind.ts';
+export * from './object.ts';

@@ -1,0 +1,2 @@
+export * from './observers/index.ts';
+export * from './scope/index.ts';
