@@ -53,7 +53,11 @@ export default defineConfig(
     extends: [ts.configs.recommended],
     rules: { '@typescript-eslint/no-unused-vars': ['error', { varsIgnorePattern: '^_' }] },
   },
-  { files: ['libs/**', 'apps/**'].map((d) => `${d}/*.ts`), plugins: { '@nx': nx }, rules: boundaries([]) },
+  {
+    files: ['libs/**', 'apps/**'].map((d) => `${d}/*.ts`),
+    plugins: { '@nx': nx },
+    rules: boundaries([]),
+  },
   { files: ['{libs,apps}/**/*.{test,fixture}.ts'], rules: boundaries(['testing']) },
   {
     files: ['libs/**/*.ts', 'apps/**/*.ts'],

@@ -21,7 +21,8 @@ export function report(figures: readonly Figure[]): void {
   console.log(`\n${cpus().length} × ${cpus()[0]?.model ?? 'CPU'}, ${memory} GiB\n`);
   console.log('| Figure | Measured | Target |\n| --- | --- | --- |');
   for (const { name, value, unit = '', atLeast, atMost } of figures) {
-    const show = (n: number) => `${Number(n.toPrecision(3))}${unit === '×' ? '' : ' '}${unit}`.trim();
+    const show = (n: number) =>
+      `${Number(n.toPrecision(3))}${unit === '×' ? '' : ' '}${unit}`.trim();
     const bounds = [
       ...(atLeast === undefined ? [] : [`at least ${show(atLeast)}`]),
       ...(atMost === undefined ? [] : [`at most ${show(atMost)}`]),

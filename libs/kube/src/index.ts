@@ -1,3 +1,23 @@
+export * from './builtin.ts';
+export { KubeClient } from './client.ts';
+export { withCondition, type Condition, type ConditionUpdate } from './condition.ts';
 export * from './custom/index.ts';
+export type { Resource } from './discovery.ts';
+export { lead, type ElectionOptions, type Term } from './election.ts';
+export {
+  AlreadyExistsError,
+  ApiError,
+  ConflictError,
+  ConnectionError,
+  ExpiredError,
+  ForbiddenError,
+  InvalidError,
+  messageOf,
+  NotFoundError,
+  UnknownKindError,
+} from './errors.ts';
 export * from './kind.ts';
 export * from './object.ts';
+export type * from './options.ts';
+export { formatSelector, parseSelector, type LabelSelector, type Selector } from './selector.ts';
+export type { Environment } from './transport/kubeconfig.ts';

@@ -1,0 +1,175 @@
+import { createTelemetry } from 'coppice/telemetry';
+import { Discovery } from './discovery.ts';
+import { NotFoundError } from './errors.ts';
+import type { KindRef } from './kind.ts';
+import type { KubeObject, ObjectName, Unstructured } from './object.ts';
+import type {
+  ApplyOptions,
+  ConnectOptions,
+  CreateOptions,
+  DeleteOptions,
+  GetOptions,
+  ListOptions,
+  ObjectList,
+  PatchOptions,
+  RawRequest,
+  RequestHooks,
+  WatchEvent,
+  WatchRequest,
+  WriteOptions,
+} from './options.ts';
+import { Rest } from './rest.ts';
+import { loadTarget } from './transport/kubeconfig.ts';
+import { Transport } from './transport/transport.ts';
+
+const patchTypes = {
+  merge: 'application/merge-patch+json',
+  json: 'application/json-patch+json',
+  strategic: 'application/strategic-merge-patch+json',
+};
+
+/**
+ * Reads and writes any kind as raw JSON, so no field is ever lost. A refusal is an `ApiError` or
+ * one of its subclasses. A request is repeated only when that is safe: after Retry-After, after a
+ * renewed credential, and once for a read whose connection failed.
+ */
+export class KubeClient implements AsyncDisposable {
+  readonly #rest: Rest;
+  readonly #isView: boolean;
+
+  /** Reads the kubeconfig. Connections are opened when they are first needed. */
+  static async connect(options: ConnectOptions = {}): Promise<KubeClient> {
+    const { fieldManager = 'coppice' } = options;
+    const telemetry = createTelemetry(options.telemetry);
+    const target = await loadTarget(options);
+    const transport = new Transport(target, { ...options, telemetry, userAgent: fieldManager });
+    const discovery = new Discovery((path) =>
+      transport.send({ action: `discover ${path}`, method: 'GET', path, signals: [] }),
+    );
+    return new KubeClient(new Rest({ transport, discovery, fieldManager }, []));
+  }
+
+  /** Makes a view of `base`. A subclass can put a cache in front of the reads. */
+  protected constructor(base: KubeClient | Rest, hooks: RequestHooks = {}) {
+    this.#isView = base instanceof KubeClient;
+    this.#rest = base instanceof KubeClient ? base.#rest.with(hooks) : base;
+  }
+
+  /** The namespace of the kubeconfig's context, or of the pod. No request defaults to it. */
+  get namespace(): string {
+    return this.#rest.connection.transport.namespace;
+  }
+
+  get discovery(): Pick<Discovery, 'resolve'> {
+    return this.#rest.connection.discovery;
+  }
+
+  /** A client on the same connections that adds `hooks` to these. Its reads go to the server. */
+  with(hooks: RequestHooks): KubeClient {
+    return new KubeClient(this, hooks);
+  }
+
+  /** Rejects with `NotFoundError` if there is no such object. */
+  get<T extends KubeObject = Unstructured>(
+    kind: KindRef<T>,
+    name: ObjectName,
+    options: GetOptions = {},
+  ): Promise<T> {
+    return this.#rest.get(kind, name, options);
+  }
+
+  /** Like `get`, but gives `undefined` for an object that is known not to exist. */
+  async find<T extends KubeObject = Unstructured>(
+    kind: KindRef<T>,
+    name: ObjectName,
+    options?: GetOptions,
+  ): Promise<T | undefined> {
+    try {
+      return await this.get(kind, name, options);
+    } catch (error) {
+      if (error instanceof NotFoundError) return undefined;
+      throw error;
+    }
+  }
+
+  /** Fetches every page of one consistent list. It gives all of it or fails. */
+  list<T extends KubeObject = Unstructured>(
+    kind: KindRef<T>,
+    options: ListOptions = {},
+  ): Promise<ObjectList<T>> {
+    return this.#rest.list(kind, options);
+  }
+
+  /** One watch request: it ends within 10 minutes and is not resumed. A `Cache` keeps one going. */
+  watch<T extends KubeObject = Unstructured>(
+    kind: KindRef<T>,
+    request: WatchRequest,
+  ): AsyncIterable<WatchEvent<T>> {
+    return this.#rest.watch(kind, request);
+  }
+
+  create<T extends KubeObject>(object: T, options: CreateOptions = {}): Promise<T> {
+    return this.#rest.write(object, { verb: 'create', method: 'POST' }, options);
+  }
+
+  /** Replaces the object. Its resource version, if it has one, is the precondition. */
+  update<T extends KubeObject>(object: T, options: WriteOptions = {}): Promise<T> {
+    return this.#rest.write(object, { verb: 'update', method: 'PUT' }, options);
+  }
+
+  updateStatus<T extends KubeObject>(object: T, options: WriteOptions = {}): Promise<T> {
+    return this.update(object, { ...options, subresource: 'status' });
+  }
+
+  /** Server-side apply: creates or changes the object, and drops fields that were applied before. */
+  apply<T extends KubeObject>(
+    object: T,
+    { force = true, ...options }: ApplyOptions = {},
+  ): Promise<T> {
+    const { managedFields, ...metadata } = object.metadata;
+    const type = 'application/apply-patch+yaml';
+    return this.#rest.write(
+      { ...object, metadata },
+      { verb: 'apply', method: 'PATCH', type, query: { force } },
+      options,
+    );
+  }
+
+  applyStatus<T extends KubeObject>(
+    object: T,
+    options: Omit<ApplyOptions, 'owner'> = {},
+  ): Promise<T> {
+    return this.apply(object, { ...options, subresource: 'status' });
+  }
+
+  /** Patches the object that `target` names. For a precondition, put its uid or version in `patch`. */
+  patch<T extends KubeObject>(target: T, patch: object, options: PatchOptions = {}): Promise<T> {
+    const type = patchTypes[options.type ?? 'merge'];
+    return this.#rest.write(target, { verb: 'patch', method: 'PATCH', type, body: patch }, options);
+  }
+
+  /**
+   * Deletes `object`, and not another that has since taken its name: its uid, if it has one, is the
+   * precondition. Rejects with `NotFoundError` if it is gone and `ConflictError` if it was replaced.
+   */
+  async delete(object: KubeObject, options: DeleteOptions = {}): Promise<void> {
+    const { uid, resourceVersion } = object.metadata;
+    const body = {
+      propagationPolicy: options.propagationPolicy ?? 'Background',
+      preconditions: { uid, resourceVersion: options.ifUnchanged ? resourceVersion : undefined },
+      dryRun: options.dryRun ? ['All'] : undefined,
+    };
+    await this.#rest.write(object, { verb: 'delete', method: 'DELETE', body }, options);
+  }
+
+  /** Any other request. Resolves with the answer's JSON, or with its text. */
+  request(request: RawRequest): Promise<unknown> {
+    return this.#rest.request(request);
+  }
+
+  /** Closes the connections, failing the requests on them. On a view it does nothing. */
+  [Symbol.asyncDispose](): Promise<void> {
+    if (!this.#isView) this.#rest.connection.transport.close();
+    return Promise.resolve();
+  }
+}

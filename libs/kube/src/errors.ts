@@ -1,0 +1,79 @@
+/** The body of an API server's refusal. */
+export interface Status {
+  code?: number;
+  reason?: string;
+  message?: string;
+  details?: {
+    name?: string;
+    kind?: string;
+    causes?: { reason?: string; message?: string; field?: string }[];
+  };
+}
+
+/** The API server answered, and refused. */
+export class ApiError extends Error {
+  /** The HTTP status. */
+  readonly status: number;
+  /** Kubernetes' one word for the cause, such as `Forbidden`. */
+  readonly reason: string;
+  readonly details: NonNullable<Status['details']>;
+
+  /** `action` completes "cannot …", as in `list bundles in "team-a"`. */
+  constructor(action: string, { code = 500, reason = 'Unknown', message, details = {} }: Status) {
+    super(`cannot ${action}: ${code} ${reason}${message ? `: ${message}` : ''}`);
+    this.name = new.target.name;
+    this.status = code;
+    this.reason = reason;
+    this.details = details;
+  }
+}
+
+/** 403: RBAC or an admission rule refused. Just after a grant, a retry may well succeed. */
+export class ForbiddenError extends ApiError {}
+/** 404: the kind exists and the object, or its namespace, does not. */
+export class NotFoundError extends ApiError {}
+/** 409: an object of that name exists. */
+export class AlreadyExistsError extends ApiError {}
+/** 409: the object changed since it was read, or a precondition failed. */
+export class ConflictError extends ApiError {}
+/** 410: the resource version or page token is too old. List again. */
+export class ExpiredError extends ApiError {}
+/** 422: the object is invalid. An admission policy's refusal has this status by default. */
+export class InvalidError extends ApiError {}
+
+/** The server does not serve the kind. Its CRD may be yet to come. */
+export class UnknownKindError extends Error {
+  override readonly name = 'UnknownKindError';
+
+  constructor(kind: string, hint = 'is its CRD installed?') {
+    super(`the API server has no kind ${JSON.stringify(kind)}; ${hint}`);
+  }
+}
+
+/** No whole answer came. A write that fails this way may still have been made. */
+export class ConnectionError extends Error {
+  override readonly name = 'ConnectionError';
+
+  constructor(action: string, cause: unknown) {
+    super(`cannot ${action}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** The message of whatever was thrown. */
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
+  return error instanceof Error ? error.message : String(error);
+}
+
+const errorsByStatus: Record<number, typeof ApiError> = {
+  403: ForbiddenError,
+  404: NotFoundError,
+  409: ConflictError,
+  410: ExpiredError,
+  422: InvalidError,
+};
+
+export function apiError(action: string, status: Status): ApiError {
+  if (status.reason === 'AlreadyExists') return new AlreadyExistsError(action, status);
+  return new (errorsByStatus[status.code ?? 500] ?? ApiError)(action, status);
+}

@@ -1,0 +1,106 @@
+import type { Telemetry } from 'coppice/telemetry';
+import type { Resource } from './discovery.ts';
+import type { KubeObject } from './object.ts';
+import type { Selector } from './selector.ts';
+import type { TransportOptions } from './transport/transport.ts';
+
+export interface ConnectOptions extends TransportOptions {
+  /** Who the server records as the owner of the fields written: `coppice` by default. */
+  fieldManager?: string;
+  telemetry?: Partial<Telemetry>;
+}
+
+export interface RequestOptions {
+  /** Cancels the request, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface GetOptions extends RequestOptions {
+  /** Fetches only `apiVersion`, `kind` and `metadata`. */
+  metadataOnly?: boolean;
+}
+
+export interface SelectOptions extends GetOptions {
+  /** Left out, it means the whole cluster. The empty string is refused. */
+  namespace?: string;
+  labelSelector?: Selector;
+  fieldSelector?: string;
+}
+
+export interface ListOptions extends SelectOptions {
+  /** Objects fetched a request: 500 by default. */
+  pageSize?: number;
+}
+
+export interface ObjectList<T> {
+  items: T[];
+  /** Where a watch that follows the list starts. */
+  resourceVersion: string;
+}
+
+export interface WatchRequest extends SelectOptions {
+  /** Changes after this version are reported. Take it from a list, or from the last event. */
+  resourceVersion: string;
+  /** Called when the server has accepted the watch. */
+  onOpen?: () => void;
+}
+
+/** A bookmark's object has nothing but `metadata.resourceVersion`. */
+export type WatchEvent<T> =
+  | { type: 'ADDED' | 'MODIFIED' | 'DELETED'; object: T }
+  | { type: 'BOOKMARK'; object: { metadata: { resourceVersion: string } } };
+
+export interface WriteOptions extends RequestOptions {
+  /** Has the server check the write, admission included, and store nothing. */
+  dryRun?: boolean;
+  fieldManager?: string;
+  subresource?: string;
+}
+
+export interface CreateOptions extends WriteOptions {
+  /** Becomes the object's controller, so that it goes when the owner does. It gives the namespace. */
+  owner?: KubeObject;
+}
+
+export interface ApplyOptions extends CreateOptions {
+  /** Takes over fields that another manager set. True by default, as a controller should. */
+  force?: boolean;
+}
+
+export interface PatchOptions extends WriteOptions {
+  /** `merge` by default. */
+  type?: 'merge' | 'json' | 'strategic';
+}
+
+export interface DeleteOptions extends RequestOptions {
+  dryRun?: boolean;
+  /** `Background` by default, for every kind. */
+  propagationPolicy?: 'Background' | 'Foreground' | 'Orphan';
+  /** Deletes only if the object is still at the resource version given. */
+  ifUnchanged?: boolean;
+}
+
+export interface RawRequest extends RequestOptions {
+  /** `GET` by default. */
+  method?: string;
+  path: string;
+  query?: Record<string, string | number | boolean | undefined>;
+  headers?: Record<string, string>;
+  body?: unknown;
+}
+
+/** A write that was made, or may have been. */
+export interface Write {
+  resource: Resource;
+  namespace?: string;
+  /** Missing when the server gave none, as for most deletes, or when its answer was lost. */
+  resourceVersion?: string;
+}
+
+/** What a view of a client adds to each of its requests. */
+export interface RequestHooks {
+  signal?: AbortSignal;
+  /** Called at the last moment before each attempt at a write. It throws to prevent it. */
+  beforeWrite?: () => void;
+  afterWrite?: (write: Write) => void;
+}

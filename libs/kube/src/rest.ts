@@ -1,0 +1,227 @@
+import type { Discovery, Resource } from './discovery.ts';
+import {
+  ApiError,
+  apiError,
+  ConnectionError,
+  NotFoundError,
+  UnknownKindError,
+  type Status,
+} from './errors.ts';
+import { describeKind, type KindRef } from './kind.ts';
+import { locate } from './locate.ts';
+import type { KubeObject, ObjectName } from './object.ts';
+import type {
+  CreateOptions,
+  GetOptions,
+  ListOptions,
+  ObjectList,
+  RawRequest,
+  RequestHooks,
+  SelectOptions,
+  WatchEvent,
+  WatchRequest,
+} from './options.ts';
+import { withOwner } from './owner.ts';
+import { formatSelector } from './selector.ts';
+import type { Call, Transport } from './transport/transport.ts';
+
+interface Connection {
+  transport: Transport;
+  discovery: Discovery;
+  fieldManager: string;
+}
+
+interface Verb {
+  verb: string;
+  method: string;
+  /** The content type, if it is not plain JSON. */
+  type?: string;
+  query?: Call['query'];
+  /** The object itself by default. */
+  body?: object;
+}
+
+interface Page<T> {
+  items: T[] | null;
+  metadata: { resourceVersion: string; continue?: string };
+}
+
+function accept({ metadataOnly }: GetOptions, as: string): Call['headers'] {
+  return metadataOnly ? { accept: `application/json;as=${as};g=meta.k8s.io;v=v1` } : undefined;
+}
+
+/** Lists leave out their items' kind, and metadata-only answers give another. */
+function stamp<T extends KubeObject>(object: T, { apiVersion, kind }: Resource): T {
+  object.apiVersion = apiVersion;
+  object.kind = kind;
+  return object;
+}
+
+/** Turns the client's calls into the API's requests. */
+export class Rest {
+  readonly connection: Connection;
+  readonly #hooks: readonly RequestHooks[];
+
+  constructor(connection: Connection, hooks: readonly RequestHooks[]) {
+    this.connection = connection;
+    this.#hooks = hooks;
+  }
+
+  with(hooks: RequestHooks): Rest {
+    return new Rest(this.connection, [...this.#hooks, hooks]);
+  }
+
+  async get<T extends KubeObject>(
+    kind: KindRef<T>,
+    { namespace, name }: ObjectName,
+    options: GetOptions,
+  ): Promise<T> {
+    const resource = await this.connection.discovery.resolve(kind);
+    const object = await this.#send<T>(resource, {
+      ...locate('get', resource, { namespace, name }),
+      method: 'GET',
+      headers: accept(options, 'PartialObjectMetadata'),
+      signals: this.#signals(options),
+    });
+    return stamp(object, resource);
+  }
+
+  async list<T extends KubeObject>(kind: KindRef<T>, options: ListOptions): Promise<ObjectList<T>> {
+    const resource = await this.connection.discovery.resolve(kind);
+    const call = this.#select('list', resource, options);
+    const items: T[] = [];
+    for (let token: string | undefined; ;) {
+      const query = { ...call.query, limit: options.pageSize ?? 500, continue: token };
+      const page = await this.#send<Page<T>>(resource, { ...call, query });
+      for (const item of page.items ?? []) items.push(stamp(item, resource));
+      token = page.metadata.continue;
+      if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
+    }
+  }
+
+  async *watch<T extends KubeObject>(
+    kind: KindRef<T>,
+    request: WatchRequest,
+  ): AsyncGenerator<WatchEvent<T>> {
+    const resource = await this.connection.discovery.resolve(kind);
+    const call = this.#select('watch', resource, request);
+    const { resourceVersion } = request;
+    call.query = { ...call.query, watch: true, allowWatchBookmarks: true, resourceVersion };
+    let { onOpen } = request;
+    try {
+      for await (const lines of this.connection.transport.watch(call)) {
+        onOpen?.();
+        onOpen = undefined;
+        for (const line of lines) if (line) yield parseEvent<T>(line, resource, call.action);
+      }
+    } catch (error) {
+      throw this.#explain(resource, error);
+    }
+  }
+
+  async write<T extends KubeObject>(target: T, verb: Verb, options: CreateOptions): Promise<T> {
+    const resource = await this.connection.discovery.resolve(target);
+    const object = options.owner ? withOwner(target, resource, options.owner) : target;
+    const { name } = object.metadata;
+    const namespace = resource.namespaced ? object.metadata.namespace : undefined;
+    const { dryRun, fieldManager = this.connection.fieldManager, subresource } = options;
+    const report = (resourceVersion?: string) => {
+      if (dryRun) return;
+      for (const hooks of this.#hooks) hooks.afterWrite?.({ resource, namespace, resourceVersion });
+    };
+    try {
+      const result = await this.#send<T>(resource, {
+        ...locate(verb.verb, resource, { namespace, name, subresource }),
+        method: verb.method,
+        query:
+          verb.method === 'DELETE'
+            ? {}
+            : { ...verb.query, fieldManager, dryRun: dryRun ? 'All' : undefined },
+        headers: verb.type ? { 'content-type': verb.type } : undefined,
+        body: verb.body ?? object,
+        signals: this.#signals(options),
+        beforeSend: this.#beforeWrite,
+      });
+      report(versionAfter(result));
+      return result;
+    } catch (error) {
+      if (error instanceof ConnectionError || (error instanceof ApiError && error.status >= 500))
+        report();
+      throw error;
+    }
+  }
+
+  request({ method = 'GET', ...request }: RawRequest): Promise<unknown> {
+    return this.connection.transport.send({
+      ...request,
+      method,
+      action: `${method} ${request.path}`,
+      signals: this.#signals(request),
+      beforeSend: method === 'GET' ? undefined : this.#beforeWrite,
+    });
+  }
+
+  readonly #beforeWrite = () => {
+    for (const hooks of this.#hooks) hooks.beforeWrite?.();
+  };
+
+  #signals({ signal }: GetOptions): Call['signals'] {
+    return [signal, ...this.#hooks.map((hooks) => hooks.signal)];
+  }
+
+  #select(verb: 'list' | 'watch', resource: Resource, options: SelectOptions): Call {
+    const { namespace, labelSelector, fieldSelector } = options;
+    return {
+      ...locate(verb, resource, { namespace }),
+      method: 'GET',
+      query: { labelSelector: labelSelector && formatSelector(labelSelector), fieldSelector },
+      headers: accept(
+        options,
+        verb === 'list' ? 'PartialObjectMetadataList' : 'PartialObjectMetadata',
+      ),
+      bulk: true,
+      signals: this.#signals(options),
+    };
+  }
+
+  async #send<T>(resource: Resource, call: Call): Promise<T> {
+    let answer: unknown;
+    try {
+      answer = await this.connection.transport.send(call);
+    } catch (error) {
+      throw this.#explain(resource, error);
+    }
+    if (typeof answer === 'object' && answer) return answer as T;
+    throw new ConnectionError(call.action, 'the answer is not JSON; is a proxy in the way?');
+  }
+
+  /** A 404 that names no object means that the kind itself has gone. */
+  #explain(resource: Resource, error: unknown): unknown {
+    if (!(error instanceof NotFoundError) || error.details.name) return error;
+    this.connection.discovery.forget(resource);
+    return new UnknownKindError(describeKind(resource));
+  }
+}
+
+/** The write that lets an object go answers with its version from before, so that one is no use. */
+function versionAfter({ metadata }: Partial<KubeObject>): string | undefined {
+  return metadata?.deletionTimestamp && !metadata.finalizers?.length
+    ? undefined
+    : metadata?.resourceVersion;
+}
+
+function parseEvent<T extends KubeObject>(
+  line: string,
+  resource: Resource,
+  action: string,
+): WatchEvent<T> {
+  let event: WatchEvent<T> | { type: 'ERROR'; object: Status };
+  try {
+    event = JSON.parse(line) as typeof event;
+  } catch {
+    throw new ConnectionError(action, 'an event is not JSON');
+  }
+  if (event.type === 'ERROR') throw apiError(action, event.object);
+  if (event.type !== 'BOOKMARK') stamp(event.object, resource);
+  return event;
+}

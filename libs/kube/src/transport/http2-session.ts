@@ -1,0 +1,110 @@
+import { once } from 'node:events';
+import http2 from 'node:http2';
+import type { Socket } from 'node:net';
+import type { Exchange, Incoming, Outgoing, Slot } from './exchange.ts';
+
+/** A connection with no requests is closed after this many rounds of PING. */
+const idleRounds = 6;
+
+/** One HTTP/2 connection: it counts its streams, and ends itself when the far side goes silent. */
+export class Http2Session {
+  /** The client certificate that the connection was made with. */
+  readonly certificate: string;
+  readonly #session: http2.ClientHttp2Session;
+  readonly #socket: Socket;
+  #limit = 0;
+  #streams = 0;
+  #idleFor = 0;
+
+  constructor(origin: string, socket: Socket, certificate: string) {
+    this.certificate = certificate;
+    this.#socket = socket;
+    this.#session = http2.connect(origin, {
+      createConnection: () => socket,
+      settings: { enablePush: false, initialWindowSize: 4 * 2 ** 20 },
+      maxSessionMemory: 1024, // In MB. Past the default of 10, a few large lists fail every stream.
+    });
+    this.#session.on('error', () => undefined); // Each stream is given the error.
+    this.#session.on('remoteSettings', ({ maxConcurrentStreams = 100 }) => {
+      this.#limit = Math.min(maxConcurrentStreams, 250);
+    });
+  }
+
+  /** Waits for the server's stream limit, then sends PINGs. `onClose` is called once, at the end. */
+  async start(silenceMs: number, onClose: () => void): Promise<void> {
+    let answered = false;
+    const timer = setInterval(() => {
+      if (!answered) this.destroy(new Error('the connection to the API server went silent'));
+      else if (this.#streams === 0 && ++this.#idleFor >= idleRounds) this.retire();
+      else if (this.usable) this.#session.ping((error) => (answered = !error));
+      // A retired session cannot send PINGs, so its last streams get one more round.
+      answered = false;
+    }, silenceMs / 2).unref();
+    const closed = new AbortController();
+    this.#session.once('close', () => {
+      clearInterval(timer);
+      closed.abort();
+      onClose();
+    });
+    await once(this.#session, 'remoteSettings', { signal: closed.signal });
+    answered = true;
+    this.#session.setLocalWindowSize(64 * 2 ** 20);
+    this.#session.unref();
+  }
+
+  get usable(): boolean {
+    return !this.#session.closed && !this.#session.destroyed;
+  }
+
+  /** Takes one of the streams that the server allows. Past its limit, a request would wait unseen. */
+  reserve(): Slot | undefined {
+    if (!this.usable || this.#streams >= this.#limit) return undefined;
+    if (this.#streams++ === 0) this.#session.ref();
+    this.#idleFor = 0;
+    return { send: (request) => this.#send(request), release: this.#release };
+  }
+
+  /** Takes no more requests, and closes after the last. */
+  retire(): void {
+    this.#session.close();
+  }
+
+  destroy(error: Error): void {
+    this.#session.destroy(error);
+    this.#socket.destroy(); // The session would wait for a goodbye that a dead peer never sends.
+  }
+
+  readonly #release = () => {
+    if (--this.#streams === 0) this.#session.unref();
+  };
+
+  #send({ method, path, headers, body }: Outgoing): Exchange {
+    let stream: http2.ClientHttp2Stream;
+    try {
+      stream = this.#session.request(
+        { ':method': method, ':path': path, ...headers },
+        { endStream: body === undefined },
+      );
+    } catch (error) {
+      this.#release();
+      throw error;
+    }
+    if (body !== undefined) stream.end(body);
+    const response = new Promise<Incoming>((resolve, reject) => {
+      stream.on('response', (headers) => {
+        resolve({ status: headers[':status'] ?? 0, headers, body: stream });
+      });
+      stream.on('error', reject).on('close', () => {
+        this.#release();
+        if (!stream.readableEnded) reject(new Error('the connection closed before the answer'));
+      });
+    });
+    return {
+      response,
+      cancel(error) {
+        if (!stream.closed) stream.close(http2.constants.NGHTTP2_CANCEL);
+        stream.destroy(error);
+      },
+    };
+  }
+}

@@ -1,0 +1,68 @@
+import type { TLSSocket } from 'node:tls';
+import type { Credential } from './credentials.ts';
+import { dial, type Route } from './dial.ts';
+import type { Slot } from './exchange.ts';
+import { Http1Agent } from './http1.ts';
+import { Http2Session } from './http2-session.ts';
+
+/** As few connections to one server as its stream limit allows, opened one at a time. */
+export class Pool {
+  readonly #route: Route;
+  readonly #silenceMs: number;
+  readonly #sessions = new Set<Http2Session>();
+  readonly #agents: Http1Agent[] = [];
+  #opening: Promise<void> | undefined;
+  #closed = false;
+  /** Whether the server has turned out to have no HTTP/2. */
+  http1: boolean;
+
+  constructor(route: Route, silenceMs: number) {
+    this.#route = route;
+    this.#silenceMs = silenceMs;
+    this.http1 = route.server.protocol === 'http:';
+  }
+
+  /** A slot on a connection that is open now, if there is one. */
+  reserve(credential: Credential): Slot | undefined {
+    if (this.#closed) throw new Error('the client is closed');
+    if (this.http1) return this.#agentFor(credential).reserve();
+    for (const session of this.#sessions) {
+      if (session.certificate !== credential.certificate) session.retire();
+      const slot = session.reserve();
+      if (slot) return slot;
+    }
+    return undefined;
+  }
+
+  /** Opens one more connection, or joins the attempt that is under way. */
+  grow(credential: Credential): Promise<void> {
+    return (this.#opening ??= this.#open(credential).finally(() => (this.#opening = undefined)));
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const agent of this.#agents) agent.destroy();
+    for (const session of this.#sessions) session.destroy(new Error('the client is closed'));
+  }
+
+  #agentFor(credential: Credential): Http1Agent {
+    const [latest] = this.#agents;
+    if (latest?.credential.certificate === credential.certificate) return latest;
+    const agent = new Http1Agent(this.#route, credential);
+    this.#agents.unshift(agent);
+    for (const old of this.#agents.splice(2)) old.destroy();
+    return agent;
+  }
+
+  async #open(credential: Credential): Promise<void> {
+    const socket = await dial(this.#route, credential.tls, ['h2', 'http/1.1']);
+    this.http1 = (socket as TLSSocket).alpnProtocol !== 'h2';
+    if (this.http1 || this.#closed) {
+      socket.destroy();
+      return;
+    }
+    const session = new Http2Session(this.#route.server.origin, socket, credential.certificate);
+    this.#sessions.add(session);
+    await session.start(this.#silenceMs, () => this.#sessions.delete(session));
+  }
+}

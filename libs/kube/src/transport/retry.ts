@@ -1,0 +1,21 @@
+import { backoffMs } from 'coppice/telemetry';
+
+const maxAttempts = 8;
+const maxWaitMs = 60_000;
+
+/**
+ * How long to wait before sending a refused request again, or `undefined` to give up. Only a
+ * server that asks for it gets a second try, as only then is a write known not to have been made.
+ */
+export function retryDelayMs(
+  status: number,
+  retryAfter: string | undefined,
+  attempt: number,
+): number | undefined {
+  const invited = status === 429 || (status >= 500 && retryAfter !== undefined);
+  if (!invited || attempt >= maxAttempts) return undefined;
+  const header = retryAfter ?? '';
+  const askedMs = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
+  if (Number.isNaN(askedMs)) return backoffMs(attempt, { baseMs: 250, maxMs: 8_000 });
+  return askedMs > maxWaitMs ? undefined : Math.max(askedMs, 0) * (1 + Math.random() / 4);
+}
