@@ -1,0 +1,61 @@
+import { backoffMs } from 'coppice/telemetry';
+import { Cluster, Redis, type RedisOptions } from 'ioredis';
+import type { RedisTarget } from './url.ts';
+
+/** An ioredis client, for whichever topology the URL named. */
+export type RedisClient = Redis | Cluster;
+
+const retryMs = (attempt: number) => backoffMs(attempt, { baseMs: 50, maxMs: 1_000 });
+
+/**
+ * Makes a client that reconnects for ever, and never sends a command twice or keeps one through an
+ * outage: only the caller knows whether a command is safe to repeat, and still worth sending.
+ * A socket that owes an answer and is silent for `silenceMs` is replaced.
+ */
+export function createClient(target: RedisTarget, silenceMs: number): RedisClient {
+  const { nodes, username, password, tls } = target;
+  const common = {
+    username,
+    password,
+    tls,
+    connectTimeout: 5_000,
+    disconnectTimeout: 200,
+    socketTimeout: silenceMs,
+    // A search for the primary, or for a cluster's slots, has no socket to time out.
+    commandTimeout: silenceMs * 2,
+    maxRetriesPerRequest: 0,
+    autoResendUnfulfilledCommands: false,
+  } satisfies RedisOptions;
+
+  if (target.topology === 'cluster') {
+    return new Cluster(nodes, {
+      redisOptions: common,
+      clusterRetryStrategy: retryMs,
+      commandTimeoutIncludesOfflineQueue: true,
+      slotsRefreshTimeout: silenceMs,
+      // A certificate names the host, so the host must not be swapped for its address.
+      dnsLookup: (host, done) => done(null, host),
+    });
+  }
+  const single = {
+    ...common,
+    db: target.db,
+    retryStrategy: retryMs,
+    // A primary that was demoted keeps its clients, and refuses their writes.
+    reconnectOnError: (error) => error.message.includes('READONLY'),
+  } satisfies RedisOptions;
+  if (target.topology === 'standalone') return new Redis({ ...single, ...nodes[0] });
+  return new Redis({
+    ...single,
+    sentinels: nodes,
+    name: target.primary,
+    sentinelUsername: target.sentinelUsername,
+    sentinelPassword: target.sentinelPassword,
+    sentinelRetryStrategy: retryMs,
+    sentinelReconnectStrategy: retryMs,
+    sentinelCommandTimeout: 2_000,
+    sentinelTLS: tls,
+    enableTLSForSentinelMode: tls !== undefined,
+    failoverDetector: true,
+  });
+}

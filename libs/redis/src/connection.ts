@@ -1,0 +1,144 @@
+import { createTelemetry, sleep, type Telemetry } from 'coppice/telemetry';
+import { Cluster } from 'ioredis';
+import { createClient, type RedisClient } from './client.ts';
+import { keyLayout, type KeyLayout } from './keys.ts';
+import { parseRedisUrl, type RedisTarget } from './url.ts';
+
+/**
+ * A way to one Redis. Its clients reconnect, and subscribe again, by themselves. A command that
+ * meets an outage is rejected within seconds and is never sent again: it may or may not have run.
+ */
+export interface RedisConnection extends AsyncDisposable {
+  /** The shared client. Never block it or subscribe on it. */
+  readonly client: RedisClient;
+  readonly keys: KeyLayout;
+  /**
+   * Opens another client, for subscriptions or for commands that block for at most 5 s. It is
+   * closed with the connection, or earlier by its `disconnect()`.
+   */
+  duplicate(): RedisClient;
+  /** Says why Redis cannot be used just now, if it cannot. The text holds no password. */
+  problem(): string | undefined;
+}
+
+/**
+ * Returns at once and connects in the background. Throws if the URL is malformed.
+ *
+ * - `redis://[USER:PASSWORD@]HOST[:PORT][/DB]`
+ * - `redis+sentinel://[USER:PASSWORD@]HOST,HOST/PRIMARY[/DB]`, with the parameters
+ *   `sentinelUsername` and `sentinelPassword` if the sentinels want them
+ * - `redis+cluster://[USER:PASSWORD@]HOST,HOST`
+ *
+ * `rediss` in place of `redis` turns on TLS, and allows `servername` and the file paths `ca`,
+ * `cert` and `key`. The parameter `installation` (`coppice` by default) prefixes every key.
+ */
+export function connectRedis(
+  url: string,
+  options: { telemetry?: Partial<Telemetry> } = {},
+): RedisConnection {
+  return new Connection(parseRedisUrl(url), createTelemetry(options.telemetry));
+}
+
+const pingEveryMs = 2_000;
+
+class Connection implements RedisConnection {
+  readonly client: RedisClient;
+  readonly keys: KeyLayout;
+  readonly #target: RedisTarget;
+  readonly #address: string;
+  readonly #telemetry: Telemetry;
+  readonly #clients = new Set<RedisClient>();
+  readonly #closed = new AbortController();
+  readonly #gauges = new DisposableStack();
+  #lastError: string | undefined;
+  #evicts: boolean | undefined;
+
+  constructor(target: RedisTarget, telemetry: Telemetry) {
+    this.keys = keyLayout(target.installation);
+    this.#target = target;
+    this.#address = target.nodes.map(({ host, port }) => `${host}:${port}`).join(',');
+    this.#telemetry = { ...telemetry, log: telemetry.log.child({ redis: this.#address }) };
+    this.client = this.#open(4_000);
+    this.client.on('error', (error: Error) => this.#failed(error));
+    this.client.on('ready', () => {
+      this.#lastError = undefined;
+      this.#telemetry.log.info('connected to Redis');
+      this.#checkEviction().catch(() => undefined); // It is asked again on the next connection.
+    });
+    this.#exportGauges();
+    void this.#keepPinging();
+  }
+
+  duplicate(): RedisClient {
+    this.#closed.signal.throwIfAborted();
+    return this.#open(8_000);
+  }
+
+  problem(): string | undefined {
+    if (this.client.status === 'ready') return undefined;
+    return `cannot reach Redis at ${this.#address}: ${this.#lastError ?? 'not connected'}`;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    this.#closed.abort(new Error('the Redis connection is closed'));
+    this.#gauges.dispose();
+    for (const client of this.#clients) client.disconnect();
+    return Promise.resolve();
+  }
+
+  #open(silenceMs: number): RedisClient {
+    const client = createClient(this.#target, silenceMs);
+    this.#clients.add(client);
+    client.on('end', () => this.#clients.delete(client));
+    client.on('error', () => undefined); // The shared client meets the same fault, and reports it.
+    return client;
+  }
+
+  /** Logs only the message: the error itself can carry the arguments of `AUTH`. */
+  #failed(error: Error & { code?: string; lastNodeError?: Error }): void {
+    const cause = (error.lastNodeError ?? error).message || error.code;
+    if (cause !== this.#lastError) this.#telemetry.log.warn({ cause }, 'cannot reach Redis');
+    this.#lastError = cause;
+  }
+
+  /** Silence is noticed only while an answer is owed, so an idle socket has to be owed one. */
+  async #keepPinging(): Promise<void> {
+    const { signal } = this.#closed;
+    while (!signal.aborted) {
+      for (const client of this.#clients) {
+        if (client.status === 'ready') client.ping().catch(() => undefined);
+      }
+      await sleep(this.#telemetry.clock, pingEveryMs, signal);
+    }
+  }
+
+  async #checkEviction(): Promise<void> {
+    const nodes = this.client instanceof Cluster ? this.client.nodes('master') : [this.client];
+    const reports = await Promise.all(nodes.map((node) => node.info('memory')));
+    const policy = reports
+      .map((report) => /^maxmemory_policy:(\S+)/m.exec(report)?.[1])
+      .find((found) => found !== undefined && found !== 'noeviction');
+    this.#evicts = policy !== undefined;
+    if (!policy) return;
+    this.#telemetry.log.error(
+      { policy },
+      'Redis may evict queued keys when it is full; set maxmemory-policy to noeviction',
+    );
+  }
+
+  #exportGauges(): void {
+    const gauge = (name: string, help: string, read: () => boolean | undefined) =>
+      this.#gauges.use(
+        this.#telemetry.metrics.gauge({ name, help }, (set) => {
+          const value = read();
+          if (value !== undefined) set({}, Number(value));
+        }),
+      );
+    gauge('coppice_redis_up', '1 while this process can reach Redis.', () => !this.problem());
+    gauge(
+      'coppice_redis_eviction_unsafe',
+      "1 if Redis's maxmemory-policy is not noeviction.",
+      () => this.#evicts,
+    );
+  }
+}

@@ -1,0 +1,4 @@
+export { redisAclRules } from './acl.ts';
+export type { RedisClient } from './client.ts';
+export { connectRedis, type RedisConnection } from './connection.ts';
+export type { KeyLayout } from './keys.ts';
