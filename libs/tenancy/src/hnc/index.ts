@@ -1,1 +1,2 @@
-export {};
+export * from './kinds.ts';
+export { hnc } from './names.ts';
