@@ -1,0 +1,128 @@
+import { randomUUID } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { AlreadyExistsError, KubeClient, Namespace, ServiceAccount } from 'coppice/kube';
+import { stringify } from 'yaml';
+import { findProgram } from '../programs/index.js';
+import { run } from '../run.ts';
+import { readAuditLog, type AuditEvent } from './audit.ts';
+
+/** All that another process needs to use a control plane. */
+export interface Endpoint {
+  url: string;
+  ca: string;
+  /** The admin's. */
+  token: string;
+  dir: string;
+  auditLog?: string;
+}
+
+export interface KubeconfigOptions {
+  /** The admin's by default. */
+  token?: string;
+  /** The API server's URL by default. Give a fault proxy's, as `https://127.0.0.1:PORT`. */
+  server?: string;
+  namespace?: string;
+}
+
+export interface Account {
+  /** As RBAC and the audit log spell it: `system:serviceaccount:NAMESPACE:NAME`. */
+  username: string;
+  token: string;
+  /** The path of a kubeconfig that has the token, and the account's namespace as its default. */
+  kubeconfig: string;
+}
+
+/** An admin's access to a running control plane. */
+export interface ControlPlaneAccess {
+  readonly url: string;
+  readonly port: number;
+  /** The certificate authority, in PEM. */
+  readonly ca: string;
+  /** The admin's bearer token. */
+  readonly token: string;
+  /** The path of the admin's kubeconfig. */
+  readonly kubeconfig: string;
+  readonly client: KubeClient;
+  /** Creates a namespace whose name starts with `prefix`, and gives that name. */
+  createNamespace(prefix?: string): Promise<string>;
+  /** Creates the service account if it is missing, and issues a token for it. It grants nothing. */
+  serviceAccount(namespace: string, name: string): Promise<Account>;
+  /** Writes a kubeconfig and gives its path. */
+  kubeconfigFor(options?: KubeconfigOptions): string;
+  /** Runs kubectl as the admin. Gives its output, or rejects with its complaint. */
+  kubectl(args: readonly string[], options?: { input?: string }): Promise<string>;
+  /** The requests so far, of one user or of all but Kubernetes' own components. */
+  auditEvents(filter?: { user?: string }): Promise<AuditEvent[]>;
+}
+
+export function writeKubeconfig(endpoint: Endpoint, options: KubeconfigOptions = {}): string {
+  const { token = endpoint.token, server = endpoint.url, namespace } = options;
+  const name = 'coppice';
+  const authority = Buffer.from(endpoint.ca).toString('base64');
+  const file = path.join(endpoint.dir, `kubeconfig-${randomUUID()}`);
+  const config = {
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': name,
+    clusters: [{ name, cluster: { server, 'certificate-authority-data': authority } }],
+    users: [{ name, user: { token } }],
+    contexts: [{ name, context: { cluster: name, user: name, namespace } }],
+  };
+  writeFileSync(file, stringify(config), { mode: 0o600 });
+  return file;
+}
+
+export async function accessTo(endpoint: Endpoint): Promise<ControlPlaneAccess> {
+  const { url, ca, token, dir, auditLog } = endpoint;
+  const kubeconfig = writeKubeconfig(endpoint);
+  const client = await KubeClient.connect({ kubeconfig, env: {}, fieldManager: 'coppice-testing' });
+  return {
+    url,
+    port: Number(new URL(url).port),
+    ca,
+    token,
+    kubeconfig,
+    client,
+    async createNamespace(prefix = 'test') {
+      const name = `${prefix.replace(/-$/, '')}-${randomUUID().slice(0, 8)}`;
+      const { apiVersion, kind } = Namespace;
+      await client.create({ apiVersion, kind, metadata: { name } });
+      return name;
+    },
+    async serviceAccount(namespace, name) {
+      const issued = await issueToken(client, namespace, name);
+      return {
+        username: `system:serviceaccount:${namespace}:${name}`,
+        token: issued,
+        kubeconfig: writeKubeconfig(endpoint, { token: issued, namespace }),
+      };
+    },
+    kubeconfigFor: (options) => writeKubeconfig(endpoint, options),
+    async kubectl(args, { input } = {}) {
+      const env = { KUBECONFIG: kubeconfig, HOME: dir };
+      return run(await findProgram('kubectl'), args, { input, env });
+    },
+    async auditEvents({ user } = {}) {
+      if (!auditLog) throw new Error('this control plane was started with "audit: false"');
+      return readAuditLog(auditLog, user);
+    },
+  };
+}
+
+const yearInSeconds = 365 * 24 * 3600;
+
+async function issueToken(client: KubeClient, namespace: string, name: string): Promise<string> {
+  const { apiVersion, kind } = ServiceAccount;
+  await client
+    .create({ apiVersion, kind, metadata: { namespace, name } })
+    .catch((error: unknown) => {
+      if (!(error instanceof AlreadyExistsError)) throw error;
+    });
+  const answer = await client.request({
+    method: 'POST',
+    path: `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`,
+    body: { spec: { expirationSeconds: yearInSeconds } },
+  });
+  return (answer as { status: { token: string } }).status.token;
+}

@@ -1,0 +1,140 @@
+import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { get } from 'node:https';
+import path from 'node:path';
+import { ClusterRole, ConfigMap, ServiceAccount, type KubeClient } from 'coppice/kube';
+import { freePort, loopback } from '../port.ts';
+import { startProcess } from '../process.ts';
+import { findProgram } from '../programs/index.js';
+import { tempDir } from '../temp-dir.ts';
+import { accessTo, writeKubeconfig, type ControlPlaneAccess, type Endpoint } from './access.ts';
+import { auditPolicy } from './audit.ts';
+import * as flags from './flags.ts';
+
+export interface ControlPlaneOptions {
+  /** Where the programs' logs are kept. By default they go with the rest of the state. */
+  dir?: string;
+  /** Keeps an audit log, for `auditEvents`. True by default. */
+  audit?: boolean;
+  /** More flags for kube-apiserver. They override the defaults. */
+  apiServerArgs?: readonly string[];
+  /** Gives up starting. */
+  signal?: AbortSignal;
+}
+
+/** Disposing of it ends the programs and deletes their state. */
+export interface ControlPlane extends ControlPlaneAccess, AsyncDisposable {
+  /** What `shareControlPlane` hands to other processes. */
+  readonly endpoint: Endpoint;
+  /** Kills the API server and starts it on the same port, after `whileDown` if that is given. */
+  restartApiServer(whileDown?: () => Promise<unknown>): Promise<void>;
+}
+
+/**
+ * Starts an empty cluster with no nodes on loopback ports: etcd, kube-apiserver with RBAC, and the
+ * controllers for namespaces, garbage, service accounts, quotas, role aggregation and the root CA.
+ */
+export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  const { audit = true, apiServerArgs = [], signal } = options;
+  await using onFailure = new AsyncDisposableStack();
+  const stack = onFailure.use(new AsyncDisposableStack());
+  const dir = stack.use(await tempDir()).path;
+  const logs = options.dir ?? dir;
+  await mkdir(logs, { recursive: true });
+  const start = async (
+    name: 'etcd' | 'kube-apiserver' | 'kube-controller-manager',
+    args: string[],
+  ) =>
+    stack.use(
+      startProcess({
+        command: await findProgram(name),
+        args,
+        // etcd 3.4 wants to be told that Arm will do.
+        env: process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
+        logFile: path.join(logs, `${name}.log`),
+      }),
+    );
+
+  const tokens = { admin: randomUUID(), controllers: randomUUID() };
+  const files = await writeFiles(dir, tokens);
+  const ports = { etcd: await freePort(), peer: await freePort(), api: await freePort() };
+  const url = `https://${loopback}:${ports.api}`;
+
+  const etcd = await start('etcd', flags.etcdFlags(files, ports));
+  await etcd.until('etcd', () => fetch(`http://${loopback}:${ports.etcd}/version`), signal);
+
+  async function startApiServer() {
+    const server = await start('kube-apiserver', [
+      ...flags.apiServerFlags(files, ports),
+      ...(audit ? flags.auditFlags(files) : []),
+      ...apiServerArgs,
+    ]);
+    await server.until('the API server', () => isReady(url, files.ca), signal);
+    return server;
+  }
+  let apiServer = await startApiServer();
+
+  const ca = await readFile(files.ca, 'utf8');
+  const auditLog = audit ? files.auditLog : undefined;
+  const endpoint = { url, ca, token: tokens.admin, dir, auditLog };
+  const manager = await start(
+    'kube-controller-manager',
+    flags.controllerManagerFlags(files, writeKubeconfig(endpoint, { token: tokens.controllers })),
+  );
+  const access = await accessTo(endpoint);
+  stack.use(access.client);
+  await manager.until('the controllers', () => controllersWork(access.client), signal);
+
+  onFailure.move();
+  return {
+    ...access,
+    endpoint,
+    async restartApiServer(whileDown) {
+      await apiServer.stop('SIGKILL');
+      try {
+        await whileDown?.();
+      } finally {
+        apiServer = await startApiServer();
+      }
+    },
+    [Symbol.asyncDispose]: () => stack.disposeAsync(),
+  };
+}
+
+async function writeFiles(dir: string, tokens: { admin: string; controllers: string }) {
+  const files: flags.Files = {
+    etcd: path.join(dir, 'etcd'),
+    certificates: dir,
+    ca: path.join(dir, 'apiserver.crt'),
+    signingKey: path.join(dir, 'signing.key'),
+    tokens: path.join(dir, 'tokens.csv'),
+    auditPolicy: path.join(dir, 'audit-policy.json'),
+    auditLog: path.join(dir, 'audit.log'),
+  };
+  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  await writeFile(files.signingKey, privateKey.export({ type: 'sec1', format: 'pem' }));
+  await writeFile(files.auditPolicy, JSON.stringify(auditPolicy));
+  await writeFile(
+    files.tokens,
+    `${tokens.admin},admin,admin,system:masters\n` +
+      `${tokens.controllers},system:kube-controller-manager,controllers\n`,
+  );
+  return files;
+}
+
+async function isReady(url: string, caFile: string): Promise<boolean> {
+  const ca = await readFile(caFile);
+  return new Promise((resolve, reject) => {
+    get(`${url}/readyz`, { ca, agent: false, signal: AbortSignal.timeout(10_000) }, (response) => {
+      resolve(response.resume().statusCode === 200);
+    }).on('error', reject);
+  });
+}
+
+async function controllersWork(client: KubeClient): Promise<boolean> {
+  await client.get(ServiceAccount, { namespace: 'default', name: 'default' });
+  await client.get(ConfigMap, { namespace: 'default', name: 'kube-root-ca.crt' });
+  // `admin` gathers `edit`, which gathers `view`, the only one that reads pods' logs.
+  const { rules } = await client.get(ClusterRole, { name: 'admin' });
+  return rules?.some((rule) => rule.resources?.includes('pods/log')) ?? false;
+}

@@ -1,0 +1,106 @@
+import { spawn } from 'node:child_process';
+import { closeSync, openSync, readFileSync } from 'node:fs';
+import path from 'node:path';
+import { until } from './until.ts';
+
+export interface ProcessOptions {
+  command: string;
+  args?: readonly string[];
+  /** What errors call it: the command's file name by default. */
+  name?: string;
+  /** The whole environment. By default it is empty but for PATH, so that no KUBECONFIG leaks in. */
+  env?: Readonly<Record<string, string | undefined>>;
+  cwd?: string;
+  /** Output is appended to this file. Without one, the last 4 MB are kept in memory. */
+  logFile?: string;
+}
+
+export interface ProcessExit {
+  code: number | null;
+  signal: NodeJS.Signals | null;
+}
+
+export interface RunningProcess extends AsyncDisposable {
+  readonly pid: number;
+  /** Resolves when it has ended. Never rejects. */
+  readonly exited: Promise<ProcessExit>;
+  readonly running: boolean;
+  /** Standard output and standard error so far. */
+  output(): string;
+  /** Sends a signal, such as SIGSTOP. It does nothing once the process has ended. */
+  kill(signal: NodeJS.Signals): void;
+  /** Sends `signal` (SIGTERM), then SIGKILL after `graceMs` (10 s), and waits for the end. */
+  stop(signal?: NodeJS.Signals, graceMs?: number): Promise<ProcessExit>;
+  /** Polls `check` until it gives a truthy value. Rejects, quoting the output, if the process ends. */
+  until<T>(
+    what: string,
+    check: () => T | Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<NonNullable<T>>;
+}
+
+// The program takes the shell's pid and leads a process group. Beside it a subshell blocks on a
+// pipe from us, which the kernel closes however we end, and then kills the whole group.
+const tether = '(read _ <&3; kill -s KILL -- -$$) >/dev/null 2>&1 & exec "$@" 3<&-';
+const keptOutput = 4_000_000;
+
+/** Starts a program that cannot outlive this process, even if this one is killed with SIGKILL. */
+export function startProcess(options: ProcessOptions): RunningProcess {
+  const { command, args = [], name = path.basename(command), cwd, logFile } = options;
+  const env = { PATH: process.env.PATH, ...options.env };
+  const log = logFile === undefined ? 'pipe' : openSync(logFile, 'a');
+  const child = spawn('/bin/sh', ['-c', tether, name, command, ...args], {
+    cwd,
+    env,
+    detached: true,
+    stdio: ['ignore', log, log, 'pipe'],
+  });
+  if (log !== 'pipe') closeSync(log);
+  // A failure to spawn is also reported as an event, after the throw below.
+  child.on('error', () => undefined);
+  const { pid } = child;
+  if (pid === undefined) throw new Error(`cannot start ${name}${cwd ? ` in ${cwd}` : ''}`);
+
+  let kept = '';
+  for (const stream of [child.stdout, child.stderr]) {
+    stream?.setEncoding('utf8').on('data', (text: string) => {
+      kept += text;
+      if (kept.length > 2 * keptOutput) kept = kept.slice(-keptOutput);
+    });
+  }
+  const output = () => (logFile === undefined ? kept : readFileSync(logFile, 'utf8'));
+  const tail = () => output().trimEnd().split('\n').slice(-20).join('\n');
+
+  let exit: ProcessExit | undefined;
+  child.once('exit', () => child.stdio[3]?.destroy());
+  const exited = new Promise<ProcessExit>((resolve) => {
+    child.once('close', (code, signal) => resolve((exit = { code, signal })));
+  });
+
+  async function stop(signal: NodeJS.Signals = 'SIGTERM', graceMs = 10_000) {
+    child.kill(signal);
+    child.kill('SIGCONT');
+    const timer = setTimeout(() => child.kill('SIGKILL'), graceMs);
+    return exited.finally(() => clearTimeout(timer));
+  }
+
+  return {
+    pid,
+    exited,
+    get running() {
+      return exit === undefined;
+    },
+    output,
+    kill: (signal) => void child.kill(signal),
+    stop,
+    until: (what, check, signal) =>
+      until(what, check, {
+        signal,
+        hopeless: () => exit && `${name} ended with ${exit.signal ?? `status ${exit.code ?? 0}`}`,
+        detail: () => `The last output of ${name}:\n${tail()}`,
+      }),
+    async [Symbol.asyncDispose]() {
+      await stop('SIGKILL');
+    },
+  };
+}

@@ -1,0 +1,40 @@
+import { execFile } from 'node:child_process';
+import path from 'node:path';
+
+export interface RunOptions {
+  /** Standard input. */
+  input?: string;
+  /** The whole environment. By default it is empty but for PATH. */
+  env?: Readonly<Record<string, string | undefined>>;
+  cwd?: string;
+  signal?: AbortSignal;
+}
+
+/** Runs a short command, for five minutes at most. Gives its output, or rejects with its complaint. */
+export function run(
+  command: string,
+  args: readonly string[],
+  { input, env, cwd, signal }: RunOptions = {},
+): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const child = execFile(
+      command,
+      args,
+      {
+        cwd,
+        signal,
+        env: { PATH: process.env.PATH, ...env },
+        maxBuffer: 2 ** 28,
+        timeout: 300_000,
+      },
+      (cause, stdout, stderr) => {
+        const complaint = stderr.trim() || stdout.trim() || cause?.message;
+        if (cause)
+          reject(new Error(`${path.basename(command)} failed: ${complaint ?? ''}`, { cause }));
+        else resolve(stdout);
+      },
+    );
+    // A command that ends without reading its input is judged by its exit status.
+    child.stdin?.on('error', () => undefined).end(input);
+  });
+}

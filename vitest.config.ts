@@ -1,0 +1,34 @@
+import { defineConfig } from 'vitest/config';
+
+const resolve = { conditions: ['coppice-source', 'node'] };
+const files = (suffix: string) => [`{libs,apps,tools,test,docs,deploy}/**/*${suffix}`];
+const project = (name: string, test: object) => ({
+  extends: true as const,
+  test: { name, ...test },
+});
+
+export default defineConfig({
+  oxc: { target: 'node24' },
+  ssr: { resolve },
+  // The global set-up is loaded in this environment.
+  environments: { __vitest__: { resolve } },
+  test: {
+    // Tests wait for conditions, so long limits cost nothing and spare a busy machine.
+    testTimeout: 180_000,
+    hookTimeout: 240_000,
+    expect: { poll: { timeout: 60_000, interval: 50 } },
+    retry: 0,
+    maxWorkers: 2,
+    projects: [
+      project('unit', {
+        include: files('.test.ts'),
+        exclude: ['**/node_modules/**', '**/*.{kube,e2e,cluster}.test.ts'],
+      }),
+      project('kube', {
+        include: files('.kube.test.ts'),
+        globalSetup: 'tools/shared-control-plane.ts',
+      }),
+      project('e2e', { include: files('.e2e.test.ts') }),
+    ],
+  },
+});
