@@ -1,1 +1,2 @@
-export {};
+export { openScope } from './open.ts';
+export type { ResolvedScope, Scope, ScopeContext, ScopeSource } from './scope.ts';

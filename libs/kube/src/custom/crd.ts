@@ -1,0 +1,103 @@
+import type { CustomResourceDefinition } from '../builtin.ts';
+import type { Column, CustomKind } from './define.ts';
+
+/** Where the API server reaches a conversion webhook. A Service's path is `/convert` by default. */
+export type ConversionWebhook = { caBundle?: string } & (
+  { service: { namespace: string; name: string; port?: number; path?: string } } | { url: string }
+);
+
+export interface CrdOptions {
+  /**
+   * Needed with several versions. With `'None'` the API server changes only `apiVersion`, which
+   * is right only if the versions have the same fields.
+   */
+  conversion?: ConversionWebhook | 'None';
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+}
+
+const age: Column = { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' };
+
+/** The CRD of a kind, or of several versions of one. The first is the version that is stored. */
+export function crdOf(
+  kinds: CustomKind | readonly [CustomKind, ...CustomKind[]],
+  { conversion, labels, annotations }: CrdOptions = {},
+): CustomResourceDefinition {
+  const versions = 'apiVersion' in kinds ? ([kinds] as const) : kinds;
+  const {
+    group,
+    kind,
+    plural,
+    scope = 'Namespaced',
+    shortNames,
+    categories,
+  } = versions[0].definition;
+  const name = `${plural}.${group}`;
+  const problem = disagreement(versions, conversion);
+  if (problem) throw new TypeError(`cannot make the CRD ${name}: ${problem}`);
+  const crd = {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name, labels, annotations },
+    spec: {
+      group,
+      scope,
+      names: {
+        kind,
+        listKind: `${kind}List`,
+        plural,
+        singular: kind.toLowerCase(),
+        shortNames,
+        categories,
+      },
+      versions: versions.map((version, index) => versionOf(version, index === 0)),
+      conversion: conversion && conversionOf(conversion),
+    },
+  };
+  // Through JSON, so that it has no undefined fields and no shared parts for YAML to alias.
+  return JSON.parse(JSON.stringify(crd)) as CustomResourceDefinition;
+}
+
+function disagreement(versions: readonly CustomKind[], conversion: CrdOptions['conversion']) {
+  const identities = new Set(
+    versions.map(({ kind, plural, group, definition }) =>
+      [kind, `${plural}.${group}`, definition.scope ?? 'Namespaced'].join(' '),
+    ),
+  );
+  if (identities.size > 1) return `these are not one kind: ${[...identities].join(', ')}`;
+  if (new Set(versions.map(({ version }) => version)).size < versions.length) {
+    return 'a version is given twice';
+  }
+  if (versions.length > 1 && !conversion) {
+    return `it has several versions, so set "conversion" to a webhook, or to "None"`;
+  }
+  return undefined;
+}
+
+function versionOf({ definition, openApiSchema }: CustomKind, storage: boolean) {
+  const { version, status, columns, selectableFields, deprecated } = definition;
+  const shown =
+    columns && (columns.some(({ name }) => name === age.name) ? columns : [...columns, age]);
+  return {
+    name: version,
+    served: true,
+    storage,
+    ...(deprecated && { deprecated: true, deprecationWarning: deprecated }),
+    subresources: status && { status: {} },
+    additionalPrinterColumns: shown?.map((column) => ({
+      ...column,
+      type: column.type ?? 'string',
+    })),
+    selectableFields: selectableFields?.map((jsonPath) => ({ jsonPath })),
+    schema: { openAPIV3Schema: openApiSchema },
+  };
+}
+
+function conversionOf(conversion: ConversionWebhook | 'None') {
+  if (conversion === 'None') return { strategy: 'None' };
+  const clientConfig =
+    'service' in conversion
+      ? { ...conversion, service: { path: '/convert', ...conversion.service } }
+      : conversion;
+  return { strategy: 'Webhook', webhook: { conversionReviewVersions: ['v1'], clientConfig } };
+}

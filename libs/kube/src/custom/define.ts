@@ -1,0 +1,130 @@
+import { z } from 'zod';
+import { messageOf } from '../errors.ts';
+import type { Kind } from '../kind.ts';
+import { isDnsLabel, type KubeObject } from '../object.ts';
+import type { CelRule } from './fields.ts';
+import { parseObject } from './parse.ts';
+import { structuralOf, type Structural } from './structural.ts';
+
+/** A column of `kubectl get`. */
+export interface Column {
+  name: string;
+  /** Such as `.status.conditions[?(@.type=="Ready")].status`. */
+  jsonPath: string;
+  /** `string` by default. */
+  type?: 'string' | 'integer' | 'number' | 'boolean' | 'date';
+  description?: string;
+  /** Above 0, the column is shown only with `-o wide`. */
+  priority?: number;
+}
+
+/** One version of a custom kind. */
+export interface KindDefinition<
+  Spec extends z.ZodType = z.ZodType,
+  Status extends z.ZodType = z.ZodType,
+> {
+  group: string;
+  version: string;
+  kind: string;
+  plural: string;
+  /** `Namespaced` by default. */
+  scope?: 'Namespaced' | 'Cluster';
+  /** Required in every object, unless it is `optional()` or has a default, as by `prefault({})`. */
+  spec: Spec;
+  /** Turns on the status subresource. An object may always lack its status. */
+  status?: Status;
+  description?: string;
+  shortNames?: readonly string[];
+  categories?: readonly string[];
+  /** An Age column is added after these. */
+  columns?: readonly Column[];
+  /** Fields that a field selector can name, such as `.spec.color`. */
+  selectableFields?: readonly string[];
+  /** Rules on the whole object. They can read `self.metadata.name`. */
+  rules?: readonly CelRule[];
+  /** The warning that the API server gives to whoever uses this version. */
+  deprecated?: string;
+}
+
+/** A kind made by {@link defineKind}. */
+export interface CustomKind<T extends KubeObject = KubeObject> extends Kind<T> {
+  readonly group: string;
+  readonly version: string;
+  readonly plural: string;
+  readonly definition: KindDefinition;
+  /** The structural schema that its CRD holds. */
+  readonly openApiSchema: Structural;
+  /** Gives a copy with defaults filled in and unknown fields kept, or throws a `SchemaError`. */
+  readonly parse: (object: unknown) => T;
+}
+
+/** The type of a kind's objects: `type Bundle = ObjectOf<typeof Bundle>`. */
+export type ObjectOf<K> = K extends Kind<infer T> ? T : never;
+
+type Shaped<Spec, Status> = KubeObject &
+  (undefined extends Spec ? { spec?: Spec } : { spec: Spec }) &
+  ([Status] extends [never] ? unknown : { status?: Status });
+
+/**
+ * Defines a custom kind once, for its type, its `parse` and its CRD (see `crdOf`). Throws an error
+ * that names the field if the schema is one that no CRD can express.
+ *
+ * `z.object` has the API server prune unknown fields and `z.looseObject` has it keep them. Any
+ * `x-kubernetes-*` key given to a field's `meta` goes into the CRD as it is.
+ */
+export function defineKind<Spec extends z.ZodType, Status extends z.ZodType = z.ZodNever>(
+  definition: KindDefinition<Spec, Status>,
+): CustomKind<Shaped<z.output<Spec>, z.output<Status>>> {
+  const { group, version, kind, plural, spec, status } = definition;
+  const apiVersion = `${group}/${version}`;
+  const body = z.object({ spec, ...(status && { status: status.optional() }) });
+  const whole = body.extend({
+    apiVersion: z.literal(apiVersion),
+    kind: z.literal(kind),
+    metadata: z.looseObject({}),
+  });
+  try {
+    checkNames(definition);
+    return {
+      apiVersion,
+      kind,
+      group,
+      version,
+      plural,
+      definition,
+      openApiSchema: rootSchema(structuralOf(body), definition),
+      parse: (object) =>
+        parseObject(kind, whole, object) as Shaped<z.output<Spec>, z.output<Status>>,
+    };
+  } catch (cause) {
+    throw new TypeError(`cannot define the kind ${kind}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+function checkNames({ group, version, kind, plural, shortNames = [] }: KindDefinition): void {
+  if (!group.includes('.') || !group.split('.').every(isDnsLabel)) {
+    throw new Error(`the group ${JSON.stringify(group)} is not a domain such as "example.com"`);
+  }
+  const bad = [version, kind.toLowerCase(), plural, ...shortNames].find(
+    (name) => !isDnsLabel(name) || !/^[a-z]/.test(name),
+  );
+  if (bad !== undefined) {
+    throw new Error(
+      `${JSON.stringify(bad)} must be a lower-case letter, then letters, digits or "-"`,
+    );
+  }
+}
+
+function rootSchema(body: Structural, { description, rules }: KindDefinition): Structural {
+  return {
+    ...(description && { description }),
+    ...body,
+    properties: {
+      apiVersion: { type: 'string' },
+      kind: { type: 'string' },
+      metadata: { type: 'object' },
+      ...(body.properties as Structural),
+    },
+    ...(rules?.length && { 'x-kubernetes-validations': rules }),
+  };
+}

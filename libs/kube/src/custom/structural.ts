@@ -1,0 +1,174 @@
+import { z } from 'zod';
+
+/** A structural OpenAPI v3 schema, as a CRD holds it. */
+export type Structural = Record<string, unknown>;
+
+/** What zod writes for a field, and what {@link annotate} adds. */
+interface Draft extends Structural {
+  type?: string;
+  format?: string;
+  enum?: unknown[];
+  properties?: Record<string, Draft>;
+  additionalProperties?: Draft | boolean;
+  items?: Draft;
+  anyOf?: Draft[];
+  oneOf?: Draft[];
+  allOf?: Draft[];
+  nullable?: boolean;
+  refusal?: string;
+  regexes?: { source: string; flags: string; ofFormat: boolean }[];
+}
+
+const sharedKeywords = new Set([
+  ...['type', 'title', 'description', 'default', 'example', 'enum', 'nullable', 'required'],
+  ...['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum', 'multipleOf'],
+  ...['minLength', 'maxLength', 'minItems', 'maxItems', 'minProperties', 'maxProperties'],
+]);
+
+/** The formats that the API server checks as zod does, by zod's names for them. */
+const formats = new Map([
+  ...['date-time', 'date', 'email', 'ipv4', 'ipv6', 'mac', 'uri', 'uuid'].map(
+    (name) => [name, name] as const,
+  ),
+  ['base64', 'byte'],
+  ['cidrv4', 'cidr'],
+  ['cidrv6', 'cidr'],
+]);
+
+const expressible = new Set([
+  ...['string', 'number', 'boolean', 'enum', 'literal', 'template_literal', 'any', 'unknown'],
+  ...['object', 'record', 'array', 'union', 'lazy', 'never', 'null'],
+  ...['optional', 'nonoptional', 'nullable', 'default', 'prefault', 'readonly'],
+]);
+
+const refusals: Record<string, string> = {
+  date: 'JSON has no dates; use z.iso.datetime()',
+  pipe: 'a transform would make the type differ from what the API server stores',
+  tuple: 'the items of a list must all have one schema',
+  intersection: 'an intersection is not structural; use extend()',
+};
+
+/** Translates `schema`. Throws an error that names the first field that no CRD can express. */
+export function structuralOf(schema: z.ZodType): Structural {
+  const draft = z.toJSONSchema(schema, {
+    target: 'openapi-3.0',
+    io: 'input',
+    unrepresentable: 'any',
+    metadata: withoutIds(),
+    override: ({ zodSchema, jsonSchema }) => annotate(zodSchema, jsonSchema as Draft),
+  });
+  return translate(draft as Draft, '');
+}
+
+/** zod moves a schema that has an id behind a `$ref`, which a CRD cannot hold. */
+function withoutIds(): z.core.$ZodRegistry<Structural> {
+  const registry = z.registry<Structural>();
+  registry.get = (schema) => {
+    const { id, ...meta } = z.globalRegistry.get(schema) ?? {};
+    return meta;
+  };
+  return registry;
+}
+
+/** Notes what JSON Schema would lose: types that it lacks, and the flags of expressions. */
+function annotate(schema: z.core.$ZodTypes, draft: Draft): void {
+  const { def } = schema._zod;
+  if (!expressible.has(def.type)) {
+    draft.refusal = refusals[def.type] ?? `a CRD has nothing like zod's ${def.type}`;
+  } else if (def.type === 'string') {
+    const checks = [def, ...(def.checks ?? []).map((check) => check._zod.def)];
+    draft.regexes = (checks as { format?: string; pattern?: RegExp }[]).flatMap(
+      ({ format, pattern }) =>
+        pattern
+          ? { source: pattern.source, flags: pattern.flags, ofFormat: format !== 'regex' }
+          : [],
+    );
+  }
+}
+
+function translate(source: Draft, path: string): Structural {
+  const refuse = (why: string) => new TypeError(`${path}: ${why}`);
+  const draft = flatten(source, refuse);
+  if (draft.refusal) throw refuse(draft.refusal);
+  if ('$ref' in draft) throw refuse('a CRD cannot be recursive; end it with z.unknown()');
+  if ('not' in draft) throw refuse('no value is allowed here');
+  const kept = Object.fromEntries(
+    Object.entries(draft).filter(([key]) => sharedKeywords.has(key) || key.startsWith('x-kube')),
+  );
+  if (draft.type === 'object') return { ...kept, ...fieldsOf(draft, path, refuse) };
+  if (draft.type === 'array') return { ...kept, items: translate(draft.items ?? {}, `${path}[*]`) };
+  if (draft.type === 'string') return { ...kept, ...textOf(draft, refuse) };
+  if (draft.type || draft['x-kubernetes-int-or-string']) return kept;
+  if (draft.enum) throw refuse('the values of an enum must all have one type');
+  return { ...kept, nullable: true, 'x-kubernetes-preserve-unknown-fields': true };
+}
+
+type Refuse = (why: string) => Error;
+
+/** Turns a union into the single schema that a CRD has for it. */
+function flatten(draft: Draft, refuse: Refuse): Draft {
+  const { anyOf, oneOf, ...rest } = draft;
+  const all = anyOf ?? oneOf;
+  if (!all || draft.refusal) return draft;
+  const members = all
+    .map((member) => flatten(member, refuse))
+    .filter((member) => !(member.enum?.length === 1 && member.enum[0] === null));
+  if (members.length < all.length || members.some((m) => m.nullable)) rest.nullable = true;
+  if (members.length === 1) return { ...members[0], ...rest };
+  const types = [...new Set(members.map((member) => member.type))];
+  if (types.length === 1 && members.every((member) => member.enum)) {
+    return { ...rest, type: types[0], enum: members.flatMap((member) => member.enum) };
+  }
+  if (types.sort().join() === 'integer,string') {
+    return { ...rest, 'x-kubernetes-int-or-string': true };
+  }
+  throw refuse(
+    'a union must be of literals of one type, or of z.int() and z.string(); ' +
+      'for alternatives, use optional fields and a CEL rule',
+  );
+}
+
+function fieldsOf(draft: Draft, path: string, refuse: Refuse): Structural {
+  const { properties, additionalProperties: others } = draft;
+  const open = { 'x-kubernetes-preserve-unknown-fields': true };
+  const isLoose = typeof others === 'object' ? Object.keys(others).length === 0 : others === true;
+  const named = Object.entries(properties ?? {});
+  if (typeof others === 'object' && !isLoose) {
+    if (named.length > 0) throw refuse('an object has either named fields or a catchall');
+    return { additionalProperties: translate(others, `${path}.*`) };
+  }
+  const fields = named.map(([name, field]) => [
+    name,
+    translate(field, path ? `${path}.${name}` : name),
+  ]);
+  return {
+    ...(fields.length > 0 && { properties: Object.fromEntries(fields) as Structural }),
+    ...(isLoose && open),
+  };
+}
+
+function textOf(draft: Draft, refuse: Refuse): Structural {
+  const format = formats.get(draft.format ?? '');
+  const { regexes = [] } = draft;
+  const patterns = regexes.flatMap(({ source, flags, ofFormat }) => {
+    const inGo = !/\(\?<?[=!]|\\[1-9k]/.test(source.replace(/\\[^1-9k]|\[(?:\\.|[^\]])*\]/g, ''));
+    if (ofFormat && (format || !inGo)) return [];
+    if (!inGo)
+      throw refuse(
+        `the API server cannot match /${source}/: it has no lookaround or backreferences`,
+      );
+    const modes = flags.replace(/[^ims]/g, '');
+    const text = source.replace(
+      /\\(?:u([\da-f]{4})|u\{([\da-f]+)\}|.)/gi,
+      (all, a?: string, b?: string) => ((a ?? b) ? `\\x{${a ?? b ?? ''}}` : all),
+    );
+    return modes ? `(?${modes})${text}` : text;
+  });
+  // A template literal, or a pattern given through `meta`, has no expression of its own.
+  const [pattern = regexes.length === 0 ? draft.pattern : undefined, ...more] = patterns;
+  return {
+    ...(format && { format }),
+    ...(pattern !== undefined && { pattern }),
+    ...(more.length > 0 && { allOf: more.map((other) => ({ pattern: other })) }),
+  };
+}

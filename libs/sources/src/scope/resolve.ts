@@ -1,0 +1,36 @@
+import { inspect } from 'node:util';
+import { allNamespaces } from 'coppice/cache';
+import { isDnsLabel } from 'coppice/kube';
+import type { ResolvedScope } from './scope.ts';
+
+/** Checks a scope and copies it, so that a source may go on changing its own collection. */
+export function resolveScope(scope: unknown): ResolvedScope {
+  if (scope === allNamespaces) return allNamespaces;
+  const resolved = new Map<string, string>();
+  for (const [name, tenant] of entriesOf(scope)) {
+    if (typeof name !== 'string' || !isDnsLabel(name)) {
+      throw new TypeError(`${show(name)} is not a namespace's name`);
+    }
+    if (typeof tenant !== 'string' || tenant === '') {
+      throw new TypeError(`${show(tenant)} is not a name for the tenant of "${name}"`);
+    }
+    resolved.set(name, tenant);
+  }
+  return resolved;
+}
+
+/** Whether two scopes have the same namespaces, with the same tenants. */
+export function isSameScope(a: ResolvedScope | undefined, b: ResolvedScope): boolean {
+  if (a === undefined || a === allNamespaces || b === allNamespaces) return a === b;
+  return a.size === b.size && a.entries().every(([name, tenant]) => b.get(name) === tenant);
+}
+
+function entriesOf(scope: unknown): Iterable<[unknown, unknown]> {
+  if (scope instanceof Map) return scope;
+  if (scope instanceof Set || Array.isArray(scope)) return new Set<unknown>(scope).entries();
+  throw new TypeError(`${show(scope)} is not a list, Set or Map of namespaces, or allNamespaces`);
+}
+
+function show(value: unknown): string {
+  return typeof value === 'string' ? JSON.stringify(value) : inspect(value, { depth: 0 });
+}
