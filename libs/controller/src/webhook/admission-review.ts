@@ -1,0 +1,124 @@
+import { isDeepStrictEqual } from 'node:util';
+import { describeKind, messageOf, SchemaError, type Kind, type KubeObject } from 'coppice/kube';
+import { z } from 'zod';
+import {
+  Denial,
+  type AdmissionRequest,
+  type Mutator,
+  type RequestDetails,
+  type Validator,
+} from './admission.ts';
+import { diff } from './json-patch.ts';
+import { HttpError, parseReview, type Route } from './route.ts';
+
+const object = z.custom<KubeObject>((value) => typeof value === 'object' && value !== null);
+const groupVersion = z.object({ group: z.string().default(''), version: z.string() });
+const details = z.object({
+  uid: z.string(),
+  kind: groupVersion.extend({ kind: z.string() }),
+  resource: groupVersion.extend({ resource: z.string() }),
+  subResource: z.string().optional(),
+  name: z.string().default(''),
+  namespace: z.string().optional(),
+  dryRun: z.boolean().default(false),
+  userInfo: z.object({
+    username: z.string().default(''),
+    uid: z.string().optional(),
+    groups: z.array(z.string()).default([]),
+    extra: z.record(z.string(), z.array(z.string())).optional(),
+  }),
+});
+const admissionReview = z.object({
+  apiVersion: z.literal('admission.k8s.io/v1'),
+  kind: z.literal('AdmissionReview'),
+  request: z.discriminatedUnion('operation', [
+    details.extend({ operation: z.literal('CREATE'), object }),
+    details.extend({ operation: z.literal('UPDATE'), object, oldObject: object }),
+    details.extend({ operation: z.literal('DELETE'), oldObject: object }),
+    details.extend({ operation: z.literal('CONNECT') }),
+  ]),
+});
+
+type Decide = (request: AdmissionRequest<KubeObject>) => Promise<object | undefined>;
+
+/** Answers for a validator. An object that fails the kind's schema is refused before it is called. */
+export function validation<T extends KubeObject>(
+  kind: Kind<T> | undefined,
+  validate: Validator<T>,
+) {
+  return answering(kind, async (raw) => {
+    const { request, fault, oldFault } = typed(kind, raw);
+    // An object that is invalid already must still be able to lose its finalizers, or be mended.
+    if (fault && !isNoWorse(fault, oldFault)) throw new Denial(messageOf(fault), { code: 422 });
+    await validate(request);
+    return undefined;
+  });
+}
+
+/** Answers for a mutator, which may be given an invalid object since it may be what completes it. */
+export function mutation<T extends KubeObject>(kind: Kind<T> | undefined, mutate: Mutator<T>) {
+  return answering(kind, async (raw) => {
+    const before = structuredClone(raw.object);
+    const { request, fault } = typed(kind, raw);
+    if (request.operation === 'DELETE' || request.operation === 'CONNECT') return undefined;
+    let after: unknown;
+    try {
+      after = await mutate(request);
+    } catch (error) {
+      throw fault && error instanceof TypeError
+        ? new Denial(messageOf(fault), { code: 422 })
+        : error;
+    }
+    const steps = diff(before, JSON.parse(JSON.stringify(after ?? request.object)));
+    if (steps.length === 0) return undefined;
+    return { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(steps)).toString('base64') };
+  });
+}
+
+function answering(expected: Kind<KubeObject> | undefined, decide: Decide): Route['answer'] {
+  return async (body, context) => {
+    const { request, ...envelope } = parseReview(admissionReview, body, 'a v1 AdmissionReview');
+    const { uid, operation, namespace, name, kind } = request;
+    const sent = [kind.group, kind.version, kind.kind].filter(Boolean).join('/');
+    if (expected && sent !== describeKind(expected)) {
+      throw new HttpError(400, `this path is for ${describeKind(expected)}, not for ${sent}`);
+    }
+    const warnings: string[] = [];
+    const extras: Pick<RequestDetails, 'log' | 'warn'> = {
+      log: context.log.child({ request: { uid, operation, kind: sent, namespace, name } }),
+      warn: (message) => warnings.push(message.replace(/\p{Cc}+/gu, ' ')),
+    };
+    try {
+      const patch = await decide({ ...request, ...context, ...extras });
+      return { ...envelope, response: { uid, allowed: true, warnings, ...patch } };
+    } catch (error) {
+      if (!(error instanceof Denial)) throw error;
+      const { code, reason, message } = error;
+      extras.log.debug({ code, why: message }, 'request denied');
+      const status = { code, reason, message };
+      return { ...envelope, response: { uid, allowed: false, warnings, status } };
+    }
+  };
+}
+
+/** Parses a request's objects. One that fails is left as it came, and its fault is given too. */
+function typed<T extends KubeObject>(kind: Kind<T> | undefined, raw: AdmissionRequest<KubeObject>) {
+  const attempt = (value: KubeObject | undefined): [KubeObject | undefined, unknown?] => {
+    try {
+      return [value && kind?.parse ? kind.parse(value) : value];
+    } catch (error) {
+      return [value, error];
+    }
+  };
+  const [object, fault] = attempt(raw.object);
+  const [oldObject, oldFault] = attempt(raw.oldObject);
+  return { request: { ...raw, object, oldObject } as AdmissionRequest<T>, fault, oldFault };
+}
+
+function isNoWorse(fault: unknown, oldFault: unknown): boolean {
+  return (
+    fault instanceof SchemaError &&
+    oldFault instanceof SchemaError &&
+    fault.problems.every((now) => oldFault.problems.some((old) => isDeepStrictEqual(now, old)))
+  );
+}

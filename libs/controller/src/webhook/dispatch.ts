@@ -1,0 +1,133 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { messageOf, type KubeClient } from 'coppice/kube';
+import type { Telemetry } from 'coppice/telemetry';
+import { HttpError, type Route } from './route.ts';
+
+export interface DispatchOptions {
+  routes: ReadonlyMap<string, Route>;
+  timeoutMs: number;
+  client: KubeClient;
+  telemetry: Telemetry;
+}
+
+/** What nginx logs for a caller that hung up. It is only ever seen in the metrics. */
+const callerLeft = 499;
+
+/** Takes each call to its route within the limits of size and time, and measures it. */
+export class Dispatcher implements Disposable {
+  readonly #options: DispatchOptions;
+  readonly #inFlight = new Set<{ webhook: string }>();
+  readonly #gauge: Disposable;
+  readonly #requests;
+  readonly #latency;
+  readonly #panics;
+
+  constructor(options: DispatchOptions) {
+    this.#options = options;
+    const { metrics } = options.telemetry;
+    this.#requests = metrics.counter({
+      name: 'controller_runtime_webhook_requests_total',
+      help: 'Webhook calls, by path and HTTP status.',
+      labels: ['webhook', 'code'],
+    });
+    this.#latency = metrics.histogram({
+      name: 'controller_runtime_webhook_latency_seconds',
+      help: 'Time taken to answer a webhook call.',
+      labels: ['webhook'],
+      buckets: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30],
+    });
+    this.#panics = metrics.counter({
+      name: 'controller_runtime_webhook_panics_total',
+      help: 'Errors other than denials that admission handlers threw.',
+    });
+    this.#panics.inc({}, 0);
+    this.#gauge = metrics.gauge(
+      {
+        name: 'controller_runtime_webhook_requests_in_flight',
+        help: 'Webhook calls being answered.',
+        labels: ['webhook'],
+      },
+      (set) => {
+        for (const webhook of options.routes.keys()) set({ webhook }, 0);
+        for (const call of this.#inFlight) set(call, 1);
+      },
+    );
+  }
+
+  /** Never rejects. */
+  async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { routes, timeoutMs, telemetry } = this.#options;
+    const [webhook = ''] = (request.url ?? '').split('?');
+    const route = routes.get(webhook);
+    if (!route) return fail(response, new HttpError(404, 'no webhook has this path'));
+
+    const call = { webhook };
+    const started = telemetry.clock.now();
+    const ended = new AbortController();
+    const cutShort = Promise.withResolvers<never>();
+    const cut = (error: HttpError) => {
+      cutShort.reject(error);
+      ended.abort(error);
+    };
+    const onClose = () => cut(new HttpError(callerLeft, 'the caller stopped waiting'));
+    const cancelTimer = telemetry.clock.after(timeoutMs, () =>
+      cut(new HttpError(504, `the webhook did not answer within ${timeoutMs} ms`)),
+    );
+    response.once('close', onClose);
+    this.#inFlight.add(call);
+    const log = telemetry.log.child(call);
+    try {
+      const context = { client: this.#options.client.with(ended), log, signal: ended.signal };
+      const answer = readJson(request, route.maxBodyBytes).then((body) =>
+        route.answer(body, context),
+      );
+      const text = JSON.stringify(await Promise.race([cutShort.promise, answer]));
+      response.writeHead(200, { 'content-type': 'application/json' }).end(text);
+    } catch (err) {
+      if (err instanceof HttpError) {
+        log.warn({ code: err.status, why: err.message }, 'webhook call not answered');
+      } else {
+        log.error({ err }, 'webhook handler failed');
+        this.#panics.inc({});
+      }
+      fail(response, err instanceof HttpError ? err : new HttpError(500, messageOf(err)));
+    } finally {
+      cancelTimer();
+      response.off('close', onClose);
+      this.#inFlight.delete(call);
+      this.#requests.inc({ webhook, code: String(response.statusCode) });
+      this.#latency.observe(call, (telemetry.clock.now() - started) / 1000);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#gauge[Symbol.dispose]();
+  }
+}
+
+async function readJson(request: IncomingMessage, limit: number): Promise<unknown> {
+  if (request.method !== 'POST') throw new HttpError(405, 'a webhook takes only POST');
+  if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? '')) {
+    throw new HttpError(415, 'the body must be application/json');
+  }
+  const tooLarge = () => new HttpError(413, `the body is over the limit of ${limit} bytes`);
+  if (Number(request.headers['content-length']) > limit) throw tooLarge();
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    size += chunk.length;
+    if (size > limit) throw tooLarge();
+    chunks.push(chunk);
+  }
+  try {
+    return JSON.parse(Buffer.concat(chunks).toString()) as unknown;
+  } catch {
+    throw new HttpError(400, 'the body is not JSON');
+  }
+}
+
+function fail(response: ServerResponse, { status, message }: HttpError): void {
+  // The rest of the body is thrown away as it comes, or the caller might never see the answer.
+  response.req.resume();
+  response.writeHead(status, { 'content-type': 'text/plain; charset=utf-8' }).end(message);
+}

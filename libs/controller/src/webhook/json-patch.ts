@@ -1,0 +1,23 @@
+/** One step of a JSON Patch (RFC 6902). */
+export type PatchStep =
+  { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };
+
+/** The steps from one JSON value to another. A list whose length changes is replaced whole. */
+export function diff(before: unknown, after: unknown, path = ''): PatchStep[] {
+  if (Array.isArray(before) && Array.isArray(after) && before.length === after.length) {
+    return after.flatMap((item, index) => diff(before[index], item, `${path}/${index}`));
+  }
+  if (!isRecord(before) || !isRecord(after)) {
+    return before === after ? [] : [{ op: 'replace', path, value: after }];
+  }
+  return Object.keys({ ...before, ...after }).flatMap((key): PatchStep[] => {
+    const inner = `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+    if (!Object.hasOwn(after, key)) return [{ op: 'remove', path: inner }];
+    if (!Object.hasOwn(before, key)) return [{ op: 'add', path: inner, value: after[key] }];
+    return diff(before[key], after[key], inner);
+  });
+}
+
+function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}

@@ -1,0 +1,158 @@
+import {
+  groupOf,
+  type Kind,
+  type KubeClient,
+  type KubeObject,
+  type Unstructured,
+} from 'coppice/kube';
+import { createTelemetry, parseAddress, type Address, type Telemetry } from 'coppice/telemetry';
+import { mutation, validation } from './admission-review.ts';
+import type { Mutator, Validator } from './admission.ts';
+import { keepCertificate } from './certificates/keeper.ts';
+import { checkCertificates, requirePositive, type Certificates } from './certificates/options.ts';
+import { Converter, type Conversion } from './conversion.ts';
+import { Dispatcher } from './dispatch.ts';
+import { listen } from './listener.ts';
+import type { Route } from './route.ts';
+
+export interface WebhookOptions {
+  /** `:9443` by default. */
+  address?: string | Address;
+  /** Files that something else renews, or a Secret in which the server keeps its own. */
+  certificates: Certificates;
+  /** The largest admission request: 7 MiB by default, room for two objects of the largest size. */
+  maxBodyBytes?: number;
+  /** The largest conversion request, which can hold a whole list: 64 MiB by default. */
+  maxConversionBytes?: number;
+  /** How long a call may take: 30 s by default, the longest that the API server ever waits. */
+  timeoutMs?: number;
+}
+
+export interface ServeOptions {
+  client: KubeClient;
+  /** Where the Secret and the Service are: the client's namespace by default. */
+  namespace?: string;
+  telemetry?: Partial<Telemetry>;
+  /** Cancels the wait for a first certificate. It does not stop a server that has started. */
+  signal?: AbortSignal;
+}
+
+/** A running webhook server. Disposing of it lets the calls in progress finish. */
+export interface WebhookServer extends AsyncDisposable {
+  readonly port: number;
+}
+
+const mebibyte = 2 ** 20;
+
+/**
+ * Validating, mutating and conversion webhooks. They use no cache, so they answer for the whole
+ * cluster whatever the operator's scope. Give them to an `Operator`, or call `serve`.
+ */
+export class Webhooks {
+  readonly #options: Required<WebhookOptions> & { address: Address };
+  readonly #routes = new Map<string, Route>();
+  #converter: Converter | undefined;
+
+  constructor(options: WebhookOptions) {
+    const { address = ':9443', certificates, timeoutMs = 30_000 } = options;
+    const { maxBodyBytes = 7 * mebibyte, maxConversionBytes = 64 * mebibyte } = options;
+    const limits = { maxBodyBytes, maxConversionBytes, timeoutMs };
+    requirePositive(limits);
+    checkCertificates(certificates);
+    this.#options = {
+      ...limits,
+      certificates,
+      address: typeof address === 'string' ? parseAddress(address, 'the webhook address') : address,
+    };
+  }
+
+  /** Where the certificate comes from, which decides the rights that the server needs. */
+  get certificates(): Certificates {
+    return this.#options.certificates;
+  }
+
+  /**
+   * Validates one kind, by default on controller-runtime's path, `/validate-GROUP-VERSION-KIND`.
+   * Given a path in place of a kind, it validates whatever is sent there.
+   */
+  validate<T extends KubeObject = Unstructured>(
+    target: Kind<T> | `/${string}`,
+    validator: Validator<T>,
+    options: { path?: string } = {},
+  ): this {
+    const answer = validation(typeof target === 'string' ? undefined : target, validator);
+    return this.#add(options.path ?? pathOf('validate', target), answer);
+  }
+
+  /** Like `validate`, on `/mutate-GROUP-VERSION-KIND`. Only creates and updates reach `mutator`. */
+  mutate<T extends KubeObject = Unstructured>(
+    target: Kind<T> | `/${string}`,
+    mutator: Mutator<T>,
+    options: { path?: string } = {},
+  ): this {
+    const answer = mutation(typeof target === 'string' ? undefined : target, mutator);
+    return this.#add(options.path ?? pathOf('mutate', target), answer);
+  }
+
+  /** Converts between two versions of a kind, on `/convert`. Call it once for each other version. */
+  convert<Hub extends KubeObject, Spoke extends KubeObject>(
+    hub: Kind<Hub>,
+    spoke: Kind<Spoke>,
+    conversion: Conversion<Hub, Spoke>,
+  ): this {
+    if (!this.#converter) {
+      const converter = new Converter();
+      this.#add('/convert', converter.answer.bind(converter), this.#options.maxConversionBytes);
+      this.#converter = converter;
+    }
+    this.#converter.add(hub, spoke, conversion);
+    return this;
+  }
+
+  /** Resolves once it has a certificate and is listening. Rejects if it has none after 30 s. */
+  async serve({
+    client,
+    namespace = client.namespace,
+    ...options
+  }: ServeOptions): Promise<WebhookServer> {
+    const { address, certificates, timeoutMs } = this.#options;
+    const telemetry = createTelemetry(options.telemetry);
+    await using stack = new AsyncDisposableStack();
+    const keeper = stack.use(
+      await keepCertificate(certificates, { client, namespace, telemetry }, options.signal),
+    );
+    const dispatcher = stack.use(
+      new Dispatcher({ routes: this.#routes, timeoutMs, client, telemetry }),
+    );
+    const listener = stack.use(
+      await listen({
+        address,
+        timeoutMs,
+        keyPair: keeper.first,
+        log: telemetry.log,
+        handle: (request, response) => dispatcher.handle(request, response),
+      }),
+    );
+    keeper.follow((keyPair) => listener.use(keyPair));
+    const { port } = listener;
+    telemetry.log.info({ port, paths: [...this.#routes.keys()] }, 'serving webhooks');
+    const running = stack.move();
+    return { port, [Symbol.asyncDispose]: () => running.disposeAsync() };
+  }
+
+  #add(path: string, answer: Route['answer'], maxBodyBytes = this.#options.maxBodyBytes): this {
+    if (!/^(\/[a-z0-9]([-a-z0-9.]*[a-z0-9])?)+$/.test(path)) {
+      throw new TypeError(`${JSON.stringify(path)} is not a webhook path such as "/validate-pods"`);
+    }
+    if (this.#routes.has(path)) throw new TypeError(`there is a webhook on ${path} already`);
+    this.#routes.set(path, { answer, maxBodyBytes });
+    return this;
+  }
+}
+
+function pathOf(verb: string, target: Kind<KubeObject> | string): string {
+  if (typeof target === 'string') return target;
+  const group = groupOf(target.apiVersion).replaceAll('.', '-');
+  const version = target.apiVersion.replace(/.*\//, '');
+  return `/${verb}-${group}-${version}-${target.kind.toLowerCase()}`;
+}
