@@ -1,0 +1,100 @@
+{{- if and .Values.render.namespaced (not .Values.redis.existingSecret) }}
+{{- $valkey := .Values.valkey }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "coppice.metadata" (list $ "valkey") | nindent 2 }}
+spec:
+  replicas: 1
+  # Two servers behind one Service would be two sets of queues and locks.
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      {{- include "coppice.selector" "valkey" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "coppice.labels" . | nindent 8 }}
+        {{- include "coppice.selector" "valkey" | nindent 8 }}
+      {{- with $valkey.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: coppice-valkey
+      {{- include "coppice.pod" (list $ $valkey 999) | nindent 6 }}
+      initContainers:
+        # Passwords are made here, once, so that the chart renders the same every time.
+        - name: users
+          {{- include "coppice.container" . | nindent 10 }}
+          args:
+            - valkey-users
+            - --address=coppice-valkey.{{ .Release.Namespace }}.svc:6379
+            - --output=/etc/valkey/users.conf
+          resources: {{ toJson $valkey.resources }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/valkey}
+            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+      containers:
+        - name: valkey
+          image: {{ printf "%s:%s" $valkey.image.repository $valkey.image.tag | quote }}
+          imagePullPolicy: {{ $valkey.image.pullPolicy }}
+          {{- include "coppice.restricted" . | nindent 10 }}
+          command: [valkey-server, /etc/valkey/users.conf]
+          args: [--save, '', --maxmemory, {{ $valkey.maxMemory | quote }}, --maxmemory-policy, noeviction]
+          ports:
+            - {name: redis, containerPort: 6379}
+          livenessProbe:
+            tcpSocket: {port: redis}
+            failureThreshold: 6
+          readinessProbe:
+            tcpSocket: {port: redis}
+            periodSeconds: 2
+          resources: {{ toJson $valkey.resources }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/valkey, readOnly: true}
+      volumes:
+        - name: config
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        # Only the init container mounts this, so Valkey itself holds no token.
+        - name: account
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap:
+                  name: kube-root-ca.crt
+                  items: [{key: ca.crt, path: ca.crt}]
+              - downwardAPI:
+                  items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "coppice.metadata" (list $ "valkey") | nindent 2 }}
+spec:
+  selector:
+    {{- include "coppice.selector" "valkey" | nindent 4 }}
+  ports:
+    - {name: redis, port: 6379, targetPort: redis}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "coppice.metadata" (list $ "valkey") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "coppice.selector" "valkey" | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: redis}]
+      from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/part-of: coppice}
+        {{- with .Values.scope.operatorNamespaces }}
+        - namespaceSelector:
+            matchExpressions:
+              - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+        {{- end }}
+{{- end }}
+{{- end }}

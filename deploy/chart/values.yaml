@@ -1,0 +1,109 @@
+# No image is published: build deploy/Dockerfile, push it, and name it here.
+image:
+  repository: coppice
+  # The chart's appVersion by default.
+  tag: ''
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release namespace.
+  pullSecrets: []
+
+# Which objects are rendered. A cluster admin can apply the first group, and someone with rights
+# only in the release namespace and the roots can then install the second.
+render:
+  clusterScoped: true
+  namespaced: true
+
+# The settings under hierarchy, scope and health are followed live: changing one restarts no pod.
+# The exception is hierarchy.mode.
+hierarchy:
+  # manage: Coppice creates namespaces and copies objects. follow: an installed HNC does.
+  mode: manage
+  # The namespaces under which tenants live. Each must exist already.
+  roots: []
+  # Existing namespaces whose whole name matches this regular expression may join a tree.
+  adopt: ''
+  # Namespaces that never take part, besides the system's and Coppice's own.
+  excludedNamespaces: []
+  # Regular expressions for the namespace labels and annotations that tenants may hand down.
+  managedLabels: []
+  managedAnnotations: []
+  # Labels and annotations that are left off copies.
+  unpropagatedLabels: []
+  unpropagatedAnnotations: []
+  # What may be copied down besides Roles and RoleBindings, each as {group, resource}.
+  propagatableResources:
+    - { group: '', resource: configmaps }
+    - { group: '', resource: secrets }
+    - { group: '', resource: limitranges }
+    - { group: '', resource: resourcequotas }
+    - { group: networking.k8s.io, resource: networkpolicies }
+  # Levels below a root.
+  maxDepth: 16
+  maxNamespacesPerTenant: 1000
+
+scope:
+  # The namespaces whose OperatorScopes are honoured. Each must exist, outside the trees.
+  operatorNamespaces: []
+  # The ClusterRoles that an OperatorScope may ask for.
+  clusterRoles: []
+  # Namespaces outside the trees that an OperatorScope may name. Each must exist already.
+  namespaces: []
+  # The kinds that an OperatorScope may list in its own `resources`, each as {group, resource}.
+  resources: []
+
+health:
+  maxChecksPerTenant: 1000
+  minInterval: 1s
+  # Probes in flight on each replica.
+  concurrency: 100
+
+webhook:
+  # Replaces the Service in the webhook configurations. The sandbox sets it.
+  url: ''
+  certManager:
+    # Has cert-manager issue the webhook's certificate. Otherwise Coppice issues and renews its own.
+    enabled: false
+
+# Every app's pods. A key under `overrides.APP` replaces the one here for that app.
+apps:
+  replicas: 2
+  logLevel: info
+  resources:
+    requests: { cpu: 50m, memory: 192Mi }
+    limits: { memory: 1Gi }
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ''
+  podAnnotations: {}
+  overrides:
+    hierarchy-watcher: {}
+    scope-controller: {}
+    health-observer: {}
+
+redis:
+  # A Secret in the release namespace whose key `platform-url` is the URL of your own Redis.
+  # With one, the bundled Valkey is not installed.
+  existingSecret: ''
+  # A Secret that is mounted at /etc/coppice/redis-tls, for the URL's ca, cert and key.
+  tlsSecret: ''
+
+# The bundled Valkey. It keeps nothing on disk, since all that it holds can be rebuilt.
+valkey:
+  image:
+    repository: docker.io/valkey/valkey
+    tag: 9.1.0
+    pullPolicy: IfNotPresent
+  # Writes are refused beyond this. Keep it well below the memory limit.
+  maxMemory: 384mb
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+    limits: { memory: 512Mi }
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ''
+  podAnnotations: {}
+
+networkPolicy:
+  enabled: true
+  # Who may scrape the apps' metrics, as NetworkPolicy peers. Empty means anyone.
+  metricsFrom: []
