@@ -1,1 +1,4 @@
-export {};
+export type { TreeFollower } from './copy.ts';
+export { followTree, type FollowOptions } from './follow.ts';
+export { publishTree, type PublishOptions, type TreePublisher } from './publish.ts';
+export { treeScope, type TreeScopeOptions } from './scope.ts';

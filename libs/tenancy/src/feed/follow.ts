@@ -1,0 +1,142 @@
+import type { RedisConnection } from 'coppice/redis';
+import { backoffMs, createTelemetry, sleep, type Telemetry } from 'coppice/telemetry';
+import { TreeCopy, type TreeFollower } from './copy.ts';
+import {
+  compareVersions,
+  feedKeys,
+  formatVersion,
+  heartbeatMs,
+  parseChanges,
+  parseNodes,
+  parseVersion,
+  probationMs,
+  versionField,
+  type Change,
+  type Version,
+} from './format.ts';
+
+export interface FollowOptions {
+  /** Stops following, and closes the follower's own connection. */
+  signal: AbortSignal;
+  telemetry?: Partial<Telemetry>;
+}
+
+/**
+ * Follows the tree that the hierarchy watcher publishes. It only reads Redis, keeps the last tree
+ * through an outage or a wipe, and never goes back to an older one.
+ */
+export function followTree(redis: RedisConnection, options: FollowOptions): TreeFollower {
+  const telemetry = createTelemetry(options.telemetry);
+  const copy = new TreeCopy(telemetry.log);
+  void new Reader(redis, copy, telemetry).run(options.signal);
+  return copy;
+}
+
+type Client = RedisConnection['client'];
+
+class Reader {
+  readonly #redis: RedisConnection;
+  readonly #keys: ReturnType<typeof feedKeys>;
+  readonly #copy: TreeCopy;
+  readonly #telemetry: Telemetry;
+  #version: Version | undefined;
+  #advancedAt: number;
+  /** When Redis was first seen to hold an older version than ours, in that version's epoch. */
+  #older: { version: Version; since: number } | undefined;
+
+  constructor(redis: RedisConnection, copy: TreeCopy, telemetry: Telemetry) {
+    this.#redis = redis;
+    this.#keys = feedKeys(redis);
+    this.#copy = copy;
+    this.#telemetry = telemetry;
+    this.#advancedAt = telemetry.clock.now();
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    if (signal.aborted) return;
+    const { clock, log, metrics } = this.#telemetry;
+    using _staleness = metrics.gauge(
+      {
+        name: 'coppice_tree_feed_staleness_seconds',
+        help: "Time since this process last heard from the tree's publisher.",
+      },
+      (set) => set({}, (clock.now() - this.#advancedAt) / 1000),
+    );
+    const client = this.#redis.duplicate();
+    const stopped = new Promise<void>((resolve) => {
+      signal.addEventListener('abort', () => resolve(), { once: true });
+    });
+    const read = async () => {
+      for (let failures = 0; !signal.aborted;) {
+        try {
+          await this.#step(client);
+          failures = 0;
+        } catch (err) {
+          if (failures++ === 0 && !isAborted(signal))
+            log.warn({ err }, 'cannot read the tree feed');
+          await sleep(clock, backoffMs(failures, { baseMs: 50, maxMs: heartbeatMs }), signal);
+        }
+      }
+    };
+    await Promise.race([read(), stopped]);
+    client.disconnect();
+  }
+
+  async #step(client: Client): Promise<void> {
+    if (!this.#version && (await this.#load(client))) return;
+    const after = this.#version ? formatVersion(this.#version) : '0';
+    const reply = await client.xread('BLOCK', 2 * heartbeatMs, 'STREAMS', this.#keys.log, after);
+    const entries = reply?.[0]?.[1];
+    if (!entries) return this.#inspect(client);
+    for (const [id, [type, text = '']] of entries) {
+      const version = parseVersion(id);
+      const isNext =
+        version.epoch === this.#version?.epoch && version.sequence === this.#version.sequence + 1;
+      if (!isNext || type !== 'changes') {
+        if (await this.#load(client)) return;
+        throw new Error("the tree feed's snapshot is missing, or older than its log");
+      }
+      this.#copy.apply(parseNodes(parseChanges(text)));
+      this.#advance(version);
+    }
+  }
+
+  /** The log is silent: the publisher is away, or is writing versions older than ours. */
+  async #inspect(client: Client): Promise<void> {
+    const text = await client.hget(this.#keys.snapshot, versionField);
+    if (!text || !this.#version) return;
+    const version = parseVersion(text);
+    if (compareVersions(version, this.#version) >= 0) return;
+    const { clock, log } = this.#telemetry;
+    if (this.#older?.version.epoch !== version.epoch) {
+      log.warn({ offered: text, held: formatVersion(this.#version) }, 'refused an older tree');
+      this.#older = { version, since: clock.now() };
+    }
+    const isAlive = version.sequence > this.#older.version.sequence;
+    this.#older.version = version;
+    if (!isAlive || clock.now() - this.#older.since < probationMs) return;
+    log.warn({ offered: text }, 'an older epoch is still publishing, so it holds the Lease');
+    this.#version = undefined;
+  }
+
+  /** Reads the snapshot, and says whether it was there and newer than the copy. */
+  async #load(client: Client): Promise<boolean> {
+    const { [versionField]: text, ...nodes } = await client.hgetall(this.#keys.snapshot);
+    if (!text) return false;
+    const version = parseVersion(text);
+    if (this.#version && compareVersions(version, this.#version) <= 0) return false;
+    const gone = [...(this.#copy.tree?.keys() ?? [])].filter((name) => !Object.hasOwn(nodes, name));
+    const removals = gone.map((name): Change => [name, '']);
+    this.#copy.apply(parseNodes([...Object.entries(nodes), ...removals]));
+    this.#advance(version);
+    return true;
+  }
+
+  #advance(version: Version): void {
+    this.#version = version;
+    this.#older = undefined;
+    this.#advancedAt = this.#telemetry.clock.now();
+  }
+}
+
+const isAborted = (signal: AbortSignal) => signal.aborted;

@@ -1,0 +1,59 @@
+import type { RedisConnection } from 'coppice/redis';
+import {
+  feedKeys,
+  formatVersion,
+  parseVersion,
+  versionField,
+  type Change,
+  type Version,
+} from './format.ts';
+
+/** A consumer that falls further behind than this many entries reads the snapshot again. */
+const logLength = 1_000;
+
+const script = `
+local snapshot, log = KEYS[1], KEYS[2]
+local expected, version, isDelta, changes = ARGV[1], ARGV[2], ARGV[3] == 'delta', ARGV[4]
+local stored = redis.call('HGET', snapshot, '${versionField}') or ''
+if not stored:match('^%d+%-%d+$') then stored = '' end
+if stored ~= expected then return stored end
+if isDelta then
+  redis.call('XADD', log, 'MAXLEN', '~', ${logLength}, version, 'changes', changes)
+else
+  redis.call('DEL', snapshot, log)
+  redis.call('XADD', log, version, 'snapshot', '')
+end
+for _, change in ipairs(cjson.decode(changes)) do
+  if change[2] == '' then
+    redis.call('HDEL', snapshot, change[1])
+  else
+    redis.call('HSET', snapshot, change[1], change[2])
+  end
+end
+redis.call('HSET', snapshot, '${versionField}', version)
+return version
+`;
+
+export interface FeedWrite {
+  /** The write is made only if Redis holds this version; `undefined` stands for no feed. */
+  expected: Version | undefined;
+  version: Version;
+  /** A snapshot's changes replace the tree. */
+  type: 'snapshot' | 'delta';
+  changes: Change[];
+}
+
+/** Compares and sets, atomically. Gives the version that Redis holds afterwards. */
+export async function writeFeed(
+  redis: RedisConnection,
+  { expected, version, type, changes }: FeedWrite,
+): Promise<Version | undefined> {
+  const { snapshot, log } = feedKeys(redis);
+  const versions = [expected ? formatVersion(expected) : '', formatVersion(version)];
+  const stored = await redis.client.eval(
+    script,
+    2,
+    ...[snapshot, log, ...versions, type, JSON.stringify(changes)],
+  );
+  return typeof stored === 'string' && stored ? parseVersion(stored) : undefined;
+}
