@@ -1,0 +1,56 @@
+import { addAbortListener } from 'node:events';
+import { Cache } from 'coppice/cache';
+import { isDnsLabel } from 'coppice/kube';
+import type { Scope, ScopeContext } from 'coppice/sources';
+import { OperatorScope } from './kind.ts';
+
+/**
+ * A scope that follows the status of the OperatorScope `name`, in the operator's own namespace, and
+ * gives each namespace its tenant. It needs `list` and `watch` on that one object.
+ *
+ * While the object is missing, forbidden or not yet accepted, the scope is unknown: an operator
+ * that is starting waits, and one that is running keeps the namespaces it has.
+ */
+export function operatorScope(name: string): (context: ScopeContext) => AsyncIterable<Scope> {
+  if (name.length > 253 || !name.split('.').every(isDnsLabel)) {
+    throw new TypeError(`${JSON.stringify(name)} is not the name of an OperatorScope`);
+  }
+  return async function* ({ client, namespace, telemetry, signal }) {
+    const log = telemetry.log.child({ namespace, operatorScope: name });
+    await using cache = new Cache({ client, namespaces: [namespace], telemetry });
+    const informer = cache.watch(OperatorScope, { fieldSelector: `metadata.name=${name}` });
+    let latest: Scope | undefined;
+    let changed = Promise.withResolvers<undefined>();
+    const wake = () => changed.resolve(undefined);
+    using _abort = addAbortListener(signal, wake);
+
+    informer.addEventHandler(({ type, object }) => {
+      if (type === 'delete') log.warn('the OperatorScope is gone; the scope stays as it was');
+      const { namespaces, tenants = {}, conditions } = object.status ?? {};
+      if (!namespaces) return log.info({ conditions }, 'waiting for the scope controller');
+      latest = withTenants(namespaces, tenants);
+      wake();
+    });
+    informer.onStateChange((_, state) => {
+      if (state === 'forbidden') {
+        log.warn('cannot read the OperatorScope: forbidden; grant list and watch on it');
+      } else if (informer.state(namespace) === 'synced' && !informer.get({ namespace, name })) {
+        log.warn('there is no such OperatorScope; waiting for it');
+      }
+    });
+
+    while (!signal.aborted) {
+      if (latest) yield latest;
+      await changed.promise;
+      changed = Promise.withResolvers();
+    }
+  };
+}
+
+function withTenants(namespaces: string[], tenants: Record<string, string[]>): Scope {
+  const scope = new Map(namespaces.map((namespace) => [namespace, namespace]));
+  for (const [tenant, members] of Object.entries(tenants)) {
+    for (const member of members) if (scope.has(member)) scope.set(member, tenant);
+  }
+  return scope;
+}
