@@ -41,6 +41,8 @@ export interface ObjectList<T> {
 export interface WatchRequest extends SelectOptions {
   /** Changes after this version are reported. Take it from a list, or from the last event. */
   resourceVersion: string;
+  /** Watches one object by the deprecated `/watch/` path, by which rights inside a Namespace reach it. */
+  name?: string;
   /** Called when the server has accepted the watch. */
   onOpen?: () => void;
 }

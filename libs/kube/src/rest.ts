@@ -1,4 +1,4 @@
-import type { Discovery, Resource } from './discovery.ts';
+import { basePath, type Discovery, type Resource } from './discovery.ts';
 import {
   ApiError,
   apiError,
@@ -105,7 +105,12 @@ export class Rest {
   ): AsyncGenerator<WatchEvent<T>> {
     const resource = await this.connection.discovery.resolve(kind);
     const call = this.#select('watch', resource, request);
-    const { resourceVersion } = request;
+    const { resourceVersion, namespace, name } = request;
+    if (name !== undefined) {
+      const base = basePath(resource);
+      const { path } = locate('get', resource, { namespace, name });
+      call.path = `${base}/watch${path.slice(base.length)}`;
+    }
     call.query = { ...call.query, watch: true, allowWatchBookmarks: true, resourceVersion };
     let { onOpen } = request;
     try {

@@ -1,0 +1,31 @@
+import type { KubeObject, SelectOptions } from 'coppice/kube';
+import type { KindCache } from './kind-cache.ts';
+import type { Freshness } from './options.ts';
+import { versionReaches } from './version.ts';
+
+/**
+ * Waits briefly for the cache to be able to answer for `namespace` at `version`. If it cannot,
+ * this asks the server, with the cache's own selectors, and gives the objects. If it can, or if
+ * the answer is that there is no asking, this gives `undefined`.
+ */
+export async function readPastCache<T extends KubeObject>(
+  kind: KindCache<T>,
+  { namespace, name }: { namespace?: string; name?: string },
+  { version, waitMs = 100, signal }: Freshness,
+): Promise<T[] | undefined> {
+  const decided = () => {
+    const [reason] = kind.obstacle(namespace) ?? [];
+    if (reason) return reason !== 'not-synced';
+    return version === undefined || versionReaches(kind.version(namespace) ?? '', version);
+  };
+  await kind.waiters.until(decided, { ms: waitMs, signal });
+  // A 403 or a missing kind may be a backoff old; only the server knows whether it still holds.
+  if (!kind.covers(namespace) || (decided() && !kind.obstacle(namespace))) return undefined;
+
+  const byName =
+    name === undefined ? undefined : `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
+  const fieldSelector = [kind.select.fieldSelector, byName].filter(Boolean).join(',');
+  const options: SelectOptions = { ...kind.select, namespace, fieldSelector, signal };
+  const { items } = await kind.client.list(kind.ref, options);
+  return items.map(kind.prepare);
+}

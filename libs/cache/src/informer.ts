@@ -1,0 +1,257 @@
+import {
+  describeKind,
+  parseSelector,
+  type KubeObject,
+  type ObjectName,
+  type Resource,
+} from 'coppice/kube';
+import type { CacheEvent, EventHandler } from './event.ts';
+import { readPastCache } from './fresh.ts';
+import type { KindCache, StateListener } from './kind-cache.ts';
+import { Mailbox } from './mailbox.ts';
+import type { Trouble } from './metrics.ts';
+import { checkedName, checkedNames } from './namespaces.ts';
+import { ObjectIndex, type Index } from './object-index.ts';
+import type { Freshness, ReadOptions, WaitOptions } from './options.ts';
+import { CacheError, type StreamState } from './state.ts';
+
+/** One handler's place in every namespace that is, or comes to be, in scope. */
+export interface Registration extends Disposable {
+  /** Whether the handler has been given every initial object, of `namespace` or of them all. */
+  hasSynced(namespace?: string): boolean;
+  /** Waits for `hasSynced`, however long a namespace stays forbidden. Rejects if removed first. */
+  synced(options?: WaitOptions): Promise<void>;
+  /** Stops the events, dropping those that are waiting. */
+  remove(): void;
+}
+
+/**
+ * A hold on one kind in a cache, from `cache.watch`. Objects are frozen: copy one to change it. A
+ * read that the cache cannot answer throws `CacheError`. Disposing of an informer removes its
+ * handlers and indexes, and the last one to go ends the watches.
+ */
+export class Informer<T extends KubeObject> implements Disposable {
+  readonly #kind: KindCache<T>;
+  readonly #resyncMs: number | undefined;
+  readonly #cleanups = new Set<() => void>();
+
+  constructor(kind: KindCache<T>, resyncMs: number | undefined, release: () => void) {
+    this.#kind = kind;
+    this.#resyncMs = resyncMs;
+    this.#own(release);
+  }
+
+  /** The kind as the server knows it, once it has been found. */
+  get resource(): Resource | undefined {
+    return this.#kind.resource;
+  }
+
+  /** Gives `undefined` only if the object is known not to exist. */
+  get({ namespace, name }: ObjectName): T | undefined {
+    this.#assertReadable(namespace);
+    if (namespace === undefined && this.resource?.namespaced) {
+      throw new TypeError(
+        `cannot read ${this.#kind.label} ${JSON.stringify(name)}: it needs a namespace`,
+      );
+    }
+    return this.#kind.store.get(this.#bucket(namespace) ?? '', name);
+  }
+
+  /** Throws if a namespace cannot be read, unless `partial` asks for the objects of the others. */
+  list(options: ReadOptions & { partial?: boolean } = {}): T[] {
+    const { namespace, partial } = options;
+    if (!partial) this.#assertReadable(namespace);
+    const objects = this.#kind.store.list(this.#bucket(namespace));
+    return matching(partial ? objects.filter(this.#readable) : objects, options);
+  }
+
+  /** Like `get`, but asks the server if the cache is behind `version`, or cannot answer. */
+  async getFresh(name: ObjectName, freshness: Freshness = {}): Promise<T | undefined> {
+    const live = await readPastCache(this.#kind, name, freshness);
+    return live ? live[0] : this.get(name);
+  }
+
+  /** Like `list`, for one namespace or a cluster-scoped kind, and as fresh as `getFresh`. */
+  async listFresh(options: ReadOptions & Freshness): Promise<T[]> {
+    const live = await readPastCache(this.#kind, { namespace: options.namespace }, options);
+    return live ? matching(live, options) : this.list(options);
+  }
+
+  /** Indexes objects by the values that `valuesOf` gives. An object on which it throws has none. */
+  index(valuesOf: (object: T) => readonly string[]): Index<T> {
+    const index = new ObjectIndex(
+      (object: T) => this.#guard('an index function', () => valuesOf(object)) ?? [],
+    );
+    for (const object of this.#kind.store.list()) index.apply({ type: 'add', object });
+    const remove = this.#subscribe(this.#kind.eventListeners, (event) => index.apply(event));
+    return { get: (value) => index.get(value).filter(this.#readable), [Symbol.dispose]: remove };
+  }
+
+  /** Gives `handler` an `add` for each object held, then every change. It is never called from here. */
+  addEventHandler(handler: EventHandler<T>): Registration {
+    const { store, waiters, telemetry, eventListeners } = this.#kind;
+    const mailbox = new Mailbox(handler, telemetry.log, () => waiters.wake());
+    const replay = (event: (object: T, version: string) => CacheEvent<T>) => {
+      for (const object of store.list())
+        mailbox.post(event(object, object.metadata.resourceVersion ?? ''));
+    };
+    replay((object, version) => ({ type: 'add', object, version, initial: true }));
+    const unsubscribe = this.#subscribe(eventListeners, (event) => mailbox.post(event));
+    const stopResync = this.#everyResync(() => {
+      replay((object, version) => ({
+        type: 'update',
+        object,
+        old: object,
+        version,
+        initial: false,
+      }));
+    });
+    let removed = false;
+    const remove = this.#own(() => {
+      removed = true;
+      unsubscribe();
+      stopResync();
+      mailbox.clear();
+      waiters.wake();
+    });
+    const hasSynced = (namespace?: string) =>
+      !removed && !this.#kind.obstacle(namespace) && !mailbox.owes(this.#bucket(namespace));
+    const synced = ({ namespace, signal }: WaitOptions = {}) =>
+      this.#until(
+        () => hasSynced(namespace),
+        signal,
+        () => removed,
+      );
+    return { hasSynced, synced, remove, [Symbol.dispose]: remove };
+  }
+
+  /**
+   * The state of `namespace`, or `undefined` if it is out of scope. With none named: `synced` if all
+   * are, else the state of one that is not.
+   */
+  state(namespace?: string): StreamState | undefined {
+    return this.#kind.state(namespace);
+  }
+
+  /** Each namespace that is not `synced`. An entry with no namespace stands for them all. */
+  troubles(): Trouble[] {
+    return this.#kind.troubles();
+  }
+
+  /** Calls `listener` when a namespace's state changes. A call with no namespace is for them all. */
+  onStateChange(listener: StateListener): Disposable {
+    const remove = this.#subscribe(this.#kind.stateListeners, (...change) => {
+      queueMicrotask(() => this.#guard('a state listener', () => listener(...change)));
+    });
+    return { [Symbol.dispose]: remove };
+  }
+
+  /** Waits until `namespace`, or every one, can be read, however long it stays forbidden. */
+  synced({ namespace, signal }: WaitOptions = {}): Promise<void> {
+    return this.#until(() => !this.#kind.obstacle(namespace), signal);
+  }
+
+  /** Waits until `namespace`, or every one, has synced or failed to. A bad one does not hold it up. */
+  settled({ namespace, signal }: WaitOptions = {}): Promise<void> {
+    return this.#until(() => !this.#kind.syncing(namespace), signal);
+  }
+
+  /** These three change the list of an informer that was given `namespaces`. */
+  setNamespaces(namespaces: readonly string[] | ReadonlySet<string>): void {
+    this.#narrowing();
+    this.#kind.narrowing = checkedNames(namespaces);
+    this.#kind.rescope();
+  }
+
+  addNamespace(namespace: string): void {
+    this.#narrowing().add(checkedName(namespace));
+    this.#kind.rescope(namespace);
+  }
+
+  removeNamespace(namespace: string): void {
+    this.#narrowing().delete(namespace);
+    this.#kind.rescope(namespace);
+  }
+
+  [Symbol.dispose](): void {
+    for (const cleanup of this.#cleanups) cleanup();
+    this.#kind.waiters.wake();
+  }
+
+  readonly #readable = (object: T) => !this.#kind.obstacle(object.metadata.namespace);
+
+  get #closed(): boolean {
+    return this.#cleanups.size === 0 || this.#kind.stopped;
+  }
+
+  #assertReadable(namespace: string | undefined): void {
+    if (this.#closed) throw new CacheError('out-of-scope', describeKind(this.#kind.ref), namespace);
+    this.#kind.assertReadable(namespace);
+  }
+
+  /** A cluster-scoped kind has no namespaces, whichever the caller names. */
+  #bucket(namespace: string | undefined): string | undefined {
+    return this.resource?.namespaced === false ? undefined : namespace;
+  }
+
+  #narrowing(): Set<string> {
+    if (this.#kind.narrowing) return this.#kind.narrowing;
+    throw new TypeError(
+      "this informer follows the cache's scope; to narrow it, pass `namespaces` to watch()",
+    );
+  }
+
+  async #until(
+    holds: () => boolean,
+    signal: AbortSignal | undefined,
+    removed = () => false,
+  ): Promise<void> {
+    const over = () => this.#closed || removed();
+    await this.#kind.waiters.until(() => over() || holds(), { signal });
+    if (over())
+      throw new Error(`stopped watching ${describeKind(this.#kind.ref)} before it synced`);
+  }
+
+  #everyResync(resync: () => void): () => void {
+    let cancel: (() => void) | undefined;
+    const schedule = (ms: number) => {
+      cancel = this.#kind.telemetry.clock.after(ms * (0.9 + Math.random() * 0.2), () => {
+        if (this.#closed) return;
+        schedule(ms);
+        resync();
+      });
+    };
+    if (this.#resyncMs) schedule(this.#resyncMs);
+    return () => cancel?.();
+  }
+
+  #subscribe<L>(listeners: Set<L>, listener: L): () => void {
+    if (this.#closed) throw new Error(`the informer of ${describeKind(this.#kind.ref)} is closed`);
+    listeners.add(listener);
+    return this.#own(() => listeners.delete(listener));
+  }
+
+  /** Returns a function that runs `cleanup` once. Disposal calls it too. */
+  #own(cleanup: () => void): () => void {
+    const once = () => {
+      if (this.#cleanups.delete(once)) cleanup();
+    };
+    this.#cleanups.add(once);
+    return once;
+  }
+
+  #guard<R>(what: string, call: () => R): R | undefined {
+    try {
+      return call();
+    } catch (err) {
+      this.#kind.telemetry.log.error({ err }, `${what} failed`);
+      return undefined;
+    }
+  }
+}
+
+function matching<T extends KubeObject>(objects: T[], { labelSelector }: ReadOptions): T[] {
+  if (labelSelector === undefined) return objects;
+  const matches = parseSelector(labelSelector);
+  return objects.filter((object) => matches(object.metadata.labels));
+}

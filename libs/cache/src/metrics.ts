@@ -1,0 +1,91 @@
+import type { Counter, Metrics } from 'coppice/telemetry';
+import type { StreamState } from './state.ts';
+
+export interface CacheCounters {
+  lists: Counter<'kind' | 'cause'>;
+  errors: Counter<'kind' | 'cause'>;
+}
+
+/** A kind in one namespace, or in the whole cluster, that is not `synced`. */
+export interface Trouble {
+  namespace: string | undefined;
+  state: StreamState;
+  forMs: number;
+}
+
+export interface Measured {
+  readonly label: string;
+  readonly objectCount: number;
+  readonly streamCount: number;
+  troubles(): Trouble[];
+}
+
+/** So many namespaces a kind are named in metrics. The counts by state cover them all. */
+const maxNamed = 20;
+
+export function cacheCounters(metrics: Metrics): CacheCounters {
+  const labels = ['kind', 'cause'] as const;
+  return {
+    lists: metrics.counter({
+      name: 'coppice_cache_lists_total',
+      help: 'Whole lists taken: first ones and relists.',
+      labels,
+    }),
+    errors: metrics.counter({
+      name: 'coppice_cache_watch_errors_total',
+      help: 'Lists and watches that failed.',
+      labels,
+    }),
+  };
+}
+
+export function cacheGauges(metrics: Metrics, kinds: () => Iterable<Measured>): Disposable {
+  const gauges = [
+    metrics.gauge(
+      { name: 'coppice_cache_objects', help: 'Objects held.', labels: ['kind'] },
+      (set) => {
+        for (const kind of kinds()) set({ kind: kind.label }, kind.objectCount);
+      },
+    ),
+    metrics.gauge(
+      {
+        name: 'coppice_cache_streams',
+        help: 'Watched namespaces of a kind, by state.',
+        labels: ['kind', 'state'],
+      },
+      (set) => {
+        for (const kind of kinds()) {
+          const troubles = kind.troubles();
+          set(
+            { kind: kind.label, state: 'synced' },
+            Math.max(kind.streamCount - troubles.length, 0),
+          );
+          for (const { state } of troubles) set({ kind: kind.label, state }, 1);
+        }
+      },
+    ),
+    metrics.gauge(
+      {
+        name: 'coppice_cache_degraded_seconds',
+        help: `How long a namespace has been out of sync, for each kind's ${maxNamed} longest.`,
+        labels: ['kind', 'watched_namespace', 'state'],
+      },
+      (set) => {
+        for (const kind of kinds()) {
+          const longest = kind
+            .troubles()
+            .sort((a, b) => b.forMs - a.forMs)
+            .slice(0, maxNamed);
+          for (const { namespace = '', state, forMs } of longest) {
+            set({ kind: kind.label, watched_namespace: namespace, state }, forMs / 1000);
+          }
+        }
+      },
+    ),
+  ];
+  return {
+    [Symbol.dispose]() {
+      for (const gauge of gauges) gauge[Symbol.dispose]();
+    },
+  };
+}

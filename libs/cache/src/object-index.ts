@@ -1,0 +1,39 @@
+import { keyOf, type KubeObject } from 'coppice/kube';
+import type { CacheEvent } from './event.ts';
+
+/** Finds objects across namespaces by values that a function gives them. */
+export interface Index<T> extends Disposable {
+  /** The matches among the objects held now. A namespace that has yet to sync has none. */
+  get(value: string): T[];
+}
+
+export class ObjectIndex<T extends KubeObject> {
+  readonly #valuesOf: (object: T) => readonly string[];
+  readonly #objects = new Map<string, Map<string, T>>();
+  /** Remembered, because a deleted object's last state may give other values. */
+  readonly #values = new Map<string, readonly string[]>();
+
+  constructor(valuesOf: (object: T) => readonly string[]) {
+    this.#valuesOf = valuesOf;
+  }
+
+  get(value: string): T[] {
+    return [...(this.#objects.get(value)?.values() ?? [])];
+  }
+
+  apply({ type, object }: Pick<CacheEvent<T>, 'type' | 'object'>): void {
+    const key = keyOf(object.metadata);
+    for (const value of this.#values.get(key) ?? []) {
+      const objects = this.#objects.get(value);
+      objects?.delete(key);
+      if (objects?.size === 0) this.#objects.delete(value);
+    }
+    this.#values.delete(key);
+    if (type === 'delete' || type === 'evict') return;
+    const values = [...this.#valuesOf(object)];
+    if (values.length > 0) this.#values.set(key, values);
+    for (const value of values) {
+      this.#objects.set(value, (this.#objects.get(value) ?? new Map<string, T>()).set(key, object));
+    }
+  }
+}

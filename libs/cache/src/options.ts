@@ -1,0 +1,55 @@
+import type { KubeClient, Selector } from 'coppice/kube';
+import type { Telemetry } from 'coppice/telemetry';
+import type { Namespaces } from './namespaces.ts';
+
+export interface CacheOptions {
+  client: KubeClient;
+  /** The scope to begin with: no namespaces by default. */
+  namespaces?: Namespaces;
+  /** The most lists in flight at once: 16 by default. */
+  listConcurrency?: number;
+  /** Objects fetched a request: 500 by default. */
+  pageSize?: number;
+  telemetry?: Partial<Telemetry>;
+}
+
+export interface WatchOptions<T> {
+  /** An object that stops matching the selectors is reported as deleted, as the server does. */
+  labelSelector?: Selector;
+  fieldSelector?: string;
+  /** Keeps only `apiVersion`, `kind` and `metadata`, and fetches no more. */
+  metadataOnly?: boolean;
+  /** Trims each object before it is kept. Its name, namespace, uid and version always stay. */
+  transform?: (object: T) => T;
+  /** They are dropped by default, being often half of an object. */
+  keepManagedFields?: boolean;
+  /** Gives handlers an `update` for every object about this often. Off by default. */
+  resyncMs?: number;
+  /**
+   * Watches only these of the cache's namespaces. The informer's `setNamespaces`, `addNamespace`
+   * and `removeNamespace` change the list.
+   */
+  namespaces?: readonly string[] | ReadonlySet<string>;
+}
+
+export interface ReadOptions {
+  /** All of the informer's namespaces by default. */
+  namespace?: string;
+  labelSelector?: Selector;
+}
+
+/** How fresh a read must be. */
+export interface Freshness {
+  /** The resource version, of this kind, that the answer must reflect. Any will do by default. */
+  version?: string;
+  /** How long to wait for the watch to catch up before asking the server: 100 ms by default. */
+  waitMs?: number;
+  signal?: AbortSignal;
+}
+
+export interface WaitOptions {
+  /** All of the informer's namespaces by default. */
+  namespace?: string;
+  /** Ends the wait, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}

@@ -1,0 +1,29 @@
+/**
+ * How one kind stands in one namespace. Once `synced`, it stays readable while `disconnected`,
+ * though it may then be stale.
+ */
+export type StreamState = 'syncing' | 'synced' | 'forbidden' | 'kind-missing' | 'disconnected';
+
+const advice = {
+  'out-of-scope': "the namespace is outside the cache's scope",
+  'not-synced': 'it has not been listed yet',
+  forbidden: '403 Forbidden; does this account have list and watch there?',
+  'kind-missing': 'the API server has no such kind; is its CRD installed?',
+};
+
+/** The cache cannot tell whether the object exists. This is never a "not found". */
+export class CacheError extends Error {
+  override readonly name = 'CacheError';
+  readonly reason: keyof typeof advice;
+  readonly kind: string;
+  readonly namespace: string | undefined;
+
+  constructor(reason: keyof typeof advice, kind: string, namespace?: string) {
+    super(
+      `cannot read ${kind}${namespace ? ` in ${JSON.stringify(namespace)}` : ''}: ${advice[reason]}`,
+    );
+    this.reason = reason;
+    this.kind = kind;
+    this.namespace = namespace;
+  }
+}
