@@ -1,0 +1,49 @@
+import { isDnsLabel, KubeClient, type Environment } from 'coppice/kube';
+import { connectRedis, type RedisConnection } from 'coppice/redis';
+import {
+  createLogger,
+  createTelemetry,
+  Metrics,
+  parseAddress,
+  type Address,
+  type Telemetry,
+} from 'coppice/telemetry';
+import type { OperatorOptions } from './options.ts';
+
+/** What an operator takes from its surroundings. */
+export interface Surroundings {
+  env: Environment;
+  namespace: string;
+  client: KubeClient;
+  redis: RedisConnection | undefined;
+  telemetry: Telemetry;
+  metricsAddress: Address | undefined;
+}
+
+/** Reads the configuration, and opens the connections. `stack` gets those that are ours to close. */
+export async function connect(
+  options: OperatorOptions,
+  stack: AsyncDisposableStack,
+): Promise<Surroundings> {
+  const { name, env = process.env } = options;
+  // A variable that a manifest sets to nothing counts as unset.
+  const setting = (variable: string) =>
+    env[variable]?.trim() === '' ? undefined : env[variable]?.trim();
+  const address = setting('METRICS_ADDRESS') ?? ':8080';
+  const metricsAddress = address === 'off' ? undefined : parseAddress(address, 'METRICS_ADDRESS');
+  const telemetry = createTelemetry({
+    log: options.telemetry?.log ?? createLogger({ name, level: setting('LOG_LEVEL') }),
+    metrics: options.telemetry?.metrics ?? new Metrics({ process: true }),
+    clock: options.telemetry?.clock,
+  });
+  const client =
+    options.client ?? stack.use(await KubeClient.connect({ env, fieldManager: name, telemetry }));
+  const namespace = setting('POD_NAMESPACE') ?? client.namespace;
+  if (!isDnsLabel(namespace)) {
+    throw new Error(`POD_NAMESPACE is ${JSON.stringify(namespace)}, which is not a namespace name`);
+  }
+  const redisUrl = setting('REDIS_URL');
+  const redis =
+    redisUrl === undefined ? undefined : stack.use(connectRedis(redisUrl, { telemetry }));
+  return { env, namespace, client, redis, telemetry, metricsAddress };
+}

@@ -1,0 +1,27 @@
+import type { Cache } from 'coppice/cache';
+import type { KubeClient } from 'coppice/kube';
+import type { RedisConnection } from 'coppice/redis';
+import type { Telemetry } from 'coppice/telemetry';
+import type { QueueBackend } from 'coppice/workqueue';
+import type { EventRecorder } from './events.ts';
+
+/** The parts of a running operator, for work that is not a reconcile. */
+export interface Runtime {
+  readonly name: string;
+  /** Where the operator itself runs, and keeps its Leases. */
+  readonly namespace: string;
+  /** It reads from the server. */
+  readonly client: KubeClient;
+  /** Its namespaces follow the operator's scope. */
+  readonly cache: Cache;
+  readonly queues: QueueBackend;
+  readonly redis?: RedisConnection;
+  readonly events: Pick<EventRecorder, 'record'>;
+  readonly telemetry: Telemetry;
+  /** Aborts when the operator begins to stop. */
+  readonly signal: AbortSignal;
+  /** The tenant that the scope gives for `namespace`, or else the namespace itself. */
+  readonly tenantOf: (namespace: string) => string;
+  /** Calls `listener` after each change of scope, which the cache has by then. */
+  readonly onScopeChange: (listener: () => void) => Disposable;
+}

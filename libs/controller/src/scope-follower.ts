@@ -1,0 +1,56 @@
+import { allNamespaces, type Cache } from 'coppice/cache';
+import {
+  openScope,
+  type ResolvedScope,
+  type ScopeContext,
+  type ScopeSource,
+} from 'coppice/sources';
+
+/** Keeps a cache's namespaces equal to a scope source's, and knows each one's tenant. */
+export class ScopeFollower {
+  readonly #listeners = new Set<() => void>();
+  readonly #known = Promise.withResolvers<undefined>();
+  #scope: ResolvedScope | undefined;
+
+  /** Resolves at the first value. Until then the scope is unknown, which is not the same as empty. */
+  get known(): Promise<void> {
+    return this.#known.promise;
+  }
+
+  readonly tenantOf = (namespace: string): string =>
+    (this.#scope === allNamespaces ? undefined : this.#scope?.get(namespace)) ?? namespace;
+
+  readonly onChange = (listener: () => void): Disposable => {
+    this.#listeners.add(listener);
+    return { [Symbol.dispose]: () => this.#listeners.delete(listener) };
+  };
+
+  /** Ends when the source does, or the context's signal aborts. */
+  async follow(source: ScopeSource, cache: Cache, context: ScopeContext): Promise<void> {
+    const { log, metrics } = context.telemetry;
+    const size = () => (this.#scope === allNamespaces ? Infinity : this.#scope?.size);
+    const gauge = metrics.gauge(
+      {
+        name: 'coppice_scope_namespaces',
+        help: 'Namespaces in scope: +Inf for all, and absent while unknown.',
+      },
+      (set) => {
+        const value = size();
+        if (value !== undefined) set({}, value);
+      },
+    );
+    context.signal.addEventListener('abort', () => gauge[Symbol.dispose]());
+    for await (const scope of openScope(source, context)) {
+      this.#scope = scope;
+      cache.setNamespaces(scope === allNamespaces ? allNamespaces : [...scope.keys()]);
+      log.info(
+        { namespaces: scope === allNamespaces ? 'all' : scope.size },
+        'the scope has changed',
+      );
+      this.#known.resolve(undefined);
+      for (const listener of this.#listeners) listener();
+    }
+    if (!this.#scope && !context.signal.aborted)
+      throw new Error('the scope source ended without giving a scope');
+  }
+}

@@ -1,0 +1,80 @@
+import { isDeepStrictEqual } from 'node:util';
+import {
+  ConflictError,
+  NotFoundError,
+  withCondition,
+  type Condition,
+  type ConditionUpdate,
+  type KubeClient,
+  type KubeObject,
+} from 'coppice/kube';
+
+type Status = Record<string, unknown> & { conditions?: Condition[] };
+type WithStatus = KubeObject & { status?: Status | null };
+
+const pointer = (field: string) => `/status/${field.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+
+/** The changes to status that one reconcile asks for, written together. Others' fields stay. */
+export class StatusChanges {
+  readonly #fields: Status = {};
+  /** By type. `undefined` removes the condition. */
+  readonly #conditions = new Map<string, ConditionUpdate | undefined>();
+
+  set(fields: object): void {
+    Object.assign(this.#fields, fields);
+  }
+
+  setCondition(type: string, condition: ConditionUpdate | undefined): void {
+    this.#conditions.set(type, condition);
+  }
+
+  /** The JSON patch that makes the changes to `status`. It is empty if they change nothing. */
+  patchFor(status: Status | null | undefined): object[] {
+    const wanted = { ...this.#fields };
+    for (const [type, update] of this.#conditions) {
+      const conditions = wanted.conditions ?? status?.conditions;
+      wanted.conditions = update
+        ? withCondition(conditions, update)
+        : conditions?.filter((it) => it.type !== type);
+    }
+    const json = JSON.parse(JSON.stringify(wanted)) as Status;
+    if (!status)
+      return Object.keys(json).length > 0 ? [{ op: 'add', path: '/status', value: json }] : [];
+    return Object.keys(wanted)
+      .filter((field) => !isDeepStrictEqual(json[field], status[field]))
+      .map((field) =>
+        field in json
+          ? { op: 'add', path: pointer(field), value: json[field] }
+          : { op: 'remove', path: pointer(field) },
+      );
+  }
+
+  /** Writes the changes, if there are any, to `object` and never to a successor of the same name. */
+  async write(
+    client: KubeClient,
+    object: WithStatus,
+    { partial }: { partial: boolean },
+  ): Promise<void> {
+    if (this.#conditions.size === 0 && Object.keys(this.#fields).length === 0) return;
+    const subresource = (await client.discovery.resolve(object)).hasStatus ? 'status' : undefined;
+    const reread = () => client.with({}).find<WithStatus>(object, object.metadata);
+    let current = partial ? await reread() : object;
+    for (let attempt = 1; current && current.metadata.uid === object.metadata.uid; attempt++) {
+      const changes = this.patchFor(current.status);
+      if (changes.length === 0) return;
+      const precondition = {
+        op: 'replace',
+        path: '/metadata/resourceVersion',
+        value: current.metadata.resourceVersion,
+      };
+      try {
+        await client.patch(current, [precondition, ...changes], { type: 'json', subresource });
+        return;
+      } catch (error) {
+        if (error instanceof NotFoundError) return;
+        if (!(error instanceof ConflictError) || attempt === 5) throw error;
+      }
+      current = await reread();
+    }
+  }
+}

@@ -1,0 +1,72 @@
+import type { CacheEvent, Informer, WatchOptions } from 'coppice/cache';
+import {
+  controllerOf,
+  groupOf,
+  keyOf,
+  type Kind,
+  type KindRef,
+  type KubeObject,
+  type ObjectName,
+  type Resource,
+  type Unstructured,
+} from 'coppice/kube';
+import type { Predicate } from './predicates.ts';
+import { streamOf, type EnqueueOptions, type Source, type SourceContext } from './source.ts';
+
+/** Gives the objects to reconcile when `object` changes. It must not wait for anything. */
+export type Mapper<T> = (object: T) => readonly ObjectName[];
+
+export interface KindSourceOptions<T> extends WatchOptions<T> {
+  /** Every event passes by default. */
+  when?: Predicate<T>;
+}
+
+/** Watches `kind`, and reconciles the objects that `map` names: for an update, before and after. */
+export function watches<T extends KubeObject = Unstructured>(
+  kind: KindRef<T>,
+  map: Mapper<T>,
+  { when, ...options }: KindSourceOptions<T> = {},
+): Source {
+  return (context) => {
+    const informer = context.cache.watch(kind, options);
+    enqueueEvents(informer, context, { map, when });
+    return informer;
+  };
+}
+
+/** Enqueues what `map` names for each of an informer's events. An eviction is no cause for work. */
+export function enqueueEvents<T extends KubeObject>(
+  informer: Informer<T>,
+  { enqueue }: Pick<SourceContext, 'enqueue'>,
+  { map, when }: { map: Mapper<T>; when?: Predicate<T> },
+): Disposable {
+  return informer.addEventHandler((event) => {
+    const { resource } = informer;
+    if (!resource || event.type === 'evict' || when?.(event) === false) return;
+    const targets = [...(event.type === 'update' ? map(event.old) : []), ...map(event.object)];
+    const options = optionsFor(event, resource);
+    for (const target of new Map(targets.map((it) => [keyOf(it), it])).values())
+      enqueue(target, options);
+  });
+}
+
+/** Maps an object to its controller, if that is of the kind `owner`, in whatever version. */
+export function toOwner(owner: Kind<KubeObject>): Mapper<KubeObject> {
+  return (object) => {
+    const reference = controllerOf(object);
+    const ours =
+      reference?.kind === owner.kind && groupOf(reference.apiVersion) === groupOf(owner.apiVersion);
+    return ours ? [{ namespace: object.metadata.namespace, name: reference.name }] : [];
+  };
+}
+
+function optionsFor(event: CacheEvent<KubeObject>, resource: Resource): EnqueueOptions {
+  if (event.type === 'update' && event.old === event.object) return { priority: 'low' };
+  const { namespace, uid = '' } = event.object.metadata;
+  const versions = { [streamOf(resource, namespace)]: event.version };
+  if (event.initial) return { versions, initial: true };
+  // Each replica sees the same event, and only the first to add it counts. A deletion found by a
+  // relist has no version of its own to know it by.
+  const named = !(event.type === 'delete' && event.inferred);
+  return named ? { versions, event: `${uid}@${event.version}` } : { versions };
+}

@@ -1,0 +1,35 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { CacheEvent } from 'coppice/cache';
+import type { KubeObject } from 'coppice/kube';
+
+/** Decides whether an event is worth a reconcile. */
+export type Predicate<T = KubeObject> = (event: CacheEvent<T>) => boolean;
+
+/** Passes updates that change what `pick` gives. Adds, deletes and resyncs always pass. */
+export function changed<T = KubeObject>(pick: (object: T) => unknown): Predicate<T> {
+  return (event) =>
+    event.type !== 'update' ||
+    event.old === event.object ||
+    !isDeepStrictEqual(pick(event.old), pick(event.object));
+}
+
+/** Skips updates of status and metadata. For a kind with no generation, it skips nothing. */
+export const generationChanged: Predicate = changed(
+  ({ metadata }) => metadata.generation ?? metadata.resourceVersion,
+);
+
+export const labelsChanged: Predicate = changed(({ metadata }) => metadata.labels ?? {});
+
+export const annotationsChanged: Predicate = changed(({ metadata }) => metadata.annotations ?? {});
+
+export function and<T = KubeObject>(...predicates: Predicate<T>[]): Predicate<T> {
+  return (event) => predicates.every((predicate) => predicate(event));
+}
+
+export function or<T = KubeObject>(...predicates: Predicate<T>[]): Predicate<T> {
+  return (event) => predicates.some((predicate) => predicate(event));
+}
+
+export function not<T = KubeObject>(predicate: Predicate<T>): Predicate<T> {
+  return (event) => !predicate(event);
+}
