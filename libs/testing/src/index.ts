@@ -14,7 +14,7 @@ export {
   type ProcessOptions,
   type RunningProcess,
 } from './process.ts';
-export { findProgram } from './programs/index.js';
+export { cacheDir, findProgram } from './programs/index.js';
 export { run, type RunOptions } from './run.ts';
 export { tempDir, type TempDir } from './temp-dir.ts';
 export { until, type UntilOptions } from './until.ts';

@@ -1,9 +1,95 @@
-import { existsSync } from 'node:fs';
+// Plain JavaScript with no dependencies: the launcher runs this on Node 20, before `npm ci`.
+import { execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { mkdir, rename, rm, symlink } from 'node:fs/promises';
 import path from 'node:path';
+import { findInstaller } from './installer.js';
+import { micromambaRelease, pins } from './pins.js';
+import { cacheDir, lookIn, namedDirs, platform } from './places.js';
 
-/** @param {string} name */
-export async function findProgram(name) {
-  const file = path.join(process.env.KUBEBUILDER_ASSETS ?? '', name);
-  if (!existsSync(file)) throw new Error(`found no ${name} in KUBEBUILDER_ASSETS`);
-  return file;
+export { cacheDir };
+
+/** @typedef {import('./pins.js').Program} Program */
+
+/**
+ * @typedef {object} ProgramOptions
+ * @property {import('./places.js').Environment} [env] The process's environment by default.
+ * @property {(line: string) => void} [report] Told of progress. It goes to standard error by default.
+ * @property {import('./pins.js').Release} [release] Where micromamba comes from if there is none.
+ */
+
+/**
+ * Gives the path of a program: from a directory in COPPICE_PROGRAMS or KUBEBUILDER_ASSETS if one has
+ * it, else the pinned version in the cache, which is installed from conda-forge if it is missing.
+ * @param {Program} name
+ * @param {ProgramOptions} [options]
+ * @returns {Promise<string>}
+ */
+export async function findProgram(name, options = {}) {
+  const {
+    env = process.env,
+    report = (line) => void process.stderr.write(`${line}\n`),
+    release = micromambaRelease,
+  } = options;
+  const pin = Object.entries(pins).find(([, { programs }]) => programs.some((p) => p === name));
+  if (!pin) throw new Error(`${JSON.stringify(name)} is not one of the pinned programs`);
+  const [item, { version }] = pin;
+  const home = path.join(cacheDir(env), platform, `${item}-${version}`);
+  const found = lookIn([...namedDirs(env), path.join(home, 'bin')], name);
+  if (found) return found;
+
+  await install({ name, spec: `${item}=${version}`, home }, { env, report, release });
+  return path.join(home, 'bin', name);
+}
+
+/**
+ * A conda environment cannot be moved, so it is made under a name of its own and `home` then becomes
+ * a link to it. An interrupted install is never used, and two at once need no lock.
+ * @param {{name: string, spec: string, home: string}} target
+ * @param {Required<ProgramOptions>} options
+ */
+async function install({ name, spec, home }, options) {
+  const { env, report } = options;
+  const installer = await findInstaller(options);
+  const prefix = `${home}.${randomUUID().slice(0, 8)}`;
+  await mkdir(path.dirname(home), { recursive: true });
+  report(`Installing ${spec} from conda-forge with ${path.basename(installer)}`);
+  const started = Date.now();
+  const ticker = setInterval(() => {
+    report(`  still installing ${spec} (${Math.round((Date.now() - started) / 1000)} s)`);
+  }, 15_000);
+  try {
+    const channel = ['--override-channels', '--channel', 'conda-forge'];
+    await execute(installer, ['create', '--yes', '--quiet', '--prefix', prefix, ...channel, spec], {
+      MAMBA_ROOT_PREFIX: path.join(cacheDir(env), 'mamba'),
+      ...env,
+    });
+    if (!lookIn([path.join(prefix, 'bin')], name)) throw new Error(`it holds no ${name}`);
+    await symlink(path.basename(prefix), `${prefix}.link`);
+    await rename(`${prefix}.link`, home);
+  } catch (cause) {
+    await rm(prefix, { recursive: true, force: true });
+    throw new Error(
+      `cannot install ${spec}: ${cause instanceof Error ? cause.message : String(cause)}\n` +
+        `To use your own ${name}, name its directory in COPPICE_PROGRAMS.`,
+      { cause },
+    );
+  } finally {
+    clearInterval(ticker);
+  }
+}
+
+/**
+ * @param {string} command
+ * @param {string[]} args
+ * @param {import('./places.js').Environment} env
+ * @returns {Promise<void>}
+ */
+function execute(command, args, env) {
+  return new Promise((resolve, reject) => {
+    execFile(command, args, { env, maxBuffer: 2 ** 26 }, (error, stdout, stderr) => {
+      if (error) reject(new Error(`${stdout}${stderr}`.trim() || error.message));
+      else resolve();
+    });
+  });
 }

@@ -1,0 +1,71 @@
+// What `npm start`, `npm test` and the other scripts run: it installs what is missing, then does the
+// task. It needs only Node 20, and imports nothing from node_modules.
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { constants } from 'node:os';
+import path from 'node:path';
+import { findProgram } from '../../libs/testing/src/programs/index.js';
+import { dependenciesAreInstalled } from './dependencies.js';
+import { root, tasks } from './tasks.js';
+
+const neededNode = 24;
+
+async function main() {
+  const [name = '', ...args] = process.argv.slice(2);
+  const task = tasks[name]?.(args);
+  if (!task) throw new Error(`the tasks are ${Object.keys(tasks).join(', ')}`);
+  if (process.platform === 'win32') throw new Error('on Windows, run this inside WSL');
+
+  const dirs = [path.dirname(await findNode()), path.join(root, 'node_modules/.bin')];
+  const PATH = [...dirs, process.env.PATH].join(path.delimiter);
+  const env = { ...process.env, PATH, NX_DAEMON: 'false' };
+  if (!dependenciesAreInstalled(root)) {
+    console.error('Installing the npm dependencies');
+    const quietly = ['--no-audit', '--no-fund'];
+    await run(['npm', 'ci', '--include=dev', '--ignore-scripts', ...quietly], { env, cwd: root });
+  }
+  for (const program of task.programs) await findProgram(program);
+
+  // Paths that the user gives to the CLI are relative to where they typed the command.
+  const isCli = name === 'start' || name === 'coppice';
+  const cwd = isCli ? process.env.INIT_CWD : root;
+  for (const step of task.steps) await run(step, { env, cwd, tethered: isCli });
+}
+
+async function findNode() {
+  if (parseInt(process.versions.node) >= neededNode) return process.execPath;
+  const node = await findProgram('node');
+  const version = execFileSync(node, ['--version'], { encoding: 'utf8' }).trim();
+  if (parseInt(version.slice(1)) >= neededNode) return node;
+  throw new Error(`${node} is ${version}, and Node ${neededNode} is needed`);
+}
+
+/**
+ * Passes signals on to the command, and exits with its status if that is not 0. A tethered command
+ * also gets an IPC channel, whose closing tells it that the launcher was killed.
+ * @param {string[]} step
+ * @param {{env: NodeJS.ProcessEnv, cwd?: string, tethered?: boolean}} options
+ */
+async function run([command = '', ...args], { env, cwd, tethered }) {
+  const child = spawn(command, args, {
+    env,
+    cwd,
+    stdio: tethered ? ['inherit', 'inherit', 'inherit', 'ipc'] : 'inherit',
+  });
+  let interrupted = false;
+  const forward = (/** @type {NodeJS.Signals} */ signal) => {
+    interrupted = true;
+    child.kill(signal);
+  };
+  const signals = /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP']);
+  for (const signal of signals) process.on(signal, forward);
+  await once(child, 'exit');
+  for (const signal of signals) process.off(signal, forward);
+  const status = child.signalCode ? 128 + constants.signals[child.signalCode] : child.exitCode;
+  if (status !== 0 || interrupted) process.exit(status);
+}
+
+main().catch((error) => {
+  console.error(`coppice: ${error.message}`);
+  process.exit(1);
+});
