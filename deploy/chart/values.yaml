@@ -82,6 +82,7 @@ apps:
 
 redis:
   # A Secret in the release namespace whose key `platform-url` is the URL of your own Redis.
+  # Its key `operator-url`, if it has one, is handed to the operator namespaces.
   # With one, the bundled Valkey is not installed.
   existingSecret: ''
   # A Secret that is mounted at /etc/coppice/redis-tls, for the URL's ca, cert and key.

@@ -1,0 +1,29 @@
+import { createRequire } from 'node:module';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const require = createRequire(import.meta.url);
+const here = fileURLToPath(import.meta.url);
+const extension = path.extname(here);
+
+/** The apps that the chart installs. */
+export const platformApps = ['hierarchy-watcher', 'scope-controller', 'health-observer'] as const;
+
+/** Every app in the package, by the name of its folder. */
+export const appNames = [...platformApps, 'example-operator'] as const;
+export type AppName = (typeof appNames)[number];
+
+export const { version } = require('coppice/package.json') as { version: string };
+
+/** The path of a file that is shipped as it is, such as the chart. */
+export function packageFile(...parts: string[]): string {
+  return path.join(path.dirname(require.resolve('coppice/package.json')), ...parts);
+}
+
+/** An app's script: its source or its compiled form, whichever this file is. */
+export function appScript(name: AppName | 'cli'): string {
+  return path.join(here, '../../..', name, 'src', `main${extension}`);
+}
+
+/** What Node needs in order to run an `appScript`. */
+export const nodeFlags = extension === '.js' ? [] : ['--conditions=coppice-source'];

@@ -1,0 +1,60 @@
+import type { ControlPlane, Valkey } from 'coppice/testing';
+import type { AppName } from '../installation.ts';
+import type { Values } from './release.ts';
+
+export interface SandboxOptions {
+  /** Where the logs are kept. By default they go when the sandbox does. */
+  dir?: string;
+  /** Processes of each app: 1 by default. */
+  replicas?: number;
+  /** Which apps start: all by default. The example's manifests are applied only if it is named. */
+  apps?: readonly AppName[];
+  /** Merged over the sandbox's own, whose one root is `tenants`. Namespaces named here are created. */
+  values?: Values;
+  /** More arguments for `helm upgrade --install`. */
+  helmArgs?: readonly string[];
+  /** More environment for every app. */
+  env?: Record<string, string>;
+  /** Off by default. */
+  prometheus?: boolean | { ruleFiles: readonly string[] };
+  /** Keeps the API server's audit log. True by default. */
+  audit?: boolean;
+  apiServerArgs?: readonly string[];
+  /** Runs on the empty cluster. */
+  beforeInstall?: (plane: ControlPlane) => Promise<unknown>;
+  /** Told of each step of the start, as it is finished. */
+  onStep?: (done: string) => void;
+  /** Told when an app has died and been started again. */
+  onRestart?: (name: AppName) => void;
+  /** Gives up starting. */
+  signal?: AbortSignal;
+}
+
+export interface SandboxProcess {
+  name: AppName;
+  pid: number;
+  /** Serves /metrics, /healthz and /readyz. A replica keeps it across restarts. */
+  url: string;
+}
+
+/** Disposing of it ends all that it started. */
+export interface Sandbox extends AsyncDisposable {
+  readonly plane: ControlPlane;
+  /** Its `url` is `redisUrl`. */
+  readonly valkey: Valkey;
+  /** Has admin rights. */
+  readonly redisUrl: string;
+  /** What the platform's apps and what other operators connect with. */
+  readonly redisUrls: { platform: string; operator: string };
+  readonly prometheusUrl?: string;
+  /** The apps' processes as they are now. */
+  readonly processes: SandboxProcess[];
+  /** Ends every replica of an app, with SIGTERM by default, and leaves it stopped. */
+  stopApp(name: AppName, signal?: NodeJS.Signals): Promise<void>;
+  /** Starts an app that is not running. Unless `wait` is false, resolves once it is ready. */
+  startApp(name: AppName, options?: { wait?: boolean }): Promise<void>;
+  /** Runs `helm upgrade` with `values` merged over those in force. It restarts nothing. */
+  upgrade(values: Values): Promise<void>;
+  /** All that an app's replicas have logged, one replica after another. */
+  logs(name: AppName): string;
+}

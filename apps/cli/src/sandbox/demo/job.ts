@@ -1,0 +1,96 @@
+import {
+  ConfigMap,
+  Namespace,
+  type Condition,
+  type KubeClient,
+  type KubeObject,
+} from 'coppice/kube';
+import { kindOf } from 'coppice/kube';
+import { until } from 'coppice/testing';
+import type { Sandbox } from '../contract.ts';
+import { sandboxRoot } from '../index.ts';
+
+const tenant = 'acme';
+export const demoNamespace = 'acme-dev';
+
+type Bundle = KubeObject & { spec: { objects: object[] }; status?: { conditions?: Condition[] } };
+const Bundle = kindOf<Bundle>('example.coppice.dev/v1', 'Bundle');
+
+export const anchor = (parent: string, name: string): KubeObject => ({
+  apiVersion: 'hnc.x-k8s.io/v1alpha2',
+  kind: 'SubnamespaceAnchor',
+  metadata: { namespace: parent, name },
+});
+
+/** Runs `work`, and prints how long it took. */
+export async function step(what: string, work: () => Promise<unknown>): Promise<void> {
+  const started = performance.now();
+  await work();
+  console.log(`${(performance.now() - started).toFixed(0).padStart(6)} ms  ${what}`);
+}
+
+/** Creates a Bundle in the demo's namespace, and waits until it is Ready. */
+export async function addBundle(
+  client: KubeClient,
+  { name, objects, signal }: { name: string; objects: object[]; signal: AbortSignal },
+): Promise<void> {
+  const metadata = { namespace: demoNamespace, name };
+  const { apiVersion, kind } = Bundle;
+  await client.create({ apiVersion, kind, metadata, spec: { objects } });
+  const isReady = async () =>
+    (await client.get(Bundle, metadata)).status?.conditions?.some(
+      ({ type, status }) => type === 'Ready' && status === 'True',
+    );
+  await until(`the Bundle ${name} to be Ready`, isReady, { signal });
+}
+
+/** Adds a tenant, a subnamespace and a Bundle, and shows that the operator follows by itself. */
+export async function showJob(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
+  const { client } = sandbox.plane;
+  const before = new Set(sandbox.processes.map(({ pid }) => pid));
+  const addNamespace = async (parent: string, name: string) => {
+    await client.apply(anchor(parent, name));
+    await until(`the namespace ${name}`, () => client.find(Namespace, { name }), { signal });
+  };
+  const greeting = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'greeting' } };
+  const findGreeting = () => client.find(ConfigMap, { namespace: demoNamespace, name: 'greeting' });
+
+  console.log('\nA tenant adds a subnamespace, and the example operator starts working in it:');
+  await step(`an anchor in ${sandboxRoot} becomes the tenant ${tenant}`, () =>
+    addNamespace(sandboxRoot, tenant),
+  );
+  await step(`an anchor in ${tenant} becomes the subnamespace ${demoNamespace}`, () =>
+    addNamespace(tenant, demoNamespace),
+  );
+  await step('a Bundle there is Ready, and its ConfigMap exists', () =>
+    addBundle(client, {
+      name: 'hello',
+      objects: [{ ...greeting, data: { hello: 'world' } }],
+      signal,
+    }),
+  );
+  await step('the ConfigMap is deleted, and comes back', async () => {
+    await client.delete(await until('the ConfigMap', findGreeting, { signal }));
+    await until('the ConfigMap to come back', findGreeting, { signal });
+  });
+
+  const { items } = await client.list(Namespace);
+  console.log(`\n${drawTree(sandboxRoot, items).join('\n')}\n`);
+  const restarted = sandbox.processes.filter(({ pid }) => !before.has(pid));
+  console.log(
+    restarted.length === 0
+      ? `No process restarted: all ${before.size} have the ids that they started with.`
+      : `Restarted: ${restarted.map(({ name }) => name).join(', ')}. The logs say why.`,
+  );
+}
+
+function drawTree(root: string, namespaces: Namespace[]): string[] {
+  const children = namespaces.filter(
+    ({ metadata }) => metadata.labels?.[`${root}.tree.hnc.x-k8s.io/depth`] === '1',
+  );
+  const below = children.flatMap(({ metadata }, index) => {
+    const [branch, indent] = index === children.length - 1 ? ['└── ', '    '] : ['├── ', '│   '];
+    return drawTree(metadata.name, namespaces).map((line, row) => (row ? indent : branch) + line);
+  });
+  return [root, ...below];
+}

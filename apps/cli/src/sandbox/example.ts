@@ -1,0 +1,30 @@
+import { readdir, readFile } from 'node:fs/promises';
+import path from 'node:path';
+import type { KubeClient, Unstructured } from 'coppice/kube';
+import { parseAllDocuments } from 'yaml';
+import { packageFile } from '../installation.ts';
+import { crdsServed } from './release.ts';
+
+export const exampleAccount = { namespace: 'bundles-system', name: 'bundles' };
+
+/** What the chart must allow for the example operator's OperatorScope to be honoured. */
+export const exampleValues = {
+  scope: {
+    operatorNamespaces: [exampleAccount.namespace],
+    clusterRoles: ['bundles'],
+    resources: [{ group: 'example.coppice.dev', resource: 'bundles' }],
+  },
+};
+
+/** Applies the example's manifests, scoped to `roots`. Its Deployment is left out. */
+export async function installExample(client: KubeClient, roots: string[]): Promise<void> {
+  const dir = packageFile('apps/example-operator/deploy');
+  for (const file of (await readdir(dir)).sort()) {
+    for (const document of parseAllDocuments(await readFile(path.join(dir, file), 'utf8'))) {
+      if (document.get('kind') === 'Deployment') continue;
+      if (document.get('kind') === 'OperatorScope') document.setIn(['spec', 'subtrees'], roots);
+      await client.apply(document.toJS() as Unstructured);
+    }
+  }
+  await crdsServed(client);
+}

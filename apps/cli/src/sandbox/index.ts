@@ -1,0 +1,149 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
+import path from 'node:path';
+import {
+  cacheDir,
+  freePort,
+  startControlPlane,
+  startValkey,
+  tempDir,
+  type ControlPlane,
+} from 'coppice/testing';
+import { appNames, type AppName } from '../installation.ts';
+import { ensureRedisSecret, newPassword, usersConfig } from '../valkey-users.ts';
+import type { Sandbox, SandboxOptions } from './contract.ts';
+import { exampleAccount, exampleValues, installExample } from './example.ts';
+import { startPrometheus } from './prometheus.ts';
+import {
+  ensureNamespace,
+  installChart,
+  mergeValues,
+  releaseNamespace,
+  settingsOf,
+} from './release.ts';
+import { Replica } from './replica.ts';
+import { serveWebhook } from './webhook-service.ts';
+
+export type { Sandbox, SandboxOptions, SandboxProcess } from './contract.ts';
+
+export const sandboxRoot = 'tenants';
+
+/**
+ * Starts a control plane and Valkey, installs the chart, and runs each app as a process with its
+ * own service account's token and Redis user. Resolves once every app is ready.
+ */
+export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
+  const { apps = appNames, audit, apiServerArgs, helmArgs, onStep, signal } = options;
+  await using stack = new AsyncDisposableStack();
+  const dir = stack.use(await tempDir()).path;
+  const logs = options.dir ?? dir;
+  await mkdir(logs, { recursive: true });
+
+  const plane = stack.use(await startControlPlane({ dir: logs, audit, apiServerArgs, signal }));
+  await options.beforeInstall?.(plane);
+  await ensureNamespace(plane.client, releaseNamespace);
+  const { valkey, redisUrls } = await startRedis(plane, path.join(logs, 'valkey.log'));
+  stack.use(valkey);
+  onStep?.('Kubernetes and Valkey are up');
+
+  const replicas = await createReplicas(logs, options);
+  const replicasOf = (name: AppName) => replicas.filter((replica) => replica.name === name);
+  const webhook = stack.use(await serveWebhook(replicasOf('hierarchy-watcher')));
+  const withExample = apps.includes('example-operator');
+  let values = mergeValues(
+    {
+      hierarchy: { roots: [sandboxRoot] },
+      webhook: { url: webhook.url },
+      apps: { replicas: 0 },
+      ...(withExample && exampleValues),
+    },
+    options.values ?? {},
+  );
+  await installChart(values, { plane, dir, helmArgs, signal });
+  if (withExample) await installExample(plane.client, settingsOf(values).hierarchy.roots);
+  onStep?.('The chart is installed');
+
+  async function startApp(name: AppName, { wait = true } = {}) {
+    const isExample = name === 'example-operator';
+    const account = isExample
+      ? exampleAccount
+      : { namespace: releaseNamespace, name: `coppice-${name}` };
+    const env = {
+      KUBECONFIG: (await plane.serviceAccount(account.namespace, account.name)).kubeconfig,
+      POD_NAMESPACE: account.namespace,
+      REDIS_URL: isExample ? redisUrls.operator : redisUrls.platform,
+      HIERARCHY_MODE: settingsOf(values).hierarchy.mode,
+      NODE_COMPILE_CACHE: path.join(cacheDir(), 'compiled'),
+      ...options.env,
+    };
+    if (stopping) return;
+    for (const replica of replicasOf(name)) replica.start(env);
+    if (wait) await Promise.all(replicasOf(name).map((replica) => replica.ready(signal)));
+  }
+  let stopping = false;
+  stack.defer(async () => {
+    stopping = true;
+    await Promise.all(replicas.map((replica) => replica.stop('SIGTERM', 2000)));
+  });
+  const prometheus = options.prometheus
+    ? stack.use(
+        await startPrometheus({
+          replicas: apps.flatMap(replicasOf),
+          dir,
+          logFile: path.join(logs, 'prometheus.log'),
+          signal,
+          ...(options.prometheus !== true && options.prometheus),
+        }),
+      )
+    : undefined;
+  await Promise.all(apps.map((name) => startApp(name)));
+  onStep?.('The apps are ready');
+
+  const owned = stack.move();
+  return {
+    plane,
+    valkey,
+    redisUrl: valkey.url,
+    redisUrls,
+    prometheusUrl: prometheus?.url,
+    get processes() {
+      return replicas.flatMap(({ name, pid, url }) => (pid ? [{ name, pid, url }] : []));
+    },
+    startApp,
+    async stopApp(name, stopSignal) {
+      await Promise.all(replicasOf(name).map((replica) => replica.stop(stopSignal)));
+    },
+    async upgrade(change) {
+      const next = mergeValues(values, change);
+      await installChart(next, { plane, dir, helmArgs });
+      values = next;
+    },
+    logs: (name) =>
+      replicasOf(name)
+        .map(({ logFile }) => readFileSync(logFile, 'utf8'))
+        .join(''),
+    [Symbol.asyncDispose]: () => owned.disposeAsync(),
+  };
+}
+
+async function startRedis(plane: ControlPlane, logFile: string) {
+  const port = await freePort();
+  const address = `127.0.0.1:${port}`;
+  const redisUrls = await ensureRedisSecret(plane.client, { namespace: releaseNamespace, address });
+  const password = newPassword();
+  const valkey = await startValkey({ port, logFile, config: usersConfig(redisUrls, password) });
+  const url = `redis://default:${password}@${address}`;
+  return { valkey: Object.assign(valkey, { url }), redisUrls };
+}
+
+async function createReplicas(logs: string, { replicas = 1, onRestart }: SandboxOptions) {
+  const all: Replica[] = [];
+  for (const name of appNames) {
+    for (let index = 0; index < replicas; index++) {
+      const logFile = path.join(logs, `${name}-${index}.log`);
+      writeFileSync(logFile, '');
+      all.push(await Replica.create({ name, logFile, onRestart: () => onRestart?.(name) }));
+    }
+  }
+  return all;
+}

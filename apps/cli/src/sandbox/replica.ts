@@ -1,0 +1,96 @@
+import { backoffMs } from 'coppice/telemetry';
+import { freePort, startProcess, type RunningProcess } from 'coppice/testing';
+import { appScript, nodeFlags, type AppName } from '../installation.ts';
+
+export interface ReplicaOptions {
+  name: AppName;
+  logFile: string;
+  /** Called when it has died and been started again. */
+  onRestart: () => void;
+}
+
+/** A run this long was not part of a crash loop. */
+const steadyMs = 10_000;
+
+/** One process of an app, on ports that it keeps. It is started again whenever it dies. */
+export class Replica {
+  readonly name: AppName;
+  readonly logFile: string;
+  readonly url: string;
+  readonly webhookPort: number;
+  readonly #onRestart: () => void;
+  #process?: RunningProcess;
+  #restart?: NodeJS.Timeout;
+
+  static async create(options: ReplicaOptions): Promise<Replica> {
+    return new Replica(options, await freePort(), await freePort());
+  }
+
+  private constructor(options: ReplicaOptions, metricsPort: number, webhookPort: number) {
+    this.name = options.name;
+    this.logFile = options.logFile;
+    this.url = `http://127.0.0.1:${metricsPort}`;
+    this.webhookPort = webhookPort;
+    this.#onRestart = options.onRestart;
+  }
+
+  /** Undefined while it is stopped. */
+  get pid(): number | undefined {
+    return this.#process?.pid;
+  }
+
+  start(env: Record<string, string | undefined>): void {
+    if (!this.#process) this.#launch(env, 0);
+  }
+
+  #launch(env: Record<string, string | undefined>, crashes: number): void {
+    const started = performance.now();
+    const running = startProcess({
+      name: this.name,
+      command: process.execPath,
+      args: [...nodeFlags, appScript(this.name)],
+      env: {
+        METRICS_ADDRESS: new URL(this.url).host,
+        WEBHOOK_ADDRESS: `127.0.0.1:${this.webhookPort}`,
+        WEBHOOK_HOSTS: '127.0.0.1',
+        ...env,
+      },
+      logFile: this.logFile,
+    });
+    this.#process = running;
+    void running.exited.then(() => {
+      if (this.#process !== running) return;
+      const streak = performance.now() - started > steadyMs ? 1 : crashes + 1;
+      this.#restart = setTimeout(
+        () => {
+          this.#launch(env, streak);
+          this.#onRestart();
+        },
+        backoffMs(streak, { baseMs: 200, maxMs: steadyMs }),
+      );
+    });
+  }
+
+  async isReady(): Promise<boolean> {
+    return (await this.#readiness().catch(() => undefined)) === true;
+  }
+
+  /** Rejects, with the end of its log, if it dies first. */
+  async ready(signal?: AbortSignal): Promise<void> {
+    await this.#process?.until(`${this.name} to be ready`, () => this.#readiness(), signal);
+  }
+
+  async #readiness(): Promise<true> {
+    const response = await fetch(`${this.url}/readyz`, { signal: AbortSignal.timeout(5000) });
+    const problem = await response.text();
+    if (!response.ok) throw new Error(problem.trim());
+    return true;
+  }
+
+  async stop(signal?: NodeJS.Signals, graceMs?: number): Promise<void> {
+    const running = this.#process;
+    this.#process = undefined;
+    clearTimeout(this.#restart);
+    await running?.stop(signal, graceMs);
+  }
+}

@@ -1,0 +1,63 @@
+import { once } from 'node:events';
+import { messageOf } from 'coppice/kube';
+import { RE2JS } from 're2js';
+import { anchor, demoNamespace, showJob } from './demo/job.ts';
+import { SandboxDirectory, shellWord } from './directory.ts';
+import { sandboxRoot, startSandbox } from './index.ts';
+
+export interface SessionOptions {
+  dir: string;
+  replicas: number;
+  demo: boolean;
+  adopt?: string;
+}
+
+/** Runs a sandbox for a person: it reports as it goes, and stays up until `signal` aborts. */
+export async function runSession(options: SessionOptions, signal: AbortSignal): Promise<void> {
+  const { replicas, adopt = '' } = options;
+  try {
+    RE2JS.compile(adopt);
+  } catch (cause) {
+    throw new Error(`--adopt is not a regular expression: ${messageOf(cause)}`, { cause });
+  }
+  using dir = new SandboxDirectory(options.dir);
+  let describe: (() => void) | undefined = undefined;
+  console.log(`Starting the sandbox. Its logs are in ${dir.logs}`);
+  await dir.linkPrograms();
+  await using sandbox = await startSandbox({
+    dir: dir.logs,
+    replicas,
+    values: { hierarchy: { adopt } },
+    prometheus: true,
+    audit: false,
+    signal,
+    onStep: (done) => console.log(`${process.uptime().toFixed(1).padStart(7)} s  ${done}`),
+    onRestart(name) {
+      console.log(`A process of ${name} ended, and was started again.`);
+      describe?.();
+    },
+  });
+  if (options.demo) await showJob(sandbox, signal);
+
+  describe = () => {
+    const { redisUrl, prometheusUrl, processes } = sandbox;
+    dir.describe({ root: sandboxRoot, binDir: dir.bin, redisUrl, prometheusUrl, processes });
+  };
+  dir.writeKubeconfig(sandbox.plane.kubeconfig);
+  describe();
+
+  const parent = options.demo ? demoNamespace : sandboxRoot;
+  console.log(`
+The sandbox is ready. kubectl, helm, valkey-cli and coppice are in ${dir.bin}
+In another terminal, try:
+
+  export KUBECONFIG=${shellWord(dir.kubeconfig)} PATH=${shellWord(dir.bin)}:"$PATH"
+  echo '${JSON.stringify(anchor(parent, 'mine'))}' | kubectl create -f -
+  kubectl get namespaces -l ${sandboxRoot}.tree.hnc.x-k8s.io/depth
+  kubectl -n bundles-system get operatorscope bundles -o jsonpath='{.status.namespaces}'
+  kubectl get bundles --all-namespaces
+
+Prometheus is at ${sandbox.prometheusUrl ?? ''}. Ctrl-C stops everything.`);
+  if (!signal.aborted) await once(signal, 'abort');
+  console.log('Stopping the sandbox.');
+}
