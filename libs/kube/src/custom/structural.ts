@@ -75,6 +75,9 @@ function annotate(schema: z.core.$ZodTypes, draft: Draft): void {
   const { def } = schema._zod;
   if (!expressible.has(def.type)) {
     draft.refusal = refusals[def.type] ?? `a CRD has nothing like zod's ${def.type}`;
+  } else if (def.type === 'prefault') {
+    // The API server checks a default against CEL rules before it fills in the defaults inside it.
+    draft.default = z.safeParse(schema, undefined).data ?? draft.default;
   } else if (def.type === 'string') {
     const checks = [def, ...(def.checks ?? []).map((check) => check._zod.def)];
     draft.regexes = (checks as { format?: string; pattern?: RegExp }[]).flatMap(
@@ -95,6 +98,11 @@ function translate(source: Draft, path: string): Structural {
   const kept = Object.fromEntries(
     Object.entries(draft).filter(([key]) => sharedKeywords.has(key) || key.startsWith('x-kube')),
   );
+  if (draft.enum && draft.nullable && draft.type) {
+    // The API server holds a null against `enum`, even one that lists it, but not against `anyOf`.
+    const { enum: values, ...others } = kept;
+    return { ...others, anyOf: [{ enum: values }] };
+  }
   if (draft.type === 'object') return { ...kept, ...fieldsOf(draft, path, refuse) };
   if (draft.type === 'array') return { ...kept, items: translate(draft.items ?? {}, `${path}[*]`) };
   if (draft.type === 'string') return { ...kept, ...textOf(draft, refuse) };
