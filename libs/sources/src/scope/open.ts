@@ -1,5 +1,6 @@
 import { addAbortListener } from 'node:events';
 import { messageOf } from 'coppice/kube';
+import { tolerant } from './failure.ts';
 import { isSameScope, resolveScope } from './resolve.ts';
 import type { ResolvedScope, ScopeContext, ScopeSource } from './scope.ts';
 
@@ -16,19 +17,13 @@ export async function* openScope(
 ): AsyncGenerator<ResolvedScope, void, undefined> {
   const closed = new AbortController();
   const signal = AbortSignal.any([context.signal, closed.signal]);
+  const attempt = tolerant(context, 'custom', 'the scope source');
   let current: ResolvedScope | undefined;
   try {
     const values: unknown = typeof source === 'function' ? source({ ...context, signal }) : source;
     for await (const value of isAsyncIterable(values) ? until(signal, values) : [values]) {
-      let next: ResolvedScope;
-      try {
-        next = resolveScope(value);
-      } catch (cause) {
-        if (!current) throw new TypeError(`invalid scope: ${messageOf(cause)}`, { cause });
-        reportFailure(context, 'custom', cause);
-        continue;
-      }
-      if (isSameScope(current, next)) continue;
+      const next = current ? await attempt(() => resolveScope(value)) : firstScope(value);
+      if (!next || isSameScope(current, next)) continue;
       current = next;
       yield next;
     }
@@ -37,16 +32,12 @@ export async function* openScope(
   }
 }
 
-/** Logs and counts a source's failure to learn the scope. */
-export function reportFailure({ telemetry }: ScopeContext, source: string, err: unknown): void {
-  telemetry.log.error({ source, err }, 'cannot read the scope; it stays as it was');
-  telemetry.metrics
-    .counter({
-      name: 'coppice_scope_errors_total',
-      help: 'Times that a scope source was unreadable or invalid, and the scope was left unchanged.',
-      labels: ['source'],
-    })
-    .inc({ source });
+function firstScope(value: unknown): ResolvedScope {
+  try {
+    return resolveScope(value);
+  } catch (cause) {
+    throw new TypeError(`invalid scope: ${messageOf(cause)}`, { cause });
+  }
 }
 
 function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {

@@ -32,5 +32,6 @@ function entriesOf(scope: unknown): Iterable<[unknown, unknown]> {
 }
 
 function show(value: unknown): string {
-  return typeof value === 'string' ? JSON.stringify(value) : inspect(value, { depth: 0 });
+  if (typeof value !== 'string') return inspect(value, { depth: 0, maxStringLength: 100 });
+  return JSON.stringify(value.length > 100 ? `${value.slice(0, 100)}…` : value);
 }

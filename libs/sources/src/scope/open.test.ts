@@ -1,0 +1,104 @@
+import { PassThrough } from 'node:stream';
+import { allNamespaces } from 'coppice/cache';
+import { describe, expect, test } from 'vitest';
+import { filterScope, unionScope } from './combine.ts';
+import { follow } from './context.fixture.ts';
+import type { Scope, ScopeContext } from './scope.ts';
+
+const manual = () => new PassThrough({ objectMode: true });
+
+describe('openScope', () => {
+  test.each<[Scope, string]>([
+    [['b', 'a', 'b'], 'a,b'],
+    [new Set(['a']), 'a'],
+    [new Map([['a', 'team']]), 'a=team'],
+    [[], ''],
+    [allNamespaces, 'all'],
+  ])('gives a fixed scope once: %o', async (scope, shown) => {
+    expect(await follow(scope).done).toEqual([shown]);
+  });
+
+  test.each([
+    [[''], '"" is not a namespace\'s name'],
+    [['a', undefined], "undefined is not a namespace's name"],
+    ['team-a', '"team-a" is not a list'],
+    [undefined, 'undefined is not a list'],
+    [new Map([['a', '']]), 'tenant of "a"'],
+  ])('refuses %o as a first value', async (scope, message) => {
+    await expect(follow(scope as Scope).done).rejects.toThrow(message);
+  });
+
+  test('gives each change once, even if the source reuses its collection', async () => {
+    const scope = follow(async function* () {
+      const tenants = new Map([['a', 'x']]);
+      yield tenants;
+      yield tenants;
+      yield tenants.set('a', 'y');
+      yield allNamespaces;
+      yield allNamespaces;
+      yield [];
+    });
+    expect(await scope.done).toEqual(['a=x', 'a=y', 'all', '']);
+  });
+
+  test('keeps the scope through a later invalid value, and counts it', async () => {
+    const scope = follow(async function* () {
+      yield* [['a'], ['b', ''], ['c']];
+    });
+    expect(await scope.done).toEqual(['a', 'c']);
+    expect(scope.problems).toEqual(['"" is not a namespace\'s name']);
+    expect(await scope.metrics.text()).toContain('coppice_scope_errors_total{source="custom"} 1');
+  });
+
+  test('ends on abort though the source is stuck, and tells the source', async () => {
+    let signal: AbortSignal | undefined;
+    const scope = follow(async function* (context) {
+      signal = context.signal;
+      yield ['a'];
+      await new Promise(() => undefined);
+    });
+    await expect.poll(() => scope.seen).toEqual(['a']);
+    await scope[Symbol.asyncDispose]();
+    expect(await scope.done).toEqual(['a']);
+    expect(signal?.aborted).toBe(true);
+  });
+});
+
+describe('unionScope', () => {
+  test('is unknown until every source is known, then follows each', async () => {
+    const [first, second] = [manual(), manual()];
+    await using scope = follow(unionScope(first, second, ['fixed']));
+    first.write(new Map([['a', 'x']]));
+    await expect.poll(() => first.readableLength).toBe(0);
+    second.write(new Map(Object.entries({ a: 'y', b: 'y' })));
+    await expect.poll(() => scope.seen).toEqual(['a=x,b=y,fixed']);
+    first.write(allNamespaces);
+    await expect.poll(() => scope.seen.at(-1)).toBe('all');
+    first.end([]);
+    second.end();
+    expect((await scope.done).at(-1)).toBe('a=y,b=y,fixed');
+  });
+
+  test('fails when a source ends while it is unknown', async () => {
+    await expect(follow(unionScope(manual(), manual().end())).done).rejects.toThrow(
+      'without giving a scope',
+    );
+  });
+
+  test('fails when one source does, and stops the others', async () => {
+    let signal: AbortSignal | undefined;
+    const other = (context: ScopeContext) => ((signal = context.signal), manual());
+    await expect(follow(unionScope(other, ['Bad'])).done).rejects.toThrow('"Bad"');
+    expect(signal?.aborted).toBe(true);
+  });
+});
+
+test('filterScope follows its source and keeps tenants', async () => {
+  const source = manual();
+  const keep = (name: string, tenant: string) => name !== 'b' && tenant !== 'hidden';
+  await using scope = follow(filterScope(source, keep));
+  source.write(new Map(Object.entries({ a: 'x', b: 'x', c: 'hidden' })));
+  await expect.poll(() => scope.seen).toEqual(['a=x']);
+  source.end(['b']);
+  expect(await scope.done).toEqual(['a=x', '']);
+});
