@@ -42,7 +42,8 @@ export function issuedCertificates(
   async function advance(keyring: Keyring | undefined, trusted: string[][]): Promise<Keyring> {
     if (!keyring) {
       // If the Secret was lost, other replicas are still serving what it held.
-      return { current: await issue(hosts, validityMs), retired: [...new Set(trusted.flat())] };
+      const retired = new Set([...trusted.flat(), ...(served ? [served.cert] : [])]);
+      return { current: await issue(hosts, validityMs), retired: [...retired] };
     }
     const { current, next, retired } = keyring;
     const facts = { now: Date.now(), hosts, validityMs, nextIsTrusted: isTrusted(next) };

@@ -29,15 +29,11 @@ export function planRotation({ current, next, retired }: Keyring, facts: Facts):
   if (next && left(next.cert) > 0) {
     return { action: facts.nextIsTrusted || left(current.cert) <= 0 ? 'promote' : 'keep' };
   }
-  // A rotation by age comes long after the last one, so no replica still serves what that retired.
-  if (left(current.cert) < validityMs / 3) return { action: 'stage', hosts, retired: [] };
+  const stage = { action: 'stage', retired: retired.filter((cert) => left(cert) > 0) } as const;
+  if (left(current.cert) < validityMs / 3) return { ...stage, hosts };
   if (hosts.every((host) => covers(current.cert, host))) return { action: 'keep' };
   // During a rollout the old replicas want the old names. Keeping them stops a tug of war.
-  return {
-    action: 'stage',
-    hosts: [...new Set([...hostsOf(current.cert), ...hosts])],
-    retired: retired.filter((cert) => left(cert) > 0),
-  };
+  return { ...stage, hosts: [...new Set([...hostsOf(current.cert), ...hosts])] };
 }
 
 /** How long after `now` a certificate expires. */

@@ -1,0 +1,42 @@
+import { writeFile } from 'node:fs/promises';
+import { request, type RequestOptions } from 'node:https';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { connect } from 'node:tls';
+import { issue } from './certificates/issue.ts';
+
+export const host = '127.0.0.1';
+export const address = { host, port: 0 };
+
+/** Issues a certificate into `dir`, and gives it. */
+export async function writeCertificate(dir: string) {
+  const { cert, key } = await issue([host], 3_600_000);
+  await writeFile(join(dir, 'tls.key'), key);
+  await writeFile(join(dir, 'tls.crt'), cert);
+  return cert;
+}
+
+/** Calls a webhook on a connection of its own. The body is sent in chunks, with no length. */
+export function call(options: RequestOptions, body: unknown) {
+  const headers = { 'content-type': 'application/json', ...options.headers };
+  return new Promise<{ status?: number; text: string }>((resolve, reject) => {
+    const sent = request(
+      { host, method: 'POST', agent: false, ...options, headers },
+      (response) => {
+        text(response).then((text) => resolve({ status: response.statusCode, text }), reject);
+      },
+    ).on('error', reject);
+    sent.write(typeof body === 'string' ? body : JSON.stringify(body));
+    sent.end();
+  });
+}
+
+/** The certificate that a server presents to a new connection, trusted or not. */
+export function presented(port: number) {
+  return new Promise<string>((resolve, reject) => {
+    const socket = connect({ host, port, rejectUnauthorized: false }, () => {
+      resolve(String(socket.getPeerX509Certificate()));
+      socket.end();
+    }).on('error', reject);
+  });
+}

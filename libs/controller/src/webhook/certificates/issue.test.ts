@@ -1,0 +1,14 @@
+import { X509Certificate } from 'node:crypto';
+import { expect, test } from 'vitest';
+import '../index.ts';
+import { issue } from './issue.ts';
+
+test('the X.509 library is loaded only to issue, and what it issues can sign nothing', async () => {
+  expect(Reflect).not.toHaveProperty('getMetadata');
+  const { cert } = await issue(['hooks.ops.svc'], 60_000);
+  expect(Reflect).toHaveProperty('getMetadata');
+  expect(new X509Certificate(cert)).toMatchObject({
+    ca: false,
+    subjectAltName: 'DNS:hooks.ops.svc',
+  });
+});
