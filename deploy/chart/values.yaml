@@ -55,7 +55,7 @@ health:
   maxChecksPerTenant: 1000
   minInterval: 1s
   # Probes in flight on each replica.
-  concurrency: 100
+  concurrency: 256
 
 webhook:
   # Replaces the Service in the webhook configurations. The sandbox sets it.

@@ -34,7 +34,7 @@ export const tasks = {
     programs: ['kubectl', 'helm'],
     steps: [[...source, path.join(root, 'test/cluster/main.ts'), ...args]],
   }),
-  bench: (args) => ({ programs: sandbox, steps: benchmarks(args) }),
+  bench: (args) => ({ programs: sandbox, steps: benchmarks(path.join(root, 'tools/bench'), args) }),
   lint: () => ({
     programs: [],
     steps: [
@@ -50,10 +50,10 @@ export const tasks = {
 
 /**
  * Names come first. What follows them goes to each benchmark.
+ * @param {string} dir
  * @param {string[]} args
  */
-function benchmarks(args) {
-  const dir = path.join(root, 'tools/bench');
+export function benchmarks(dir, args) {
   const known = readdirSync(dir)
     .flatMap((file) => /^([\w-]+)\.ts$/.exec(file)?.[1] ?? [])
     .filter((name) => name !== 'report');
