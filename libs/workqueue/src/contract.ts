@@ -23,7 +23,9 @@ export interface Run {
   readonly failures: number;
   /** The versions of every add since the key's last successful run, and of recent runs' writes. */
   readonly versions: Versions;
-  /** Aborts before the worker can lose its hold on the key. */
+  /** The worker of the key's last run died or stalled, so `versions` may lack its last writes. */
+  readonly recovered: boolean;
+  /** Aborts before the worker can lose its hold on the key, and when the run ends. */
   readonly signal: AbortSignal;
   /**
    * Throws if the run's deadline has passed. A paused process can wake before its timers fire, so
@@ -57,14 +59,17 @@ export interface Worker extends AsyncDisposable {
 export interface Workqueue extends AsyncDisposable {
   /** Queues `key`. It neither blocks nor throws: while the back end is away, the key is held. */
   add(key: string, options?: AddOptions): void;
-  /** Queues `key` after `ms`. Of several such calls the earliest wins. */
+  /** Queues `key` after `ms`. The earliest call wins, and a run that starts sooner meets them all. */
   addAfter(key: string, ms: number, options?: AddOptions): void;
   /** Resolves once the back end has every add made so far. */
   flush(signal?: AbortSignal): Promise<void>;
   /** Starts taking keys in this process. */
   work(handler: Handler, options: WorkOptions): Worker;
-  /** Calls `listener` when the back end has lost queued keys. It should add every key again. */
-  onReset(listener: () => void): Disposable;
+  /**
+   * Calls `listener` when every key should be added again, with `options`: the back end has lost
+   * queued keys, or a worker has left, and what it did may have been another release's work.
+   */
+  onReset(listener: (options: AddOptions) => void): Disposable;
 }
 
 /**

@@ -1,0 +1,86 @@
+import { once } from 'node:events';
+import { lead, type ElectionOptions } from 'coppice/kube';
+import { createTelemetry, type Telemetry } from 'coppice/telemetry';
+import type { QueueBackend, QueueOptions, SharedMap, Workqueue } from '../contract.ts';
+import { checkName } from '../input.ts';
+import { Runner, type Hold } from '../runner.ts';
+import { exportStatuses } from '../status.ts';
+import { MemoryMap } from './map.ts';
+import { MemoryQueue } from './queue.ts';
+
+export interface MemoryQueuesOptions {
+  /**
+   * The Lease that a replica must hold to run keys. The others queue theirs and stand by. Pass
+   * `false` only where a second process can never run, not even during an upgrade.
+   */
+  lease: Pick<ElectionOptions, 'client' | 'namespace' | 'name' | 'durationMs'> | false;
+  telemetry?: Partial<Telemetry>;
+}
+
+/** Queues that live in this process, for an operator that runs without Redis. */
+export function memoryQueues(options: MemoryQueuesOptions): QueueBackend {
+  return new MemoryBackend(options);
+}
+
+class MemoryBackend implements QueueBackend {
+  readonly #queues = new Map<string, MemoryQueue>();
+  readonly #maps = new Map<string, MemoryMap>();
+  readonly #telemetry: Telemetry;
+  readonly #stop = new AbortController();
+  readonly #serving: Promise<void>;
+  #hold: Hold | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor({ lease, telemetry }: MemoryQueuesOptions) {
+    const { signal } = this.#stop;
+    this.#telemetry = createTelemetry(telemetry);
+    this.#serving =
+      lease === false
+        ? this.#serve({ signal, assertHeld: () => signal.throwIfAborted() })
+        : lead({ ...lease, signal, telemetry: this.#telemetry }, (term) => this.#serve(term));
+  }
+
+  queue(name: string, options?: QueueOptions): Workqueue {
+    this.#check('queue', name);
+    let queue = this.#queues.get(name);
+    if (!queue) {
+      queue = new MemoryQueue(new Runner(name, options, this.#telemetry));
+      this.#queues.set(name, queue);
+      if (this.#hold) queue.serve(this.#hold);
+    }
+    return queue.open();
+  }
+
+  sharedMap(name: string): SharedMap {
+    this.#check('map', name);
+    const map = this.#maps.get(name) ?? new MemoryMap(this.#telemetry.log.child({ map: name }));
+    this.#maps.set(name, map);
+    return map.open();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return (this.#closing ??= this.#close());
+  }
+
+  #check(what: 'queue' | 'map', name: string): void {
+    checkName(what, name);
+    if (this.#closing) throw new Error(`cannot open ${what} "${name}": the back end is closed`);
+  }
+
+  /** Only the holder exports the depth: a standby's keys are copies, which nobody is waiting for. */
+  async #serve(hold: Hold): Promise<void> {
+    using _gauges = exportStatuses(this.#telemetry.metrics, () =>
+      Promise.resolve([...this.#queues.values()].map((queue) => queue.status())),
+    );
+    this.#hold = hold;
+    for (const queue of this.#queues.values()) queue.serve(hold);
+    if (!hold.signal.aborted) await once(hold.signal, 'abort');
+    await Promise.all(this.#queues.values().map((queue) => queue.settled()));
+  }
+
+  async #close(): Promise<void> {
+    await Promise.all(this.#queues.values().map((queue) => queue[Symbol.asyncDispose]()));
+    this.#stop.abort(new Error('the queues are closed'));
+    await this.#serving;
+  }
+}

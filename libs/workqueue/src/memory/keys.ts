@@ -1,0 +1,136 @@
+import type { Clock } from 'coppice/telemetry';
+import type { Versions } from '../contract.ts';
+import { Expiring } from '../expiring.ts';
+import type { Add } from '../input.ts';
+import { policy, urgent, type Lane } from '../policy.ts';
+import type { Outcome, Turn } from '../runner.ts';
+import { backlogsReported } from '../status.ts';
+import { mergeVersions } from '../versions.ts';
+import { Lanes } from './lanes.ts';
+
+/** A key that is waiting, running or delayed. */
+interface Entry {
+  tenant: string;
+  failures: number;
+  /** Set while a run is wanted. During a run, the key enters its lane only at the end. */
+  wanted?: { lane: Lane; since: number };
+  run?: { tenant: string; lane: Lane; versions?: Versions };
+  timer?: { lane: Lane; due: number; cancel(): void };
+  versions?: Versions;
+}
+
+/** The state of every key of an in-memory queue. */
+export class Keys {
+  readonly #entries = new Map<string, Entry>();
+  readonly #lanes = new Lanes();
+  readonly #events: Expiring<string[]>;
+  readonly #writes: Expiring<Versions | undefined>;
+  readonly #clock: Clock;
+  readonly #onWanted: () => void;
+
+  /** `onWanted` is called each time that a key comes to need a run. */
+  constructor(clock: Clock, onWanted: () => void) {
+    this.#events = new Expiring(policy.eventsKeptMs, clock);
+    this.#writes = new Expiring(policy.writesKeptMs, clock);
+    this.#clock = clock;
+    this.#onWanted = onWanted;
+  }
+
+  add({ key, tenant, lane, delayMs, versions, event }: Add): void {
+    if (event !== undefined) {
+      const known = this.#events.get(key) ?? [];
+      if (known.includes(event)) return;
+      this.#events.set(key, [event, ...known].slice(0, policy.eventsKept));
+    }
+    const entry = this.#entries.get(key) ?? { tenant, failures: 0 };
+    this.#entries.set(key, entry);
+    entry.versions = mergeVersions(entry.versions, versions);
+    if (entry.tenant !== tenant && entry.wanted && !entry.run) {
+      this.#lanes.remove(key, entry.tenant, entry.wanted.lane);
+      this.#lanes.push(key, tenant, entry.wanted.lane);
+    }
+    entry.tenant = tenant;
+    if (delayMs === undefined) this.#want(key, entry, lane);
+    else this.#schedule(key, entry, lane, delayMs);
+  }
+
+  /** Starts the next key's run, if one may start in a queue with this many `slots`. */
+  take(slots: number): Turn | undefined {
+    const key = this.#lanes.take(slots);
+    const entry = key === undefined ? undefined : this.#entries.get(key);
+    if (key === undefined || !entry?.wanted) return undefined;
+    const { tenant, failures, wanted, versions, timer } = entry;
+    timer?.cancel();
+    this.#entries.set(key, { tenant, failures, run: { tenant, lane: wanted.lane, versions } });
+    return {
+      key,
+      tenant,
+      failures,
+      recovered: false,
+      versions: mergeVersions(versions, this.#writes.get(key)) ?? {},
+      waitedMs: this.#clock.now() - wanted.since,
+    };
+  }
+
+  wrote(key: string, versions: Versions): void {
+    this.#writes.set(key, mergeVersions(this.#writes.get(key), versions));
+  }
+
+  finish(key: string, { error, againInMs }: Outcome): void {
+    const entry = this.#entries.get(key);
+    if (!entry?.run) return;
+    const { run } = entry;
+    const failed = error !== undefined;
+    entry.run = undefined;
+    entry.failures = failed ? entry.failures + 1 : 0;
+    if (failed) entry.versions = mergeVersions(entry.versions, run.versions);
+    if (entry.wanted) this.#lanes.push(key, entry.tenant, entry.wanted.lane);
+    this.#lanes.release(run.tenant);
+    if (againInMs !== undefined) {
+      this.#schedule(key, entry, failed ? run.lane : 'normal', againInMs);
+    }
+    if (!entry.wanted && !entry.timer) this.#entries.delete(key);
+  }
+
+  status() {
+    const now = this.#clock.now();
+    const counts = { depth: 0, oldestWaitingMs: 0, delayed: 0, failing: 0 };
+    for (const { wanted, run, timer, failures } of this.#entries.values()) {
+      if (timer) counts.delayed++;
+      if (failures > 0) counts.failing++;
+      if (!wanted || run) continue;
+      counts.depth++;
+      counts.oldestWaitingMs = Math.max(counts.oldestWaitingMs, now - wanted.since);
+    }
+    const backlogs = [...this.#lanes.backlogs()]
+      .map(([tenant, depth]) => ({ tenant, depth }))
+      .sort((a, b) => b.depth - a.depth)
+      .slice(0, backlogsReported);
+    return { ...counts, running: this.#lanes.running, backlogs };
+  }
+
+  cancelTimers(): void {
+    for (const { timer } of this.#entries.values()) timer?.cancel();
+  }
+
+  #want(key: string, entry: Entry, lane: Lane): void {
+    const { wanted, tenant, run } = entry;
+    if (wanted && urgent(wanted.lane, lane) === wanted.lane) return;
+    entry.wanted = { lane, since: wanted?.since ?? this.#clock.now() };
+    if (wanted && !run) this.#lanes.remove(key, tenant, wanted.lane);
+    if (!run) this.#lanes.push(key, tenant, lane);
+    if (!wanted) this.#onWanted();
+  }
+
+  #schedule(key: string, entry: Entry, asked: Lane, ms: number): void {
+    const now = this.#clock.now();
+    const due = Math.min(now + ms, entry.timer?.due ?? Infinity);
+    const lane = urgent(entry.timer?.lane, asked);
+    entry.timer?.cancel();
+    const cancel = this.#clock.after(Math.ceil(due - now), () => {
+      entry.timer = undefined;
+      this.#want(key, entry, lane);
+    });
+    entry.timer = { lane, due, cancel };
+  }
+}

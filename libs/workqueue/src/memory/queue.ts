@@ -1,0 +1,137 @@
+import { setMaxListeners } from 'node:events';
+import type { Handler, Worker, Workqueue } from '../contract.ts';
+import { checkConcurrency, toAdd } from '../input.ts';
+import type { Hold, Runner, Turn } from '../runner.ts';
+import type { QueueStatus } from '../status.ts';
+import { Keys } from './keys.ts';
+
+interface Slots {
+  handler: Handler;
+  concurrency: number;
+  runs: Set<Promise<void>>;
+}
+
+/** A queue in this process. It takes adds at all times, and runs keys while it has a hold. */
+export class MemoryQueue implements AsyncDisposable {
+  readonly #runner: Runner;
+  readonly #keys: Keys;
+  readonly #workers = new Set<Slots>();
+  readonly #runs = new Set<Promise<void>>();
+  #hold: Hold | undefined;
+  #dispatching = false;
+  #closed = false;
+
+  constructor(runner: Runner) {
+    this.#runner = runner;
+    this.#keys = new Keys(runner.telemetry.clock, () => {
+      runner.metrics.added(1);
+      this.#dispatchSoon();
+    });
+  }
+
+  /** A view of the queue. Disposing of it stops the workers that were started through it. */
+  open(): Workqueue {
+    const own = new Set<Worker>();
+    let closed = false;
+    const addAfter: Workqueue['addAfter'] = (key, ms, options) => {
+      if (closed || this.#closed) return;
+      this.#keys.add(toAdd(key, ms, options));
+      this.#dispatchSoon();
+    };
+    return {
+      add: (key, options) => addAfter(key, 0, options),
+      addAfter,
+      flush: () => Promise.resolve(),
+      onReset: () => new DisposableStack(),
+      work: (handler, options) => {
+        checkConcurrency(this.#runner.name, options);
+        if (closed || this.#closed) throw new Error(`queue "${this.#runner.name}" is closed`);
+        const worker = this.#work({ handler, concurrency: options.concurrency, runs: new Set() });
+        own.add(worker);
+        return worker;
+      },
+      async [Symbol.asyncDispose]() {
+        await Promise.all([...own].map(async (worker) => worker[Symbol.asyncDispose]()));
+        closed = true;
+      },
+    };
+  }
+
+  /** Runs keys until the hold's signal aborts. */
+  serve(hold: Hold): void {
+    setMaxListeners(0, hold.signal);
+    this.#hold = hold;
+    this.#dispatchSoon();
+  }
+
+  /** Resolves when the runs that are in progress have ended. */
+  async settled(): Promise<void> {
+    await Promise.all(this.#runs);
+  }
+
+  status(): QueueStatus {
+    const { name } = this.#runner;
+    const workers = this.#workers.size;
+    return { name, workers, slots: this.#slots(), paused: false, ...this.#keys.status() };
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#closed = true;
+    this.#workers.clear();
+    await this.settled();
+    this.#keys.cancelTimers();
+    this.#runner[Symbol.dispose]();
+  }
+
+  #work(slots: Slots): Worker {
+    this.#workers.add(slots);
+    this.#dispatchSoon();
+    return {
+      problem: () => undefined,
+      [Symbol.asyncDispose]: async () => {
+        this.#workers.delete(slots);
+        await Promise.all(slots.runs);
+      },
+    };
+  }
+
+  #slots(): number {
+    return this.#workers.values().reduce((sum, { concurrency }) => sum + concurrency, 0);
+  }
+
+  /** Lets the event loop turn first, so that handlers which never wait cannot starve I/O. */
+  #dispatchSoon(): void {
+    if (this.#dispatching) return;
+    this.#dispatching = true;
+    setImmediate(() => {
+      this.#dispatching = false;
+      const slots = this.#slots();
+      for (const worker of this.#workers) this.#fill(worker, slots);
+    });
+  }
+
+  #fill(worker: Slots, slots: number): void {
+    const hold = this.#hold;
+    while (hold && !hold.signal.aborted && worker.runs.size < worker.concurrency) {
+      const turn = this.#keys.take(slots);
+      if (!turn) return;
+      const run = this.#run(worker.handler, turn, hold).finally(() => {
+        worker.runs.delete(run);
+        this.#runs.delete(run);
+        this.#dispatchSoon();
+      });
+      worker.runs.add(run);
+      this.#runs.add(run);
+    }
+  }
+
+  async #run(handler: Handler, turn: Turn, hold: Hold): Promise<void> {
+    await Promise.resolve(); // The run is counted before its handler can dispose of the worker.
+    const outcome = await this.#runner.run(handler, turn, {
+      signal: hold.signal,
+      assertHeld: () => hold.assertHeld(),
+      wrote: (versions) => this.#keys.wrote(turn.key, versions),
+    });
+    this.#keys.finish(turn.key, outcome);
+  }
+}

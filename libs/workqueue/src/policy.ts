@@ -1,0 +1,36 @@
+import type { AddOptions } from './contract.ts';
+
+/** The keys of one priority. */
+export type Lane = NonNullable<AddOptions['priority']>;
+
+/** What both back ends go by. The Lua script is built from the same numbers. */
+export const policy = {
+  /** While keys of both priorities wait, one start in this many goes to a low one. */
+  lowEvery: 8,
+  /** One slot in this many, rounded up, is kept for tenants that hold few. */
+  reserveOneIn: 16,
+  /** How many of a key's latest events are known as duplicates, and for how long. */
+  eventsKept: 32,
+  eventsKeptMs: 60_000,
+  /** How long a run's writes are remembered. A cache that lags further knows that it does. */
+  writesKeptMs: 300_000,
+  backoff: { baseMs: 5, maxMs: 300_000 },
+  /**
+   * The wait of a key whose worker has died twice in a row under it, times four for each further
+   * death. The cap is far above the kubelet's restart delay, so the process is mostly up.
+   */
+  quarantine: { baseMs: 10_000, maxMs: 3_600_000 },
+} as const;
+
+/**
+ * Whether a tenant that holds `held` of a queue's slots may take another. A tenant with none always
+ * may. One with many must leave the reserve, so that its slow runs cannot keep a newcomer waiting.
+ */
+export function mayStart(held: number, running: number, slots: number): boolean {
+  return held === 0 || slots - running > Math.min(held, Math.ceil(slots / policy.reserveOneIn));
+}
+
+/** The more urgent of two lanes. */
+export function urgent(a: Lane | undefined, b: Lane): Lane {
+  return a === 'normal' ? a : b;
+}

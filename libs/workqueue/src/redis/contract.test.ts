@@ -1,0 +1,12 @@
+import { startValkey } from 'coppice/testing';
+import { afterAll } from 'vitest';
+import { contractSuite } from '../contract.fixture.ts';
+import { modelSuite } from '../model.fixture.ts';
+import { as, rig, usersConfig } from '../rig.fixture.ts';
+
+const valkey = await startValkey({ config: usersConfig() });
+afterAll(() => valkey[Symbol.asyncDispose]());
+const open = () => rig(as('operator', valkey.url));
+
+contractSuite(open);
+modelSuite(open, 12);

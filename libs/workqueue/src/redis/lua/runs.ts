@@ -1,0 +1,121 @@
+import { policy } from '../../policy.ts';
+import { timing } from '../timing.ts';
+
+/**
+ * Runs and workers. A run is a BullMQ job that is born active: it is in BullMQ's `active` list and
+ * has an `ID:lock`, which BullMQ renews. If that expires, BullMQ moves the job to its `wait` list.
+ *
+ * | Key | Type | Holds |
+ * | --- | --- | --- |
+ * | `runs` | hash | The key of each job |
+ * | `workers` | hash | Each worker's slots, and until when it counts as alive |
+ */
+export const runs = /* lua */ `
+local function start(id, token, tenant, lane)
+  local key = call('ZRANGE', lineOf(tenant, lane), 0, 0)[1]
+  local entry = load(key)
+  remove(key, entry)
+  charge(tenant, 1)
+  countStart(lane)
+  cancelTimer(key, entry)
+  local waitedMs = now - entry.since
+  entry.run = { tenant = tenant, lane = lane, versions = entry.versions }
+  entry.wanted, entry.since, entry.versions = nil, nil, nil
+  save(key, entry)
+  call('HSET', prefix .. 'runs', id, key)
+  call('LPUSH', prefix .. 'active', id)
+  call('SET', prefix .. id .. ':lock', token, 'PX', ${timing.lockMs})
+  return {
+    key = key, tenant = tenant, waitedMs = waitedMs,
+    failures = entry.failures or 0, recovered = entry.deaths ~= nil,
+    versions = merge(decoded(call('GET', prefix .. 'wrote:' .. key)), entry.run.versions) or {},
+  }
+end
+
+-- Frees a job's slot. Gives nothing if the job has ended before.
+local function endRun(id, error)
+  local key = call('HGET', prefix .. 'runs', id)
+  if not key then return nil end
+  call('HDEL', prefix .. 'runs', id)
+  call('LREM', prefix .. 'active', -1, id)
+  call('DEL', prefix .. id .. ':lock')
+  local entry = load(key)
+  local run = entry.run
+  charge(run.tenant, -1)
+  if error then
+    call('ZADD', prefix .. 'failing', 'NX', now, key)
+    entry.failures, entry.versions = (entry.failures or 0) + 1, merge(entry.versions, run.versions)
+  elseif entry.failures then
+    call('ZREM', prefix .. 'failing', key)
+    entry.failures = nil
+  end
+  entry.run, entry.error = nil, error
+  return key, entry, run
+end
+
+local function finish(outcome)
+  local key, entry, run = endRun(outcome.id, outcome.error)
+  if not key then return end
+  entry.deaths = nil
+  if outcome.wrote then recordWrites(key, outcome.wrote) end
+  if entry.wanted then push(key, entry) end
+  if outcome.againInMs then
+    schedule(key, entry, outcome.error and run.lane or 'normal', outcome.againInMs)
+  end
+  save(key, entry)
+end
+
+-- After one death a key goes first. After more it may be the cause, so it sits out a wait that no
+-- add cuts short: a restarted process adds every key. The jitter parts it from its bystanders.
+local function recover(id)
+  local key, entry, run = endRun(id, 'its worker died, stalled or lost Redis during the run')
+  if not key then return end
+  local lane = entry.wanted == 'normal' and 'normal' or run.lane
+  entry.deaths, entry.wanted = (entry.deaths or 0) + 1, nil
+  if entry.deaths == 1 then
+    want(key, entry, lane, true)
+  else
+    local ms = math.min(${policy.quarantine.baseMs} * 4 ^ (entry.deaths - 2), ${policy.quarantine.maxMs})
+    cancelTimer(key, entry)
+    schedule(key, entry, lane, ms * (1 - math.random() / 2))
+    entry.quarantined = true
+  end
+  save(key, entry)
+  reply.recovered = reply.recovered or {}
+  table.insert(reply.recovered, { key = key, deaths = entry.deaths })
+end
+
+local function recoverStalled()
+  for _, id in ipairs(call('RPOP', prefix .. 'wait', 1000) or {}) do
+    recover(id)
+    call('DEL', prefix .. id, prefix .. 'events')
+  end
+end
+
+local function liveWorkers()
+  local live, dead, sum = 0, {}, 0
+  local fields = call('HGETALL', prefix .. 'workers')
+  for i = 1, #fields, 2 do
+    local worker = cjson.decode(fields[i + 1])
+    if worker.aliveUntil > now then
+      live, sum = live + 1, sum + worker.slots
+    else
+      table.insert(dead, fields[i])
+    end
+  end
+  return live, sum, dead
+end
+
+-- Renews these workers, and removes the one that has left and those that have fallen silent.
+local function updateWorkers(workers, left)
+  for id, count in pairs(workers) do
+    local worker = { slots = count, aliveUntil = now + ${timing.workerMs} }
+    call('HSET', prefix .. 'workers', id, cjson.encode(worker))
+  end
+  if left then departures = departures + call('HDEL', prefix .. 'workers', left) end
+  local _, sum, dead = liveWorkers()
+  for _, id in ipairs(dead) do departures = departures + call('HDEL', prefix .. 'workers', id) end
+  slots = sum
+  call('HSET', prefix .. 'state', 'slots', slots, 'departures', departures)
+end
+`;

@@ -1,0 +1,19 @@
+/** The Redis back end's periods, in milliseconds. */
+export const timing = {
+  /** How long a key stays locked after the last renewal. */
+  lockMs: 6_000,
+  /** How long a run may go on after it asked for that renewal: a second less than the lock. */
+  holdMs: 5_000,
+  /** BullMQ renews a lock that is half this old, and looks twice in this time. */
+  renewMs: 1_500,
+  /** Between searches for expired locks. One is found at the first or the second after it. */
+  stalledMs: 750,
+  beatMs: 1_000,
+  /** A silent worker's slots count until its keys have been recovered, or they would seem taken. */
+  workerMs: 10_000,
+  /** How long Redis knows a client, and the deletions from a map that a client may have missed. */
+  sessionMs: 600_000,
+  /** Between a map's requests for the other replicas' changes. */
+  mapPollMs: 250,
+  retry: { baseMs: 50, maxMs: 500 },
+} as const;

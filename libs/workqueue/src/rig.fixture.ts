@@ -1,0 +1,144 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connectRedis, redisAclRules } from 'coppice/redis';
+import { createLogger, createTelemetry, type Telemetry } from 'coppice/telemetry';
+import { until } from 'coppice/testing';
+import type { Handler, QueueBackend, Run, RunResult } from './contract.ts';
+import { memoryQueues, QueueAdmin, redisQueues } from './index.ts';
+
+export const hour = 3_600_000;
+export const neverRetried = { backoff: { baseMs: hour, maxMs: hour } };
+
+/** Configuration that gives a Valkey the two users of an installation. */
+export function usersConfig(installation?: string) {
+  return Object.entries(redisAclRules(installation))
+    .map(([user, rules]) => `user ${user} on >${user}-secret ${rules}`)
+    .join('\n');
+}
+
+export const as = (user: 'operator' | 'platform', url: string) =>
+  url.replace('://', `://${user}:${user}-secret@`);
+
+/** Telemetry whose log lines and samples a test can read. */
+export function observed(clock?: Telemetry['clock']) {
+  const lines: string[] = [];
+  const log = createLogger({ level: 'debug', destination: { write: (line) => lines.push(line) } });
+  const telemetry = createTelemetry({ log, clock });
+  /** The sum of the series of `metric` that have these labels, if there are any. */
+  async function sample(metric: string, labels: Record<string, string> = {}) {
+    const values = (await telemetry.metrics.text())
+      .split('\n')
+      .filter((line) => line.split(/[{ ]/)[0] === metric)
+      .filter((line) => Object.entries(labels).every(([k, v]) => line.includes(`${k}="${v}"`)))
+      .map((line) => Number(line.split(' ').at(-1)));
+    return values.length === 0 ? undefined : values.reduce((a, b) => a + b);
+  }
+  return { telemetry, lines, sample };
+}
+
+/** A handler whose runs last until the test ends them. */
+export class Runs {
+  readonly started: ParkedRun[] = [];
+  #taken = 0;
+  #released = false;
+
+  readonly handler: Handler = (run) =>
+    new Promise((succeed, fail) => {
+      this.started.push({ ...run, succeed, fail: (why = 'boom') => fail(new Error(why)) });
+      if (this.#released) succeed(undefined);
+    });
+
+  get keys() {
+    return this.started.map(({ key }) => key);
+  }
+
+  /** The earliest run that has not been handed to the test yet. */
+  async next(): Promise<ParkedRun> {
+    const deadline = performance.now() + 60_000;
+    while (this.started.length <= this.#taken) {
+      if (performance.now() > deadline) throw new Error(`no run after: ${this.keys.join(' ')}`);
+      await sleep(1);
+    }
+    return this.started[this.#taken++];
+  }
+
+  /** Lets `count` runs succeed one after the other, and gives their keys. */
+  async pass(count: number) {
+    const keys = [];
+    while (keys.length < count) {
+      const run = await this.next();
+      keys.push(run.key);
+      run.succeed();
+    }
+    return keys;
+  }
+
+  /** Lets every run succeed, now and from now on. */
+  release() {
+    this.#released = true;
+    for (const run of this.started) run.succeed();
+  }
+}
+
+export interface ParkedRun extends Run {
+  succeed(result?: RunResult): void;
+  fail(why?: string): void;
+}
+
+/** One test's queue name and replicas: in the Redis at `url`, or with none in memory. */
+export function rig(url?: string) {
+  const name = `test.${randomUUID()}`;
+  const stack = new AsyncDisposableStack();
+  const parked: Runs[] = [];
+  const { telemetry, lines, sample } = observed();
+  const memory = url ? undefined : stack.use(memoryQueues({ lease: false, telemetry }));
+  const connect = (to = url!) => stack.use(connectRedis(to, { telemetry }));
+  const redis = url ? connect() : undefined;
+  const admin = redis && new QueueAdmin(redis);
+  const replica = (to = url): QueueBackend =>
+    memory ?? stack.use(redisQueues(connect(to), { telemetry }));
+
+  async function status() {
+    if (admin) return admin.status(name);
+    const gauges = ['depth', 'running_keys', 'delayed_keys', 'backoff_keys', 'slots'];
+    const [depth, running, delayed, failing, slots] = await Promise.all(
+      gauges.map((gauge) => sample(`workqueue_${gauge}`, { name })),
+    );
+    return { depth, running, delayed, failing, slots };
+  }
+
+  /** Waits for the status to have these values. */
+  async function reaches(wanted: Record<string, number>) {
+    let last: Record<string, unknown> = {};
+    const check = async () => {
+      last = { ...(await status()) };
+      return Object.entries(wanted).every(([field, value]) => last[field] === value);
+    };
+    const detail = () => JSON.stringify(last);
+    await until(JSON.stringify(wanted), check, { timeoutMs: 60_000, detail });
+  }
+
+  return {
+    name,
+    telemetry,
+    lines,
+    admin: admin!,
+    redis: redis!,
+    replica,
+    status,
+    reaches,
+    idle: () => reaches({ depth: 0, running: 0, delayed: 0, failing: 0 }),
+    sample: (metric: string) => sample(metric, { name }),
+    queue: (options = neverRetried, to = url) => replica(to).queue(name, options),
+    runs() {
+      parked.push(new Runs());
+      return parked.at(-1)!;
+    },
+    async [Symbol.asyncDispose]() {
+      for (const runs of parked) runs.release();
+      await stack.disposeAsync();
+    },
+  };
+}
+
+export type Rig = ReturnType<typeof rig>;
