@@ -1,8 +1,8 @@
 import { connectRedis, redisAclRules } from 'coppice/redis';
 import { createLogger, createTelemetry, systemClock } from 'coppice/telemetry';
 import { freePort, startValkey } from 'coppice/testing';
-import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import * as fc from 'fast-check';
+import { describe, test } from 'vitest';
 import { feedKeys, probationMs, versionField } from './format.ts';
 import { followTree, publishTree, treeScope } from './index.ts';
 
@@ -11,7 +11,7 @@ const child = (name, parent = 'root') => ({ name, parent });
 const names = (follower) => follower.tree && [...follower.tree.keys()].sort();
 
 /** A server of the test's own, on which each side runs as the user that it has in production. */
-async function setUp({ onTestFinished }, { cluster = false } = {}) {
+async function setUp({ expect, onTestFinished }, { cluster = false } = {}) {
   const stack = new AsyncDisposableStack();
   onTestFinished(() => stack.disposeAsync());
   const config = Object.entries(redisAclRules()).map(([u, rules]) => `user ${u} on >pw ${rules}`);
@@ -62,6 +62,7 @@ const staleness = 'coppice_tree_feed_staleness_seconds';
 
 describe.concurrent('the tree feed', () => {
   test.for([false, true])('carries a snapshot, then changes (Cluster: %s)', async (cluster, t) => {
+    const { expect } = t;
     const feed = await setUp(t, { cluster });
     const follower = feed.follow();
     const changes = [];
@@ -85,6 +86,7 @@ describe.concurrent('the tree feed', () => {
   });
 
   test('tells an empty tree from an unknown one', async (t) => {
+    const { expect } = t;
     const feed = await setUp(t);
     const follower = feed.follow();
     const changes = [];
@@ -95,6 +97,7 @@ describe.concurrent('the tree feed', () => {
   });
 
   test('moves only the change, whatever the size of the tree', async (t) => {
+    const { expect } = t;
     const feed = await setUp(t);
     const many = Array.from({ length: 10_000 }, (_, i) => child(`ns-${i}`));
     const publisher = feed.publish(1, [root, ...many]);
@@ -110,6 +113,7 @@ describe.concurrent('the tree feed', () => {
   });
 
   test('is kept by consumers through a wipe and an outage, and restored', async (t) => {
+    const { expect } = t;
     const feed = await setUp(t);
     const publisher = feed.publish(1, [root, child('a'), child('b')]);
     const follower = feed.follow();
@@ -130,6 +134,7 @@ describe.concurrent('the tree feed', () => {
   });
 
   test("passes to a later term, and refuses the earlier one's writes", async (t) => {
+    const { expect } = t;
     const feed = await setUp(t);
     const follower = feed.follow();
     const deposed = feed.publish(9, [root, child('old')]);
@@ -145,6 +150,7 @@ describe.concurrent('the tree feed', () => {
   });
 
   test('is refused when a deposed publisher writes it after a wipe', async (t) => {
+    const { expect } = t;
     const feed = await setUp(t);
     const follower = feed.follow();
     const holder = feed.publish(10, [root, child('new')]);
@@ -160,6 +166,7 @@ describe.concurrent('the tree feed', () => {
   });
 
   test('recovers when epochs start again, as after a restore of etcd', async (t) => {
+    const { expect } = t;
     const feed = await setUp(t);
     const follower = feed.follow();
     const before = feed.publish(5_000, [root, child('before')]);
@@ -175,6 +182,7 @@ describe.concurrent('the tree feed', () => {
   });
 
   test("cannot be written by the operators' user", async (t) => {
+    const { expect } = t;
     const feed = await setUp(t);
     feed.publish(1, [root], feed.context.redis);
     await expect.poll(feed.logged).toContain('NOPERM');
@@ -182,6 +190,7 @@ describe.concurrent('the tree feed', () => {
   });
 
   test('converges after any mix of changes, new terms and lost keys', async (t) => {
+    const { expect } = t;
     const feed = await setUp(t);
     const follower = feed.follow();
     const model = new Map();
@@ -189,7 +198,7 @@ describe.concurrent('the tree feed', () => {
     let publisher = feed.publish(epoch, []);
     const name = fc.constantFrom(...'abcdef');
     const action = fc.constantFrom('set', 'set', 'set', 'delete', 'term', 'snapshot', 'log');
-    const steps = fc.sample(fc.tuple(action, name, name), { seed: 5, numRuns: 300 });
+    const steps = await fc.sample(fc.tuple(action, name, name), { seed: 5, numRuns: 300 });
     for (const [i, [what, a, b]] of steps.entries()) {
       if (what === 'set') publisher.set(model.set(a, child(a, b)).get(a));
       else if (what === 'delete') [model, publisher].forEach((tree) => tree.delete(a));
@@ -204,6 +213,7 @@ describe.concurrent('the tree feed', () => {
 
 describe.concurrent('treeScope', () => {
   test('gives the subtrees with their tenants, and follows a move', async (t) => {
+    const { expect } = t;
     const feed = await setUp(t);
     const nodes = [root, child('a'), child('b'), { ...child('a1', 'a'), terminating: true }];
     const publisher = feed.publish(1, nodes);
@@ -214,7 +224,7 @@ describe.concurrent('treeScope', () => {
     expect(await next()).toEqual({ a: 'b', a1: 'b' });
   });
 
-  test('names what is wrong with its set-up', () => {
+  test('names what is wrong with its set-up', ({ expect }) => {
     expect(() => treeScope({ subtrees: [''] })).toThrow('subtrees has ""');
     expect(() => treeScope()({})).toThrow('set REDIS_URL');
   });

@@ -1,1 +1,2 @@
-export {};
+export { hncTreeScope, type HncTreeScopeOptions } from './scope.ts';
+export { walkTree, type TreeWalk, type WalkOptions } from './walk.ts';

@@ -1,0 +1,1 @@
+export { followOperator } from './operator.ts';

@@ -1,0 +1,85 @@
+import { once } from 'node:events';
+import { Operator, type OperatorOptions, type Runtime } from 'coppice/controller';
+import { ConfigMap, type Term } from 'coppice/kube';
+import type { RedisConnection } from 'coppice/redis';
+import { sleep } from 'coppice/telemetry';
+import { followTree, publishTree, walkTree, type TreeNode, type TreeWalk } from 'coppice/tenancy';
+
+const settingsName = 'coppice-follow';
+
+/** How long a start waits for the tree that was published before it. */
+const resumeWaitMs = 1_000;
+
+/**
+ * The hierarchy watcher in `follow` mode. Every replica walks the tree that HNC maintains, so that
+ * whichever takes the Lease can publish it at once.
+ */
+export function followOperator(options: Omit<OperatorOptions, 'name' | 'scope'>): Operator {
+  let walk: TreeWalk | undefined;
+  const known = Promise.withResolvers<TreeWalk>();
+  return new Operator({
+    ...options,
+    name: 'coppice-hierarchy-watcher',
+    // The walk has a cache of its own. This one is for the settings.
+    scope: async function* ({ namespace }) {
+      yield await Promise.resolve([namespace]);
+    },
+  })
+    .task(async (runtime) => {
+      const { cache, client, telemetry, signal } = runtime;
+      const resume = await lastPublished(runtime);
+      const settings = cache.watch(ConfigMap, { fieldSelector: `metadata.name=${settingsName}` });
+      settings.addEventHandler(({ type, object }) => {
+        if (type !== 'add' && type !== 'update') return;
+        const roots = object.data?.['roots']?.split(/\s+/).filter(Boolean);
+        if (!roots) throw new Error(`the ConfigMap ${settingsName} has no "roots", and is ignored`);
+        if (walk) return walk.setRoots(roots);
+        const started = (walk = walkTree(client, { roots, resume, signal, telemetry }));
+        started.onChange(() => known.resolve(started));
+      });
+    })
+    .leaderTask('feed', async (runtime, term) => {
+      const ended = once(term.signal, 'abort').then(() => undefined);
+      const source = await Promise.race([known.promise, ended]);
+      if (!source) return;
+      using _relay = relay(source, runtime, term);
+      await ended;
+    })
+    .readyWhen(() => {
+      if (!walk) return `the ConfigMap ${settingsName} has not been read`;
+      return walk.tree ? undefined : 'no root can be read yet; is HNC installed?';
+    });
+}
+
+function relay(walk: TreeWalk, runtime: Runtime, { epoch, signal }: Term): Disposable {
+  const nodes = walk.tree?.values() ?? [];
+  const feed = publishTree(redisOf(runtime), {
+    epoch,
+    nodes,
+    signal,
+    telemetry: runtime.telemetry,
+  });
+  return walk.onChange((names) => {
+    for (const name of names) {
+      const node = walk.tree?.get(name);
+      if (node) feed.set(node);
+      else feed.delete(name);
+    }
+  });
+}
+
+/** The feed is the only record of a namespace that began to terminate before this process started. */
+async function lastPublished(runtime: Runtime): Promise<TreeNode[]> {
+  const { telemetry } = runtime;
+  const done = new AbortController();
+  const follower = followTree(redisOf(runtime), { signal: done.signal, telemetry });
+  follower.onChange(() => done.abort());
+  await sleep(telemetry.clock, resumeWaitMs, done.signal);
+  done.abort();
+  return [...(follower.tree?.values() ?? [])];
+}
+
+function redisOf({ redis }: Runtime): RedisConnection {
+  if (!redis) throw new Error('the hierarchy watcher publishes to Redis; set REDIS_URL');
+  return redis;
+}

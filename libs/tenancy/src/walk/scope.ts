@@ -1,0 +1,20 @@
+import type { Scope, ScopeContext } from 'coppice/sources';
+import { assertNamespaces, scopesOf } from '../feed/scope.ts';
+import { walkTree } from './walk.ts';
+
+export interface HncTreeScopeOptions {
+  /** Where the walk starts. Their children count as tenants, wherever in a tree they are. */
+  roots: readonly string[];
+}
+
+/**
+ * A scope of `roots` and all below them, found by walking the tree that HNC or Coppice maintains.
+ * It needs no Redis and no right outside those namespaces: see {@link walkTree}.
+ */
+export function hncTreeScope({
+  roots,
+}: HncTreeScopeOptions): (context: ScopeContext) => AsyncIterable<Scope> {
+  assertNamespaces('roots', roots);
+  return ({ client, signal, telemetry }) =>
+    scopesOf(walkTree(client, { roots, signal, telemetry }), signal);
+}

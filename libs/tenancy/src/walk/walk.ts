@@ -1,0 +1,148 @@
+import { addAbortListener } from 'node:events';
+import { Cache, type Informer } from 'coppice/cache';
+import { isDnsLabel, type KubeClient } from 'coppice/kube';
+import { createTelemetry, type Telemetry } from 'coppice/telemetry';
+import { TreeCopy, type TreeFollower } from '../feed/copy.ts';
+import { assertNamespaces } from '../feed/scope.ts';
+import { HierarchyConfiguration, hnc } from '../hnc/index.ts';
+import type { TreeNode } from '../tree/index.ts';
+import { NamespaceTracker, type TrackerParts } from './namespace-tracker.ts';
+import { planWalk, type Sighting } from './plan.ts';
+
+export interface WalkOptions {
+  roots: readonly string[];
+  /**
+   * An earlier walk's nodes. The terminating ones are kept until they are gone: their parents no
+   * longer list them, so a new walk could not find them.
+   */
+  resume?: Iterable<TreeNode>;
+  /** Ends the walk and its watches. */
+  signal: AbortSignal;
+  telemetry?: Partial<Telemetry>;
+}
+
+/** A tree that is read from the API server. */
+export interface TreeWalk extends TreeFollower {
+  /** Trees whose roots stay are not read again. */
+  setRoots(roots: readonly string[]): void;
+}
+
+/**
+ * Follows the trees below `roots` from the inside, and writes nothing. In each namespace it needs
+ * `list` and `watch` on `hierarchyconfigurations`, and `get` and `watch` on `namespaces`, which one
+ * RoleBinding in the root gives. The tree is known once a root has been read, and every namespace
+ * below it read or refused; a refused one joins when its RoleBinding arrives.
+ */
+export function walkTree(client: KubeClient, options: WalkOptions): TreeWalk {
+  assertNamespaces('roots', options.roots);
+  return new Walk(client, options);
+}
+
+interface Watched {
+  hierarchy?: Sighting['hierarchy'];
+  tracker?: NamespaceTracker;
+}
+
+class Walk extends TreeCopy implements TreeWalk {
+  readonly #cache: Cache;
+  readonly #hierarchies: Informer<HierarchyConfiguration>;
+  readonly #watched = new Map<string, Watched>();
+  readonly #parts: TrackerParts;
+  readonly #signal: AbortSignal;
+  #roots: readonly string[];
+  /** The tree so far, which is shown to nobody until it is whole. */
+  #draft: Map<string, TreeNode>;
+  #isScheduled = false;
+
+  constructor(client: KubeClient, { roots, resume = [], signal, ...options }: WalkOptions) {
+    const telemetry = createTelemetry(options.telemetry);
+    super(telemetry.log);
+    this.#roots = roots;
+    this.#signal = signal;
+    this.#draft = new Map([...resume].filter((it) => it.terminating).map((it) => [it.name, it]));
+    this.#parts = { client, telemetry, onChange: () => this.#schedule() };
+    this.#cache = new Cache({ client, telemetry });
+    this.#hierarchies = this.#cache.watch(HierarchyConfiguration);
+    this.#hierarchies.addEventHandler(({ object }) => this.#read(object.metadata.namespace));
+    this.#hierarchies.onStateChange((namespace) => this.#read(namespace));
+    const gauge = telemetry.metrics.gauge(
+      {
+        name: 'coppice_tree_walk_unconfirmed_namespaces',
+        help: 'Roots and listed children that are not in the tree: unreadable, or naming another parent.',
+      },
+      (set) => set({}, this.#watched.size - this.#draft.size),
+    );
+    addAbortListener(signal, () => {
+      gauge[Symbol.dispose]();
+      for (const { tracker } of this.#watched.values()) tracker?.stop();
+      void this.#cache[Symbol.asyncDispose]();
+    });
+    this.#schedule();
+  }
+
+  setRoots(roots: readonly string[]): void {
+    assertNamespaces('roots', roots);
+    this.#roots = roots;
+    this.#schedule();
+  }
+
+  /** What cannot be read just now stays as it was last seen. */
+  #read(namespace: string | undefined): void {
+    this.#schedule();
+    const watched = namespace === undefined ? undefined : this.#watched.get(namespace);
+    if (!watched || !namespace || this.#signal.aborted) return;
+    if (this.#hierarchies.state(namespace) !== 'synced') return;
+    const { spec, status } = this.#hierarchies.get({ namespace, name: hnc.hierarchyName }) ?? {};
+    watched.hierarchy = {
+      parent: spec?.parent,
+      children: status?.children?.filter(isDnsLabel) ?? [],
+    };
+    watched.tracker ??= new NamespaceTracker(namespace, this.#parts);
+  }
+
+  #schedule(): void {
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    setImmediate(() => {
+      this.#isScheduled = false;
+      if (!this.#signal.aborted) this.#step();
+    });
+  }
+
+  #step(): void {
+    const { tree, watched } = planWalk({
+      roots: this.#roots,
+      previous: this.#draft,
+      sightingOf: (name) => {
+        const { hierarchy, tracker } = this.#watched.get(name) ?? {};
+        return { hierarchy, ...tracker?.seen };
+      },
+    });
+    this.#draft = tree;
+    for (const [name, { tracker }] of this.#watched) {
+      if (watched.has(name)) continue;
+      tracker?.stop();
+      this.#watched.delete(name);
+      this.#cache.removeNamespace(name);
+    }
+    for (const name of watched.difference(this.#watched)) {
+      const tracker = tree.has(name) ? new NamespaceTracker(name, this.#parts) : undefined;
+      this.#watched.set(name, { tracker });
+      this.#cache.addNamespace(name);
+    }
+    if (!this.tree && !this.#isWhole()) return;
+    const names = new Set([...tree.keys(), ...(this.tree?.keys() ?? [])]);
+    this.apply(names.values().map((name) => [name, tree.get(name)]));
+  }
+
+  #isWhole(): boolean {
+    const hasRoot = this.#roots.length === 0 || this.#roots.some((name) => this.#draft.has(name));
+    return (
+      hasRoot &&
+      this.#watched.entries().every(([name, { hierarchy, tracker }]) => {
+        if (!hierarchy) return this.#hierarchies.state(name) === 'forbidden';
+        return Boolean(tracker?.seen.namespace ?? tracker?.seen.gone ?? tracker?.forbiddenSince);
+      })
+    );
+  }
+}
