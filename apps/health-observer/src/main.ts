@@ -1,0 +1,3 @@
+import { healthOperator } from './operator.ts';
+
+await healthOperator({ env: process.env }).run();
