@@ -59,7 +59,10 @@ export class Dispatcher implements Disposable {
     const { routes, timeoutMs, telemetry } = this.#options;
     const [webhook = ''] = (request.url ?? '').split('?');
     const route = routes.get(webhook);
-    if (!route) return fail(response, new HttpError(404, 'no webhook has this path'));
+    if (!route) {
+      fail(response, new HttpError(404, 'no webhook has this path'));
+      return;
+    }
 
     const call = { webhook };
     const started = telemetry.clock.now();

@@ -47,6 +47,7 @@ describe('a list in a file or ConfigMap', () => {
     ['["a", "b"]', 'a,b'],
     ['---\n# teams\n- 007\n- no\n', '007,no'],
     ['  - a\r\n  - b\r\n', 'a,b'],
+    ['- a\r- b\r', 'a,b'],
     ['[]', ''],
     ['* # everything\n', 'all'],
   ])('%j is the scope "%s"', (text, scope) => {

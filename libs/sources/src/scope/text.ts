@@ -20,12 +20,10 @@ export function parseWatchNamespace(text: string): ResolvedScope {
  * what a failed script or template leaves behind.
  */
 export function parseNamespaceList(text: string): ResolvedScope {
-  const bare = text
-    .replace(/\r\n?/g, '\n')
-    .replace(/(^|\s)#.*/g, '$1')
-    .trim();
+  const lines = text.replace(/\r\n?/g, '\n');
+  const bare = lines.replace(/(^|\s)#.*/g, '$1').trim();
   if (bare === '*') return allNamespaces;
-  if (/^(\[|-\s|---)/.test(bare)) return resolveScope(parseYaml(text));
+  if (/^(\[|-\s|---)/.test(bare)) return resolveScope(parseYaml(lines));
   const names = split(bare, /[,\n]/);
   if (names.length > 0) return resolveScope(names);
   throw new Error('it names no namespace; write [] for none, or * for the whole cluster');

@@ -96,16 +96,19 @@ export async function keepCertificate(
   );
   const stopped = new AbortController();
   const run = async (use: (keyPair: KeyPair) => void) => {
-    for (await pause(stopped.signal); !stopped.signal.aborted; await pause(stopped.signal)) {
+    await pause(stopped.signal);
+    while (!stopped.signal.aborted) {
       const keyPair = await check(stopped.signal);
-      if (!keyPair || keyPair.cert === served.cert) continue;
       try {
-        use(keyPair);
-        served = keyPair;
-        log.info({ place }, 'serving a new webhook certificate');
+        if (keyPair && keyPair.cert !== served.cert) {
+          use(keyPair);
+          served = keyPair;
+          log.info({ place }, 'serving a new webhook certificate');
+        }
       } catch (error) {
         failed(error);
       }
+      await pause(stopped.signal);
     }
   };
   let running: Promise<void> | undefined;
