@@ -108,3 +108,8 @@ networkPolicy:
   enabled: true
   # Who may scrape the apps' metrics, as NetworkPolicy peers. Empty means anyone.
   metricsFrom: []
+
+uninstallHook:
+  # Has `helm uninstall` run `coppice uninstall` first, under an account that exists only then.
+  # It applies in manage mode, when both groups under `render` are on.
+  enabled: true

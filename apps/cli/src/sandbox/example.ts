@@ -1,20 +1,16 @@
 import { readdir, readFile } from 'node:fs/promises';
 import path from 'node:path';
 import type { KubeClient, Unstructured } from 'coppice/kube';
-import { parseAllDocuments } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
 import { packageFile } from '../installation.ts';
-import { crdsServed } from './release.ts';
+import { crdsServed, type Values } from './release.ts';
 
 export const exampleAccount = { namespace: 'bundles-system', name: 'bundles' };
 
-/** What the chart must allow for the example operator's OperatorScope to be honoured. */
-export const exampleValues = {
-  scope: {
-    operatorNamespaces: [exampleAccount.namespace],
-    clusterRoles: ['bundles'],
-    resources: [{ group: 'example.coppice.dev', resource: 'bundles' }],
-  },
-};
+/** The chart values under which the example's OperatorScope is honoured. */
+export async function exampleValues(): Promise<Values> {
+  return parse(await readFile(packageFile('apps/example-operator/values.yaml'), 'utf8')) as Values;
+}
 
 /** Applies the example's manifests, scoped to `roots`. Its Deployment is left out. */
 export async function installExample(client: KubeClient, roots: string[]): Promise<void> {

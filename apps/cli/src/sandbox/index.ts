@@ -55,7 +55,7 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
       hierarchy: { roots: [sandboxRoot] },
       webhook: { url: webhook.url },
       apps: { replicas: 0 },
-      ...(withExample && exampleValues),
+      ...(withExample && (await exampleValues())),
     },
     options.values ?? {},
   );

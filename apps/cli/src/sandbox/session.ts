@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { messageOf } from 'coppice/kube';
 import { RE2JS } from 're2js';
+import { showHealth } from './demo/health.ts';
 import { anchor, demoNamespace, showJob } from './demo/job.ts';
 import { SandboxDirectory, shellWord } from './directory.ts';
 import { sandboxRoot, startSandbox } from './index.ts';
@@ -37,7 +38,11 @@ export async function runSession(options: SessionOptions, signal: AbortSignal): 
       describe?.();
     },
   });
-  if (options.demo) await showJob(sandbox, signal);
+  await using demo = new AsyncDisposableStack();
+  if (options.demo) {
+    await showJob(sandbox, signal);
+    demo.use(await showHealth(sandbox, signal));
+  }
 
   describe = () => {
     const { redisUrl, prometheusUrl, processes } = sandbox;

@@ -4,8 +4,9 @@ import type { AddressInfo } from 'node:net';
 import { Pod } from 'coppice/kube';
 import { HealthCheck } from 'coppice/sources';
 import { until } from 'coppice/testing';
-import type { Sandbox } from './contract.ts';
-import { addBundle, demoNamespace, step } from './demo/job.ts';
+import type { Sandbox } from '../contract.ts';
+import { exampleAccount } from '../example.ts';
+import { addBundle, demoNamespace, step } from './job.ts';
 
 const name = 'search';
 const metadata = { namespace: demoNamespace, name };
@@ -37,6 +38,15 @@ export async function showHealth(sandbox: Sandbox, signal: AbortSignal): Promise
   const status = { phase: 'Running', podIP: '127.0.0.1' };
   await client.patch(pod, { status }, { subresource: 'status' });
 
+  // A HealthCheck can read a Secret, so the example's own role leaves that kind out.
+  await client.create({
+    apiVersion: 'rbac.authorization.k8s.io/v1',
+    kind: 'RoleBinding',
+    metadata: { namespace: demoNamespace, name: 'bundles-healthchecks' },
+    roleRef: { kind: 'ClusterRole', name: 'coppice-healthchecks-edit' },
+    subjects: [{ kind: 'ServiceAccount', ...exampleAccount }],
+  });
+
   const isReported = async () =>
     (await client.find(HealthCheck, metadata))?.status?.observed?.['leader'] === leader;
   const afterProbes = async (count: number) => {
@@ -45,7 +55,7 @@ export async function showHealth(sandbox: Sandbox, signal: AbortSignal): Promise
     return reconcilesOf(sandbox);
   };
 
-  console.log('A Bundle owns a HealthCheck, which probes a local service each second:');
+  console.log('\nA Bundle owns a HealthCheck, which probes a local service each second:');
   await step(`the check is Healthy, and the leader is ${leader}`, async () => {
     await addBundle(client, { name, objects: manifests(port), signal });
     await until('the first probe', isReported, { signal });

@@ -1,0 +1,34 @@
+import { Command } from 'commander';
+import { withClusterFlags, type ClusterFlags } from './cluster-flags.ts';
+
+interface Flags extends ClusterFlags {
+  namespace: string;
+  yes?: boolean;
+  ifUninstalling?: string;
+}
+
+/** `coppice uninstall`, which is also the chart's pre-delete hook. */
+export function uninstallCommand(): Command {
+  return withClusterFlags(new Command('uninstall'))
+    .description(
+      "stop Coppice and remove its webhooks, grants and finalizers, but no tenant's data",
+    )
+    .option('-n, --namespace <name>', "the release's namespace", 'coppice-system')
+    .option('--yes', 'go ahead')
+    .option('--if-uninstalling <release>', 'do nothing unless Helm is uninstalling this release')
+    .action(async ({ kubeconfig, context, namespace, yes, ifUninstalling }: Flags) => {
+      if (!yes) {
+        throw new Error(
+          "this stops Coppice and revokes every operator's grants; add --yes to do it",
+        );
+      }
+      const { KubeClient } = await import('coppice/kube');
+      const { isBeingUninstalled, uninstall } = await import('../uninstall/index.ts');
+      await using client = await KubeClient.connect({ kubeconfig, context });
+      if (ifUninstalling && !(await isBeingUninstalled(client, namespace, ifUninstalling))) {
+        console.log(`Helm is not uninstalling ${ifUninstalling}, so nothing was done.`);
+        return;
+      }
+      await uninstall(client, { namespace, report: console.log });
+    });
+}

@@ -1,0 +1,113 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  CustomResourceDefinition,
+  Deployment,
+  kindOf,
+  Pod,
+  RoleBinding,
+  Secret,
+  ValidatingWebhookConfiguration,
+  type KubeClient,
+} from 'coppice/kube';
+import { hnc, HierarchyConfiguration, releaseGrants, SubnamespaceAnchor } from 'coppice/tenancy';
+import { platformApps } from '../installation.ts';
+import { dropFinalizers, forEachObject } from './objects.ts';
+
+export interface UninstallOptions {
+  /** The release's namespace. */
+  namespace: string;
+  /** Told of each step, as it is finished. */
+  report: (done: string) => void;
+}
+
+const PolicyBinding = kindOf('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicyBinding');
+const partOf = 'app.kubernetes.io/part-of';
+const ours = `${partOf}=coppice`;
+const appNames = platformApps.map((app) => `coppice-${app}`);
+const apps = `${ours},app.kubernetes.io/name in (${appNames.join()})`;
+const stopMs = 180_000;
+
+/** Whether Helm's record of the release, in its Secrets, says that an uninstall is under way. */
+export async function isBeingUninstalled(client: KubeClient, namespace: string, release: string) {
+  const labelSelector = { matchLabels: { owner: 'helm', name: release, status: 'uninstalling' } };
+  const { items } = await client.list(Secret, { namespace, labelSelector, metadataOnly: true });
+  return items.length > 0;
+}
+
+/**
+ * Stops the apps, and undoes all that would outlive the chart's own objects and do harm. Namespaces,
+ * copies and CRDs stay. It can be run again after a failure, or after the release has gone.
+ */
+export async function uninstall(client: KubeClient, options: UninstallOptions): Promise<void> {
+  const { namespace, report } = options;
+  const deployments = await findApps(client, namespace);
+  const managed = await managesHierarchy(client, deployments);
+  await stopApps(client, namespace, deployments);
+  report('Stopped the apps.');
+
+  for (const kind of [ValidatingWebhookConfiguration, PolicyBinding]) {
+    const { items } = await client.list(kind, { labelSelector: ours });
+    await forEachObject(items, (object) => client.delete(object));
+  }
+  report('Removed the webhooks and the admission policies.');
+
+  const { bindings } = await releaseGrants(client);
+  report(`Removed ${bindings} grants to operators.`);
+  // An HNC that is being followed removes its own copies, and needs its own finalizers.
+  if (!managed) return;
+
+  const own = (await client.list(RoleBinding)).items.filter((b) => isOwnGrant(b, namespace));
+  await forEachObject(own, (binding) => client.delete(binding));
+  report(`Removed ${own.length} grants to Coppice itself.`);
+
+  for (const kind of [SubnamespaceAnchor, HierarchyConfiguration]) {
+    const { items } = await client.list(kind);
+    await forEachObject(items, (item) =>
+      dropFinalizers(client, item, Object.values(hnc.finalizers)),
+    );
+  }
+  report('Removed the finalizers from anchors and hierarchies.');
+}
+
+/** A wrong namespace must not take the admission rules from under apps that are still running. */
+async function findApps(client: KubeClient, namespace: string): Promise<Deployment[]> {
+  const { items } = await client.list(Deployment, { namespace, labelSelector: apps });
+  if (items.length > 0) return items;
+  const home = (await client.list(Deployment, { labelSelector: apps })).items[0]?.metadata
+    .namespace;
+  if (home === undefined) return [];
+  throw new Error(`Coppice is installed in "${home}", not in "${namespace}"; name it with -n`);
+}
+
+async function managesHierarchy(client: KubeClient, deployments: Deployment[]): Promise<boolean> {
+  const follows = deployments
+    .flatMap(({ spec }) => spec?.template.spec?.containers[0]?.env ?? [])
+    .some(({ name, value }) => name === 'HIERARCHY_MODE' && value === 'follow');
+  if (follows) return false;
+  const name = 'subnamespaceanchors.hnc.x-k8s.io';
+  const crd = await client.find(CustomResourceDefinition, { name }, { metadataOnly: true });
+  return crd?.metadata.labels?.[partOf] === 'coppice';
+}
+
+async function stopApps(client: KubeClient, namespace: string, deployments: Deployment[]) {
+  await forEachObject(deployments, (app) => client.patch(app, { spec: { replicas: 0 } }));
+  const deadline = performance.now() + stopMs;
+  for (;;) {
+    const { items } = await client.list(Pod, { namespace, labelSelector: apps });
+    const pod = items.find(({ status }) => !['Succeeded', 'Failed'].includes(status?.phase ?? ''));
+    if (!pod) return;
+    if (performance.now() > deadline) {
+      throw new Error(`the pod ${pod.metadata.name} has not stopped; is something scaling it up?`);
+    }
+    await sleep(500);
+  }
+}
+
+/** The bindings by which the apps work inside the trees, and the copies of them. */
+function isOwnGrant({ metadata, subjects = [] }: RoleBinding, namespace: string): boolean {
+  return (
+    appNames.includes(metadata.name) &&
+    subjects.length > 0 &&
+    subjects.every((subject) => subject.name === metadata.name && subject.namespace === namespace)
+  );
+}

@@ -1,0 +1,109 @@
+{{- /* Takes a weight. Helm makes these objects for an uninstall, and deletes them after it. */}}
+{{- define "coppice.uninstall.hook" -}}
+annotations:
+  helm.sh/hook: pre-delete
+  helm.sh/hook-weight: {{ . | quote }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+
+{{- if and .Values.uninstallHook.enabled .Values.render.clusterScoped .Values.render.namespaced (eq .Values.hierarchy.mode "manage") }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "coppice.metadata" (list $ "uninstall") | nindent 2 }}
+  {{- include "coppice.uninstall.hook" 1 | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "coppice.metadata" (list $ "uninstall") | nindent 2 }}
+  {{- include "coppice.uninstall.hook" 1 | nindent 2 }}
+rules:
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, patch]
+  # Helm's record of the release is among the Secrets.
+  - apiGroups: ['']
+    resources: [pods, secrets]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: coppice-uninstall
+  labels:
+    {{- include "coppice.labels" . | nindent 4 }}
+  {{- include "coppice.uninstall.hook" 1 | nindent 2 }}
+rules:
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, validatingadmissionpolicybindings]
+    verbs: [list, delete]
+  # The chart's policies exempt whoever could delete them anyway.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies]
+    verbs: [delete]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [subnamespaceanchors.hnc.x-k8s.io]
+    verbs: [get]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [coppice.dev]
+    resources: [operatorscopes, operatorscopes/status]
+    verbs: [get, list, patch]
+  - apiGroups: [hnc.x-k8s.io]
+    resources: [subnamespaceanchors, hierarchyconfigurations]
+    verbs: [get, list, patch]
+{{- range $kind := list "Role" "ClusterRole" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: coppice-uninstall
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+  labels:
+    {{- include "coppice.labels" $ | nindent 4 }}
+  {{- include "coppice.uninstall.hook" 2 | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: coppice-uninstall
+subjects:
+  - kind: ServiceAccount
+    name: coppice-uninstall
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "coppice.metadata" (list $ "uninstall") | nindent 2 }}
+  {{- include "coppice.uninstall.hook" 3 | nindent 2 }}
+spec:
+  backoffLimit: 2
+  template:
+    metadata:
+      labels:
+        {{- include "coppice.labels" . | nindent 8 }}
+        {{- include "coppice.selector" "uninstall" | nindent 8 }}
+    spec:
+      restartPolicy: Never
+      serviceAccountName: coppice-uninstall
+      {{- include "coppice.pod" (list $ .Values.apps 1000) | nindent 6 }}
+      containers:
+        - name: uninstall
+          {{- include "coppice.container" . | nindent 10 }}
+          args:
+            - uninstall
+            - --yes
+            - --namespace={{ .Release.Namespace }}
+            # `helm template | kubectl apply` would create this Job at install time.
+            - --if-uninstalling={{ .Release.Name }}
+          resources: {{ toJson .Values.apps.resources }}
+{{- end }}
