@@ -1,0 +1,81 @@
+import { Cache, allNamespaces } from 'coppice/cache';
+import { Operator, type Runtime } from 'coppice/controller';
+import { ConflictError } from 'coppice/kube';
+import { sleep, type Check } from 'coppice/telemetry';
+import { followTree } from 'coppice/tenancy';
+import type { Handler, Worker, Workqueue } from 'coppice/workqueue';
+import { reconcileNamespace } from './grant/namespace.ts';
+import { exportMetrics } from './metrics.ts';
+import { RedisSecrets } from './output/redis-secrets.ts';
+import { OutdatedError, StatusWriter } from './output/status-writer.ts';
+import { clientFor, type Parts } from './parts.ts';
+import { controllerName } from './plan/bindings.ts';
+import { reconcileScope } from './scope.ts';
+import { SettingsFollower } from './view/settings-follower.ts';
+import { connectTriggers } from './view/triggers.ts';
+import { View } from './view/view.ts';
+
+/** A namespace's run mostly waits for its status write, so this is also the largest batch. */
+const namespaceConcurrency = 64;
+/** Most failures end by the admin's hand, and the admin should not then wait for minutes. */
+const backoff = { baseMs: 20, maxMs: 30_000 };
+
+/** The scope controller. Any number of replicas may run. */
+export function scopeController(): Operator {
+  let problem: Check = () => 'starting';
+  return new Operator({ name: controllerName, scope: [] })
+    .readyWhen(() => problem())
+    .task((runtime) => run(runtime, (check) => (problem = check)));
+}
+
+async function run(runtime: Runtime, readyWhen: (check: Check) => void): Promise<void> {
+  const { client, namespace, redis, telemetry, signal } = runtime;
+  if (!redis) throw new Error('the scope controller reads the tree from Redis; set REDIS_URL');
+  await using stack = new AsyncDisposableStack();
+  // Every informer names its own namespaces, so nothing is ever read across the cluster.
+  const cache = stack.use(new Cache({ client, namespaces: allNamespaces, telemetry }));
+  const feed = followTree(redis, { signal, telemetry });
+  const settings = new SettingsFollower(cache, namespace, telemetry.log);
+  readyWhen(() => settings.problem);
+  await settings.known(signal);
+
+  readyWhen(() => 'the OperatorScopes are being listed');
+  const queue = (name: string) => runtime.queues.queue(`${runtime.name}.${name}`, { backoff });
+  const queues = { namespaces: queue('namespaces'), scopes: queue('scopes') };
+  const secretQueue = queue('secrets');
+  const view = new View(cache, { settings, feed, own: namespace });
+  const status = new StatusWriter({
+    client,
+    view,
+    telemetry,
+    retry: (key) => queues.scopes.add(key),
+  });
+  const secrets = new RedisSecrets(cache, { settings, own: namespace, queue: secretQueue });
+  const parts: Parts = { client, view, status, telemetry };
+  stack.use(connectTriggers(view, queues));
+  stack.use(exportMetrics(view, telemetry.metrics));
+  await view.scopes.settled(signal);
+
+  const work = (on: Workqueue, concurrency: number, handler: Handler): Worker =>
+    stack.use(on.work(logged(handler, runtime), { concurrency }));
+  const workers = [
+    work(queues.namespaces, namespaceConcurrency, (turn) => reconcileNamespace(parts, turn)),
+    work(queues.scopes, 8, (turn) => reconcileScope(parts, turn)),
+    work(secretQueue, 4, (turn) => secrets.reconcile(clientFor(parts, turn), turn.key)),
+  ];
+  readyWhen(() => workers.map((worker) => worker.problem()).find(Boolean));
+  await sleep(telemetry.clock, Infinity, signal);
+}
+
+function logged(handler: Handler, { telemetry }: Runtime): Handler {
+  return async (turn) => {
+    try {
+      return await handler(turn);
+    } catch (err) {
+      const raced = err instanceof ConflictError || err instanceof OutdatedError;
+      const level = turn.failures < (raced ? 3 : 1) ? 'debug' : 'error';
+      telemetry.log[level]({ err, key: turn.key, failures: turn.failures + 1 }, 'will try again');
+      throw err;
+    }
+  };
+}

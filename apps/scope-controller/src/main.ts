@@ -1,0 +1,3 @@
+import { scopeController } from './controller.ts';
+
+await scopeController().run();

@@ -1,0 +1,32 @@
+import type { Metrics } from 'coppice/telemetry';
+import type { OperatorScope } from 'coppice/tenancy';
+import { readyOf } from './plan/status.ts';
+import type { View } from './view/view.ts';
+
+/** Exports each scope's status. Every replica reports the same, so aggregate with `max`. */
+export function exportMetrics(view: View, metrics: Metrics): Disposable {
+  const gauges = new DisposableStack();
+  const gauge = (name: string, help: string, read: (scope: OperatorScope) => number | undefined) =>
+    gauges.use(
+      metrics.gauge({ name: `coppice_operator_scope_${name}`, help, labels: ['scope'] }, (set) => {
+        for (const [key, scope] of view.scopes.all) {
+          const value = read(scope);
+          if (value !== undefined) set({ scope: key }, value);
+        }
+      }),
+    );
+  gauge('ready', "Whether the OperatorScope's Ready condition is true.", (scope) =>
+    Number(readyOf(scope)?.status === 'True'),
+  );
+  gauge(
+    'namespaces',
+    "Namespaces in which the OperatorScope's grant is in effect.",
+    ({ status }) => status?.namespaces?.length,
+  );
+  gauge(
+    'held_grants',
+    "Grants that are kept only until the last of the OperatorScope's resources is gone.",
+    ({ status }) => status?.held?.length ?? 0,
+  );
+  return gauges;
+}

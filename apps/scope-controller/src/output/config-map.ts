@@ -1,0 +1,82 @@
+import { isDeepStrictEqual } from 'node:util';
+import { ConfigMap, ConflictError, NotFoundError, type KubeClient } from 'coppice/kube';
+import { grantMarks, hnc, OperatorScope } from 'coppice/tenancy';
+import { purposes, scopeBehind } from '../plan/bindings.ts';
+import { scopeKey } from '../plan/terms.ts';
+
+/** Stands for no namespace, since an empty or missing WATCH_NAMESPACE means every one. */
+const placeholder = 'coppice-empty-scope';
+
+/** The name in `spec.configMapName` belongs to a ConfigMap that is not this scope's. */
+export class NameTakenError extends Error {
+  override readonly name = 'NameTakenError';
+}
+
+export function dataOf(namespaces: readonly string[]): Record<string, string> {
+  return {
+    WATCH_NAMESPACE: namespaces.join(',') || placeholder,
+    namespaces: namespaces.map((name) => `${name}\n`).join(''),
+  };
+}
+
+/**
+ * Copies `status.namespaces` to the scope's ConfigMap. The ConfigMap is read before the status and
+ * written only if unchanged, so a slow replica never puts an older list over a newer one.
+ */
+export async function publish(
+  client: KubeClient,
+  scope: OperatorScope,
+  options: { create: boolean; triesLeft?: number },
+): Promise<void> {
+  const { configMapName: name } = scope.spec;
+  const { create, triesLeft = 5 } = options;
+  if (!name) return;
+  const old = await client.find(ConfigMap, { namespace: scope.metadata.namespace, name });
+  if (old && scopeBehind(old) !== scopeKey(scope)) {
+    throw new NameTakenError(
+      `the ConfigMap "${name}" is not this scope's; change spec.configMapName`,
+    );
+  }
+  if (!old && !create) return;
+  const { status } = await client.get(OperatorScope, scope.metadata);
+  // The first creation is on the way to a first status, which may have no list yet.
+  if (old && !status?.namespaces) return;
+  const next: ConfigMap = {
+    apiVersion: ConfigMap.apiVersion,
+    kind: ConfigMap.kind,
+    metadata: {
+      ...old?.metadata,
+      name,
+      labels: { ...old?.metadata.labels, [grantMarks.label]: purposes.output },
+      annotations: {
+        ...old?.metadata.annotations,
+        [grantMarks.scope]: scopeKey(scope),
+        [hnc.annotations.none]: 'true',
+      },
+    },
+    data: dataOf(status?.namespaces ?? []),
+  };
+  try {
+    if (!old) await client.create(next, { owner: scope });
+    else if (!isDeepStrictEqual(old, next)) await client.update(next);
+  } catch (error) {
+    if (!(error instanceof ConflictError) || triesLeft === 0) throw error;
+    await publish(client, scope, { create, triesLeft: triesLeft - 1 });
+  }
+}
+
+/** Deletes the ConfigMaps that the scope had under earlier names. */
+export async function pruneConfigMaps(client: KubeClient, scope: OperatorScope): Promise<void> {
+  const { items } = await client.list(ConfigMap, {
+    namespace: scope.metadata.namespace,
+    labelSelector: `${grantMarks.label}=${purposes.output}`,
+    metadataOnly: true,
+  });
+  for (const item of items) {
+    if (scopeBehind(item) !== scopeKey(scope)) continue;
+    if (item.metadata.name === scope.spec.configMapName) continue;
+    await client.delete(item).catch((error: unknown) => {
+      if (!(error instanceof NotFoundError)) throw error;
+    });
+  }
+}

@@ -1,0 +1,152 @@
+import { createHash } from 'node:crypto';
+import { RoleBinding } from 'coppice/kube';
+import { grantMarks, hnc } from 'coppice/tenancy';
+import type { Place } from './place.ts';
+import type { Account } from './terms.ts';
+
+/** The controller's own account, and the start of its ClusterRoles' names. */
+export const controllerName = 'coppice-scope-controller';
+
+/** The values of the label `coppice.dev/grant`. */
+export const purposes = {
+  /** A binding that gives an operator one role in one namespace. */
+  operator: 'operator',
+  /** The binding that keeps the controller's own rights wherever it has made those. */
+  hold: 'hold',
+  /** A binding that keeps its rights on one OperatorScope. */
+  home: 'home',
+  /** A ConfigMap that lists a scope's namespaces. */
+  output: 'output',
+} as const;
+
+/** Selects the bindings that the controller makes where operators work. */
+export const grantSelector = `${grantMarks.label} in (${purposes.operator},${purposes.hold})`;
+
+/** One write to a binding. An update's binding has the uid and version of the one it replaces. */
+export interface BindingStep {
+  readonly do: 'create' | 'update' | 'remove';
+  readonly binding: RoleBinding;
+}
+
+interface Grant {
+  /** The OperatorScope, as `namespace/name`. */
+  readonly scope: string;
+  readonly role: string;
+  /** With none, the binding stands ready: a terminating namespace takes changes, but nothing new. */
+  readonly account?: Account;
+}
+
+export function operatorBinding(namespace: string, { scope, role, account }: Grant): RoleBinding {
+  const name = `${scope.split('/')[1]?.slice(0, 40) ?? ''}-${digest(`${scope}/${role}`)}`;
+  return held({ namespace, name, purpose: purposes.operator }, { scope, role, account });
+}
+
+/** `own` is the controller's namespace. */
+export function holdBinding(namespace: string, own: string): RoleBinding {
+  const account = { namespace: own, name: controllerName };
+  return held(
+    { namespace, name: 'hold', purpose: purposes.hold },
+    { role: controllerName, account },
+  );
+}
+
+export function homeBinding(namespace: string, scope: string, own: string): RoleBinding {
+  const account = { namespace: own, name: controllerName };
+  return held(
+    { namespace, name: `home-${digest(scope)}`, purpose: purposes.home },
+    { scope, role: `${controllerName}-home`, account },
+  );
+}
+
+/** The key of the OperatorScope that an object was made for. */
+export function scopeBehind({ metadata }: Pick<RoleBinding, 'metadata'>): string | undefined {
+  return metadata.annotations?.[grantMarks.scope];
+}
+
+/** The start of the name of a subject with no account behind it; see `EffectCheck`. */
+export const witnessPrefix = 'coppice-witness-';
+
+/** The writes that turn `existing` into `wanted`. New rights come before old ones go. */
+export function planBindings(
+  wanted: readonly RoleBinding[],
+  existing: readonly RoleBinding[],
+  terminating: boolean,
+): BindingStep[] {
+  const left = new Map(existing.map((binding) => [binding.metadata.name, binding]));
+  const steps = wanted.flatMap((binding): BindingStep[] => {
+    const old = left.get(binding.metadata.name);
+    left.delete(binding.metadata.name);
+    if (!old) return terminating ? [] : [{ do: 'create', binding }];
+    const { uid, resourceVersion, deletionTimestamp, finalizers = [] } = old.metadata;
+    if (old.roleRef.name !== binding.roleRef.name || (deletionTimestamp && !terminating)) {
+      // Neither a role nor a deletion can be undone in place.
+      const remove = { do: 'remove', binding: old } as const;
+      return terminating ? [remove] : [remove, { do: 'create', binding }];
+    }
+    if (fingerprint(old) === fingerprint(binding)) return [];
+    const kept = deletionTimestamp
+      ? finalizers
+      : [...new Set([...finalizers, grantMarks.finalizer])];
+    const metadata = { ...binding.metadata, uid, resourceVersion, finalizers: kept };
+    return [{ do: 'update', binding: { ...binding, metadata } }];
+  });
+  return [...steps, ...left.values().map((binding) => ({ do: 'remove', binding }) as const)];
+}
+
+/** The writes that make or release the controller's hold, given all the bindings in a namespace. */
+export function planHold(
+  { name, terminating }: Pick<Place, 'name' | 'terminating'>,
+  bindings: readonly RoleBinding[],
+  { own, wanted }: { own: string; wanted: boolean },
+): BindingStep[] {
+  const hold = holdBinding(name, own);
+  const existing = bindings.filter(({ metadata }) => metadata.name === hold.metadata.name);
+  return planBindings(wanted ? [hold] : [], existing, terminating);
+}
+
+/** Whether two versions of a binding differ in nothing that a plan turns on. */
+export function isSameBinding(a: RoleBinding, b: RoleBinding): boolean {
+  return (
+    fingerprint(a) === fingerprint(b) &&
+    a.metadata.deletionTimestamp === b.metadata.deletionTimestamp
+  );
+}
+
+/** The fields that the controller keeps. Others' labels, annotations and finalizers may stay. */
+function fingerprint({ metadata, subjects = [] }: RoleBinding): string {
+  const purpose = metadata.labels?.[grantMarks.label];
+  const isWitness = ({ name, namespace }: (typeof subjects)[number]) =>
+    purpose === purposes.hold &&
+    name.startsWith(witnessPrefix) &&
+    namespace === subjects[0]?.namespace;
+  return JSON.stringify([
+    purpose,
+    scopeBehind({ metadata }),
+    metadata.annotations?.[hnc.annotations.none],
+    metadata.deletionTimestamp !== undefined || metadata.finalizers?.includes(grantMarks.finalizer),
+    subjects.filter((it) => !isWitness(it)).map((it) => [it.kind, it.namespace, it.name]),
+  ]);
+}
+
+function held(
+  { namespace, name, purpose }: { namespace: string; name: string; purpose: string },
+  { scope, role, account }: Omit<Grant, 'scope'> & { scope?: string },
+): RoleBinding {
+  return {
+    apiVersion: RoleBinding.apiVersion,
+    kind: RoleBinding.kind,
+    metadata: {
+      namespace,
+      name: grantMarks.prefix + name,
+      labels: { [grantMarks.label]: purpose },
+      annotations: { [hnc.annotations.none]: 'true', ...(scope && { [grantMarks.scope]: scope }) },
+      finalizers: [grantMarks.finalizer],
+    },
+    roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: role },
+    subjects: account ? [{ kind: 'ServiceAccount', ...account }] : [],
+  };
+}
+
+function digest(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 12);
+}

@@ -1,0 +1,133 @@
+import { withCondition, type Condition, type ConditionUpdate } from 'coppice/kube';
+import { grantMarks, type OperatorScope } from 'coppice/tenancy';
+import { entriesOf, isInScope, type Entry } from './entries.ts';
+import type { Problem, Terms } from './terms.ts';
+
+type Status = NonNullable<OperatorScope['status']>;
+
+/** The most namespaces that `status.problems` names. Others are retried, and take freed places. */
+export const maxProblems = 20;
+
+/** What is to change in a status. */
+export interface StatusChange {
+  readonly entries?: ReadonlyMap<string, Entry>;
+  /** Says that every namespace known so far has been dealt with under the present spec. */
+  readonly settled?: boolean;
+  /** What the controller is waiting for, if it is more than its own work. */
+  readonly waitingFor?: string;
+  /** How the ConfigMap stands; `null` if the spec names none. */
+  readonly published?: true | Problem | null;
+}
+
+/** The status of `scope` after `change`, with every list sorted and the conditions to match. */
+export function nextStatus(scope: OperatorScope, terms: Terms, change: StatusChange): Status {
+  const { status: old = {}, metadata } = scope;
+  const lists = listsOf(entriesOf(scope), change.entries ?? new Map());
+  const known = change.settled === true || old.namespaces !== undefined;
+  const observedGeneration = change.settled ? metadata.generation : old.observedGeneration;
+
+  let conditions = old.conditions ?? [];
+  const set = (type: string, update: Omit<ConditionUpdate, 'type'> | undefined) => {
+    conditions = update
+      ? withCondition(conditions, { ...update, type, observedGeneration: metadata.generation })
+      : conditions.filter((condition) => condition.type !== type);
+  };
+  const { published } = change;
+  if (published === true) set('Published', { status: true, reason: 'Published' });
+  else if (published !== undefined)
+    set('Published', published ? { status: false, ...published } : undefined);
+  const faults = [
+    ...terms.refusals,
+    ...conditions.filter(({ type, status }) => type === 'Published' && status === 'False'),
+    ...lists.problems.map((it) => ({
+      ...it,
+      message: `namespace "${it.namespace}": ${it.message}`,
+    })),
+  ];
+  set('Ready', readiness(scope, faults, change));
+  set('Holding', holding(lists.held, terms));
+
+  return {
+    ...((known || lists.namespaces.length > 0) && { namespaces: lists.namespaces }),
+    ...((known || lists.namespaces.length > 0) && { tenants: lists.tenants }),
+    ...(lists.held.length > 0 && { held: lists.held }),
+    ...(lists.standby.length > 0 && { standby: lists.standby }),
+    ...(lists.problems.length > 0 && { problems: lists.problems }),
+    conditions,
+    ...(observedGeneration !== undefined && { observedGeneration }),
+  };
+}
+
+export function readyOf(scope: OperatorScope): Condition | undefined {
+  return scope.status?.conditions?.find(({ type }) => type === 'Ready');
+}
+
+/** Whether the status is waiting for the word that every namespace has been dealt with. */
+export function isProgressing(scope: OperatorScope): boolean {
+  return (
+    scope.status?.observedGeneration !== scope.metadata.generation ||
+    readyOf(scope)?.reason === 'Progressing'
+  );
+}
+
+function listsOf(old: ReadonlyMap<string, Entry>, changes: ReadonlyMap<string, Entry>) {
+  const [namespaces, held, standby]: [string[], string[], string[]] = [[], [], []];
+  const tenants = new Map<string, string[]>();
+  const problems: NonNullable<Status['problems']> = [];
+  const names = [...old.keys(), ...changes.keys().filter((name) => !old.has(name))].sort();
+  for (const name of names) {
+    const { state, tenant = name, problem } = changes.get(name) ?? old.get(name) ?? {};
+    if (problem) problems.push({ namespace: name, ...problem });
+    if (state === 'standby') standby.push(name);
+    if (state === 'held') held.push(name);
+    if (!isInScope(state)) continue;
+    namespaces.push(name);
+    if (!tenants.get(tenant)?.push(name)) tenants.set(tenant, [name]);
+  }
+  // Those already named keep their places, so that a full list does not change at each retry.
+  const rank = ({ namespace }: { namespace: string }) => (old.get(namespace)?.problem ? 0 : 1);
+  const named = new Set(problems.toSorted((a, b) => rank(a) - rank(b)).slice(0, maxProblems));
+  return {
+    namespaces,
+    held,
+    standby,
+    tenants: Object.fromEntries(tenants),
+    problems: problems.filter((problem) => named.has(problem)),
+  };
+}
+
+function readiness(scope: OperatorScope, faults: readonly Problem[], change: StatusChange) {
+  if (scope.metadata.deletionTimestamp) {
+    return { status: false, reason: 'Deleting', message: 'its grants are being revoked' };
+  }
+  const [first] = faults;
+  if (first) {
+    const message = summary(
+      faults.map((fault) => fault.message),
+      '; ',
+    );
+    return { status: false, reason: first.reason, message };
+  }
+  // Once it is ready, namespaces come and go without a change to the condition.
+  if (change.settled ?? (readyOf(scope)?.status === 'True' && !isProgressing(scope))) {
+    return { status: true, reason: 'Granted' };
+  }
+  return { status: false, reason: 'Progressing', message: change.waitingFor ?? 'granting' };
+}
+
+function holding(held: readonly string[], { deleted }: Terms) {
+  if (held.length === 0) return { status: false, reason: 'NothingHeld' };
+  const message = `keeping the grant in ${summary(held, ', ')} until none of spec.resources is left`;
+  return deleted
+    ? {
+        status: true,
+        reason: 'ScopeDeleted',
+        message: `${message}; to revoke it now, annotate this scope ${grantMarks.release}=true`,
+      }
+    : { status: true, reason: 'NamespaceTerminating', message };
+}
+
+function summary(items: readonly string[], separator: string): string {
+  const more = items.length > 5 ? [`and ${items.length - 5} more`] : [];
+  return [...items.slice(0, 5), ...more].join(separator);
+}

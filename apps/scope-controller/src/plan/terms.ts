@@ -1,0 +1,100 @@
+import { describeKind, keyOf, messageOf, parseSelector, type ResourceName } from 'coppice/kube';
+import { grantMarks, type OperatorScope } from 'coppice/tenancy';
+import type { Settings } from '../settings.ts';
+
+/** Something wrong, as a condition states it. */
+export interface Problem {
+  readonly reason: string;
+  readonly message: string;
+}
+
+export interface Account {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** What an OperatorScope asks for, as far as the admin allows it. */
+export interface Terms {
+  readonly account: Account;
+  readonly roles: readonly string[];
+  readonly resources: readonly ResourceName[];
+  readonly subtrees: ReadonlySet<string>;
+  readonly namespaces: ReadonlySet<string>;
+  readonly selector?: (labels: Readonly<Record<string, string>>) => boolean;
+  readonly onDemand: boolean;
+  readonly deleted: boolean;
+  /** What was asked for and is not allowed. */
+  readonly refusals: readonly Problem[];
+  /** Whether it may gain namespaces. One with a refusal, or yet without its finalizer, may not. */
+  readonly mayGrow: boolean;
+}
+
+const known = new WeakMap<OperatorScope, { settings: Settings; terms: Terms }>();
+
+/** The terms of `scope`. Asking again about the same two objects costs nothing. */
+export function termsOf(scope: OperatorScope, settings: Settings): Terms {
+  const last = known.get(scope);
+  if (last?.settings === settings) return last.terms;
+  const terms = negotiate(scope, settings);
+  known.set(scope, { settings, terms });
+  return terms;
+}
+
+/** Differs between two versions of a scope if their terms may. */
+export function revisionOf(scope: OperatorScope): string {
+  const { uid, generation, annotations } = scope.metadata;
+  return [uid, generation, isAccepted(scope), annotations?.[grantMarks.release]].join();
+}
+
+/** Whether the scope has the finalizer that lets its grants be revoked in order. */
+export function isAccepted({ metadata }: OperatorScope): boolean {
+  return metadata.finalizers?.includes(grantMarks.finalizer) ?? false;
+}
+
+export const scopeKey = (scope: OperatorScope): string => keyOf(scope.metadata);
+
+function negotiate(scope: OperatorScope, settings: Settings): Terms {
+  const { spec, metadata } = scope;
+  const { namespace = '', deletionTimestamp, annotations } = metadata;
+  const refusals: Problem[] = [];
+  const allows = (value: keyof typeof reasons, name: string) => {
+    if (settings[value].has(name)) return true;
+    const message = `${JSON.stringify(name)} is not in the chart value scope.${value}`;
+    refusals.push({ reason: reasons[value], message });
+    return false;
+  };
+  const counts = allows('operatorNamespaces', namespace);
+  const roles = [...new Set(spec.clusterRoles)].filter((role) => allows('clusterRoles', role));
+  const resources = (spec.resources ?? []).filter((it) => allows('resources', describeKind(it)));
+  let selector: Terms['selector'];
+  try {
+    const { matchLabels = {}, matchExpressions = [] } = spec.namespaceSelector ?? {};
+    if (Object.keys(matchLabels).length + matchExpressions.length > 0) {
+      selector = parseSelector({ matchLabels, matchExpressions });
+    }
+  } catch (error) {
+    refusals.push({
+      reason: 'InvalidSelector',
+      message: `spec.namespaceSelector: ${messageOf(error)}`,
+    });
+  }
+  const deleted = deletionTimestamp !== undefined;
+  return {
+    account: { namespace, name: spec.serviceAccountName },
+    roles: counts ? roles : [],
+    resources: deleted && annotations?.[grantMarks.release] === 'true' ? [] : resources,
+    subtrees: new Set(spec.subtrees),
+    namespaces: new Set(spec.namespaces),
+    selector,
+    onDemand: spec.grant === 'OnDemand',
+    deleted,
+    refusals,
+    mayGrow: refusals.length === 0 && isAccepted(scope) && !deleted,
+  };
+}
+
+const reasons = {
+  operatorNamespaces: 'OperatorNamespaceNotAllowed',
+  clusterRoles: 'ClusterRoleNotAllowed',
+  resources: 'ResourceNotAllowed',
+};

@@ -1,0 +1,31 @@
+import { describeKind, isDnsLabel, messageOf, type ConfigMap } from 'coppice/kube';
+import { z } from 'zod';
+
+/** The ConfigMap, in the controller's namespace, that the chart renders from its values. */
+export const settingsName = 'coppice-scope';
+
+const set = (item: z.ZodType<string>) => z.array(item).transform((items) => new Set(items));
+const namespaces = set(z.string().refine(isDnsLabel, "not a namespace's name"));
+const resource = z.object({ group: z.string().optional(), resource: z.string() });
+
+const schema = z.object({
+  roots: namespaces,
+  operatorNamespaces: namespaces,
+  namespaces,
+  clusterRoles: set(z.string()),
+  resources: set(resource.transform(describeKind)),
+  redisSecret: z.string().min(1),
+});
+
+/** What the admin allows. A resource is spelt as kubectl takes it: `bundles.example.coppice.dev`. */
+export type Settings = z.output<typeof schema>;
+
+/** Throws an error that names the faulty value. */
+export function parseSettings({ data }: ConfigMap): Settings {
+  try {
+    return schema.parse(JSON.parse(data?.['settings.json'] ?? 'null'));
+  } catch (cause) {
+    const why = cause instanceof z.ZodError ? z.prettifyError(cause) : messageOf(cause);
+    throw new Error(`invalid settings.json in the ConfigMap "${settingsName}": ${why}`, { cause });
+  }
+}

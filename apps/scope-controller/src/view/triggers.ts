@@ -1,0 +1,104 @@
+import type { CacheEvent } from 'coppice/cache';
+import type { RoleBinding } from 'coppice/kube';
+import type { OperatorScope } from 'coppice/tenancy';
+import type { AddOptions, Workqueue } from 'coppice/workqueue';
+import { isSameBinding } from '../plan/bindings.ts';
+import { entriesOf, isSameEntry, type Entry } from '../plan/entries.ts';
+import { tenantAt } from '../plan/place.ts';
+import { isProgressing } from '../plan/status.ts';
+import { revisionOf } from '../plan/terms.ts';
+import { Moves } from './moves.ts';
+import type { View } from './view.ts';
+
+const nothing: ReadonlyMap<string, Entry> = new Map();
+
+/**
+ * Turns what the view hears into keys. A key is added only if the view shows work to do. Each
+ * replica adds for itself, so a worker whose own view is behind may drop a key: it will hear later.
+ */
+export function connectTriggers(
+  view: View,
+  queues: { namespaces: Workqueue; scopes: Workqueue },
+): Disposable {
+  const add = (name: string, priority?: AddOptions['priority']) => {
+    const place = view.placeOf(name);
+    queues.namespaces.add(name, { tenant: place && tenantAt(place), priority });
+  };
+  const check = (name: string, priority?: AddOptions['priority']) => {
+    if (!view.isSettled(name)) add(name, priority);
+  };
+  /** For news that the end of a first list will bring up again. */
+  const checkUnlessListing = (name: string) => {
+    if (view.bindings.state(name) !== 'syncing') check(name);
+  };
+  const review = (key: string, scope: OperatorScope) => {
+    queues.scopes.add(key);
+    for (const name of view.candidatesOf(scope)) {
+      view.cover(name);
+      if (!view.isSettledFor(scope, name)) add(name, 'low');
+    }
+  };
+  const reviewAll = () => {
+    for (const [key, scope] of view.scopes.all) review(key, scope);
+  };
+
+  view.scopes.on('change', (key, now, before) => {
+    const isRevised = !now || !before || revisionOf(now) !== revisionOf(before);
+    if (now && isRevised) review(key, now);
+    else if (!now || needsAttention(view, now)) queues.scopes.add(key);
+    for (const name of before
+      ? differences(entriesOf(before), now ? entriesOf(now) : nothing)
+      : []) {
+      view.cover(name);
+      checkUnlessListing(name);
+    }
+  });
+  view.scopes.on('belongings', (key) => queues.scopes.add(key));
+  view.settings.on('change', reviewAll);
+  view.occupancy.on('change', checkUnlessListing);
+  view.bindings.addEventHandler((event) => {
+    if (isNews(event)) check(event.object.metadata.namespace ?? '');
+  });
+  view.bindings.onStateChange((name, state) => {
+    if (name && state !== 'disconnected') check(name);
+  });
+
+  const moves = new Moves();
+  let isFirstTree = true;
+  const treeChanged = (changed: readonly string[]) => {
+    const { tree } = view.feed;
+    if (!tree) return;
+    for (const name of moves.affectedBy(tree, changed)) check(name, isFirstTree ? 'low' : 'normal');
+    if (isFirstTree) reviewAll();
+    isFirstTree = false;
+  };
+  treeChanged([...(view.feed.tree?.keys() ?? [])]);
+
+  const listeners = new DisposableStack();
+  listeners.use(view.feed.onChange(treeChanged));
+  listeners.use(queues.scopes.onReset(reviewAll));
+  listeners.use(
+    queues.namespaces.onReset(() => {
+      for (const name of view.feed.tree?.keys() ?? []) check(name, 'low');
+      reviewAll();
+    }),
+  );
+  return listeners;
+}
+
+/** Whether a scope whose status has changed needs a run of its own. */
+function needsAttention(view: View, scope: OperatorScope): boolean {
+  const { deleted, roles } = view.termsOf(scope);
+  return deleted || roles.length === 0 || isProgressing(scope);
+}
+
+function isNews(event: CacheEvent<RoleBinding>): boolean {
+  if (event.type === 'evict' || event.initial) return false;
+  // A change of witness would otherwise cut short the backoff of the run that made it.
+  return event.type !== 'update' || !isSameBinding(event.old, event.object);
+}
+
+function* differences(a: ReadonlyMap<string, Entry>, b: ReadonlyMap<string, Entry>) {
+  for (const [name, entry] of a) if (!isSameEntry(entry, b.get(name))) yield name;
+  for (const name of b.keys()) if (!a.has(name)) yield name;
+}
