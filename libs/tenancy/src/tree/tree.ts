@@ -7,6 +7,8 @@ export interface TreeNode {
   readonly parent?: string;
   /** Set from the start of the namespace's deletion until it is gone. */
   readonly terminating?: boolean;
+  /** The Namespace's labels. Left out where the publisher cannot watch them. */
+  readonly labels?: Readonly<Record<string, string>>;
 }
 
 /** Every namespace that takes part, by name. It may hold many trees. */
