@@ -13,6 +13,8 @@ export const platformApps = ['hierarchy-watcher', 'scope-controller', 'health-ob
 export const appNames = [...platformApps, 'example-operator'] as const;
 export type AppName = (typeof appNames)[number];
 
+export const defaultReleaseNamespace = 'coppice-system';
+
 export const { version } = require('coppice/package.json') as { version: string };
 
 /** The path of a file that is shipped as it is, such as the chart. */

@@ -1,26 +1,47 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
+import { crdCommand, initCommand, rbacCommand } from './commands/author.ts';
+import { doctorCommand } from './commands/doctor.ts';
+import { queuesCommand } from './commands/queues.ts';
 import { runCommand } from './commands/run.ts';
 import { sandboxCommand } from './commands/sandbox.ts';
+import { createCommand, deleteCommand, scopesCommand, treeCommand } from './commands/tenants.ts';
 import { uninstallCommand } from './commands/uninstall.ts';
 import { valkeyUsersCommand } from './commands/valkey-users.ts';
+import { checkVersion } from './doctor/finding.ts';
 import { version } from './installation.ts';
+import { asLines } from './output.ts';
 
 // A command imports its work only when it is chosen, so that each starts quickly.
 const program = new Command('coppice')
   .description('A multi-tenant operator platform for Kubernetes')
   .version(version)
-  .addCommand(sandboxCommand())
-  .addCommand(runCommand())
-  .addCommand(uninstallCommand())
   .addCommand(valkeyUsersCommand(), { hidden: true });
+const groups = {
+  'For tenants:': [treeCommand(), createCommand(), deleteCommand()],
+  'For the platform team:': [
+    scopesCommand(),
+    queuesCommand(),
+    doctorCommand(),
+    uninstallCommand(),
+    runCommand(),
+  ],
+  'For operator authors:': [sandboxCommand(), initCommand(), crdCommand(), rbacCommand()],
+};
+for (const [heading, commands] of Object.entries(groups)) {
+  for (const command of commands) program.addCommand(command.helpGroup(heading));
+}
+
+// A reader that has gone away, as `head` does, is no failure.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (!['EPIPE', 'EIO'].includes(error.code ?? '')) throw error;
+});
 
 try {
-  if (parseInt(process.versions.node) < 24) {
-    throw new Error(`this is Node ${process.versions.node}, and Node 24 or later is needed`);
-  }
+  const node = checkVersion('Node', process.version);
+  if (!node.ok) throw new Error(`Node ${node.detail}; ${node.remedy ?? ''}`);
   await program.parseAsync();
 } catch (error) {
-  console.error(`coppice: ${error instanceof Error ? error.message : String(error)}`);
+  console.error(`coppice: ${asLines(error instanceof Error ? error.message : String(error))}`);
   process.exit(1);
 }

@@ -20,8 +20,6 @@ export function sandboxCommand(): Command {
         process.on(event, () => stop.abort());
       }
       process.channel?.unref();
-      // A reader that has gone away is no reason to stop.
-      process.stdout.on('error', () => undefined);
       const { runSession } = await import('../sandbox/session.ts');
       await runSession(options, stop.signal).catch((error: unknown) => {
         if (!stop.signal.aborted) throw error;

@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { withClusterFlags, type ClusterFlags } from './cluster-flags.ts';
+import { connect, releaseOption, withClusterFlags, type ClusterFlags } from './flags.ts';
 
 interface Flags extends ClusterFlags {
   namespace: string;
@@ -13,18 +13,17 @@ export function uninstallCommand(): Command {
     .description(
       "stop Coppice and remove its webhooks, grants and finalizers, but no tenant's data",
     )
-    .option('-n, --namespace <name>', "the release's namespace", 'coppice-system')
+    .addOption(releaseOption())
     .option('--yes', 'go ahead')
     .option('--if-uninstalling <release>', 'do nothing unless Helm is uninstalling this release')
-    .action(async ({ kubeconfig, context, namespace, yes, ifUninstalling }: Flags) => {
+    .action(async ({ namespace, yes, ifUninstalling, ...cluster }: Flags) => {
       if (!yes) {
         throw new Error(
           "this stops Coppice and revokes every operator's grants; add --yes to do it",
         );
       }
-      const { KubeClient } = await import('coppice/kube');
       const { isBeingUninstalled, uninstall } = await import('../uninstall/index.ts');
-      await using client = await KubeClient.connect({ kubeconfig, context });
+      await using client = await connect(cluster);
       if (ifUninstalling && !(await isBeingUninstalled(client, namespace, ifUninstalling))) {
         console.log(`Helm is not uninstalling ${ifUninstalling}, so nothing was done.`);
         return;

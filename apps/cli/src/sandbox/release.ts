@@ -3,9 +3,9 @@ import path from 'node:path';
 import { CustomResourceDefinition, Namespace, type KubeClient } from 'coppice/kube';
 import { findProgram, run, until, type ControlPlaneAccess } from 'coppice/testing';
 import { z } from 'zod';
-import { packageFile } from '../installation.ts';
+import { defaultReleaseNamespace, packageFile } from '../installation.ts';
 
-export const releaseNamespace = 'coppice-system';
+export const releaseNamespace = defaultReleaseNamespace;
 
 /** Chart values. As in Helm, a later map is merged into an earlier one and a list replaces a list. */
 export type Values = Record<string, unknown>;

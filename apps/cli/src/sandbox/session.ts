@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { messageOf } from 'coppice/kube';
 import { RE2JS } from 're2js';
 import { showHealth } from './demo/health.ts';
-import { anchor, demoNamespace, showJob } from './demo/job.ts';
+import { demoNamespace, showJob } from './demo/job.ts';
 import { SandboxDirectory, shellWord } from './directory.ts';
 import { sandboxRoot, startSandbox } from './index.ts';
 
@@ -57,8 +57,9 @@ The sandbox is ready. kubectl, helm, valkey-cli and coppice are in ${dir.bin}
 In another terminal, try:
 
   export KUBECONFIG=${shellWord(dir.kubeconfig)} PATH=${shellWord(dir.bin)}:"$PATH"
-  echo '${JSON.stringify(anchor(parent, 'mine'))}' | kubectl create -f -
-  kubectl get namespaces -l ${sandboxRoot}.tree.hnc.x-k8s.io/depth
+  kubectl coppice create mine -n ${parent}
+  kubectl coppice tree
+  kubectl coppice queues
   kubectl -n bundles-system get operatorscope bundles -o jsonpath='{.status.namespaces}'
   kubectl get bundles --all-namespaces
 

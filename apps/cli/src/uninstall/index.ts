@@ -1,16 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   CustomResourceDefinition,
-  Deployment,
+  type Deployment,
   kindOf,
   Pod,
   RoleBinding,
   Secret,
   ValidatingWebhookConfiguration,
   type KubeClient,
+  type KubeObject,
 } from 'coppice/kube';
 import { hnc, HierarchyConfiguration, releaseGrants, SubnamespaceAnchor } from 'coppice/tenancy';
-import { platformApps } from '../installation.ts';
+import { appSelector, isFollowing, listApps, partOf, workloadNames } from '../release.ts';
 import { dropFinalizers, forEachObject } from './objects.ts';
 
 export interface UninstallOptions {
@@ -21,10 +22,7 @@ export interface UninstallOptions {
 }
 
 const PolicyBinding = kindOf('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicyBinding');
-const partOf = 'app.kubernetes.io/part-of';
 const ours = `${partOf}=coppice`;
-const appNames = platformApps.map((app) => `coppice-${app}`);
-const apps = `${ours},app.kubernetes.io/name in (${appNames.join()})`;
 const stopMs = 180_000;
 
 /** Whether Helm's record of the release, in its Secrets, says that an uninstall is under way. */
@@ -61,7 +59,7 @@ export async function uninstall(client: KubeClient, options: UninstallOptions): 
   report(`Removed ${own.length} grants to Coppice itself.`);
 
   for (const kind of [SubnamespaceAnchor, HierarchyConfiguration]) {
-    const { items } = await client.list(kind);
+    const { items } = await client.list<KubeObject>(kind);
     await forEachObject(items, (item) =>
       dropFinalizers(client, item, Object.values(hnc.finalizers)),
     );
@@ -71,19 +69,15 @@ export async function uninstall(client: KubeClient, options: UninstallOptions): 
 
 /** A wrong namespace must not take the admission rules from under apps that are still running. */
 async function findApps(client: KubeClient, namespace: string): Promise<Deployment[]> {
-  const { items } = await client.list(Deployment, { namespace, labelSelector: apps });
-  if (items.length > 0) return items;
-  const home = (await client.list(Deployment, { labelSelector: apps })).items[0]?.metadata
-    .namespace;
+  const apps = await listApps(client, namespace);
+  if (apps.length > 0) return apps;
+  const home = (await listApps(client))[0]?.metadata.namespace;
   if (home === undefined) return [];
   throw new Error(`Coppice is installed in "${home}", not in "${namespace}"; name it with -n`);
 }
 
 async function managesHierarchy(client: KubeClient, deployments: Deployment[]): Promise<boolean> {
-  const follows = deployments
-    .flatMap(({ spec }) => spec?.template.spec?.containers[0]?.env ?? [])
-    .some(({ name, value }) => name === 'HIERARCHY_MODE' && value === 'follow');
-  if (follows) return false;
+  if (isFollowing(deployments)) return false;
   const name = 'subnamespaceanchors.hnc.x-k8s.io';
   const crd = await client.find(CustomResourceDefinition, { name }, { metadataOnly: true });
   return crd?.metadata.labels?.[partOf] === 'coppice';
@@ -93,7 +87,7 @@ async function stopApps(client: KubeClient, namespace: string, deployments: Depl
   await forEachObject(deployments, (app) => client.patch(app, { spec: { replicas: 0 } }));
   const deadline = performance.now() + stopMs;
   for (;;) {
-    const { items } = await client.list(Pod, { namespace, labelSelector: apps });
+    const { items } = await client.list(Pod, { namespace, labelSelector: appSelector });
     const pod = items.find(({ status }) => !['Succeeded', 'Failed'].includes(status?.phase ?? ''));
     if (!pod) return;
     if (performance.now() > deadline) {
@@ -106,7 +100,7 @@ async function stopApps(client: KubeClient, namespace: string, deployments: Depl
 /** The bindings by which the apps work inside the trees, and the copies of them. */
 function isOwnGrant({ metadata, subjects = [] }: RoleBinding, namespace: string): boolean {
   return (
-    appNames.includes(metadata.name) &&
+    workloadNames.includes(metadata.name) &&
     subjects.length > 0 &&
     subjects.every((subject) => subject.name === metadata.name && subject.namespace === namespace)
   );

@@ -1,12 +1,7 @@
-import {
-  ConfigMap,
-  Namespace,
-  type Condition,
-  type KubeClient,
-  type KubeObject,
-} from 'coppice/kube';
-import { kindOf } from 'coppice/kube';
+import { ConfigMap, type Condition, type KubeClient, type KubeObject, kindOf } from 'coppice/kube';
 import { until } from 'coppice/testing';
+import { createSubnamespace } from '../../tenants/subnamespace.ts';
+import { outline, readTree } from '../../tenants/tree.ts';
 import type { Sandbox } from '../contract.ts';
 import { sandboxRoot } from '../index.ts';
 
@@ -15,12 +10,6 @@ export const demoNamespace = 'acme-dev';
 
 type Bundle = KubeObject & { spec: { objects: object[] }; status?: { conditions?: Condition[] } };
 const Bundle = kindOf<Bundle>('example.coppice.dev/v1', 'Bundle');
-
-export const anchor = (parent: string, name: string): KubeObject => ({
-  apiVersion: 'hnc.x-k8s.io/v1alpha2',
-  kind: 'SubnamespaceAnchor',
-  metadata: { namespace: parent, name },
-});
 
 /** Runs `work`, and prints how long it took. */
 export async function step(what: string, work: () => Promise<unknown>): Promise<void> {
@@ -48,10 +37,8 @@ export async function addBundle(
 export async function showJob(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
   const { client } = sandbox.plane;
   const before = new Set(sandbox.processes.map(({ pid }) => pid));
-  const addNamespace = async (parent: string, name: string) => {
-    await client.apply(anchor(parent, name));
-    await until(`the namespace ${name}`, () => client.find(Namespace, { name }), { signal });
-  };
+  const addNamespace = (parent: string, name: string) =>
+    createSubnamespace(client.with({ signal }), { parent, name, timeoutMs: 120_000 });
   const greeting = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'greeting' } };
   const findGreeting = () => client.find(ConfigMap, { namespace: demoNamespace, name: 'greeting' });
 
@@ -74,23 +61,12 @@ export async function showJob(sandbox: Sandbox, signal: AbortSignal): Promise<vo
     await until('the ConfigMap to come back', findGreeting, { signal });
   });
 
-  const { items } = await client.list(Namespace);
-  console.log(`\n${drawTree(sandboxRoot, items).join('\n')}\n`);
+  const tree = outline(await readTree(client, sandboxRoot));
+  console.log(`\n${tree.map(({ drawn }) => drawn).join('\n')}\n`);
   const restarted = sandbox.processes.filter(({ pid }) => !before.has(pid));
   console.log(
     restarted.length === 0
       ? `No process restarted: all ${before.size} have the ids that they started with.`
       : `Restarted: ${restarted.map(({ name }) => name).join(', ')}. The logs say why.`,
   );
-}
-
-function drawTree(root: string, namespaces: Namespace[]): string[] {
-  const children = namespaces.filter(
-    ({ metadata }) => metadata.labels?.[`${root}.tree.hnc.x-k8s.io/depth`] === '1',
-  );
-  const below = children.flatMap(({ metadata }, index) => {
-    const [branch, indent] = index === children.length - 1 ? ['└── ', '    '] : ['├── ', '│   '];
-    return drawTree(metadata.name, namespaces).map((line, row) => (row ? indent : branch) + line);
-  });
-  return [root, ...below];
 }

@@ -1,0 +1,17 @@
+import { Command } from 'commander';
+import { print } from '../output.ts';
+import type { RedisFlags } from '../queues/redis.ts';
+import type { OutputFlags } from './flags.ts';
+import { withRedisFlags } from './queues.ts';
+
+/** `coppice doctor`. It changes nothing, and exits with 1 if it finds a fault. */
+export function doctorCommand(): Command {
+  return withRedisFlags(new Command('doctor'))
+    .description('check an installation, and say how to mend each fault')
+    .action(async (flags: RedisFlags & OutputFlags) => {
+      const { describeFindings, examine } = await import('../doctor/index.ts');
+      const findings = await examine(flags);
+      print(findings, flags.output, describeFindings);
+      if (findings.some(({ ok }) => !ok)) process.exitCode = 1;
+    });
+}

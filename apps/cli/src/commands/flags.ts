@@ -1,0 +1,51 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import type { KubeClient } from 'coppice/kube';
+import parseDuration from 'parse-duration';
+import { defaultReleaseNamespace } from '../installation.ts';
+import type { Format } from '../output.ts';
+
+/** kubectl's flags for choosing a cluster. */
+export interface ClusterFlags {
+  kubeconfig?: string;
+  context?: string;
+}
+
+export interface OutputFlags {
+  output?: Format;
+}
+
+/** Adds the `ClusterFlags` to a command. */
+export function withClusterFlags(command: Command): Command {
+  return command
+    .option('--kubeconfig <file>', 'the kubeconfig to use')
+    .option('--context <name>', "the kubeconfig's context to use");
+}
+
+export async function connect({ kubeconfig, context }: ClusterFlags): Promise<KubeClient> {
+  const { KubeClient } = await import('coppice/kube');
+  return KubeClient.connect({ kubeconfig, context });
+}
+
+export const outputOption = () =>
+  new Option('-o, --output <format>', 'print data, not a table').choices(['json', 'yaml']);
+
+export const namespaceOption = (description: string) =>
+  new Option('-n, --namespace <name>', description).argParser(parseName);
+
+export const releaseOption = () =>
+  namespaceOption('where Coppice is installed').default(defaultReleaseNamespace);
+
+export const timeoutOption = () =>
+  new Option('--timeout <duration>', 'how long to wait')
+    .default(120_000, '2m')
+    .argParser((text) => {
+      const ms = /^\d.*[a-z]$/.test(text) ? parseDuration(text) : null;
+      if (ms && ms < 2 ** 31) return Math.ceil(ms);
+      throw new InvalidArgumentError('Give a duration such as 30s or 5m.');
+    });
+
+/** Accepts what can name a namespace. */
+export function parseName(text: string): string {
+  if (/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(text)) return text;
+  throw new InvalidArgumentError('Use up to 63 lower-case letters, digits and hyphens.');
+}

@@ -1,0 +1,68 @@
+import { Command } from 'commander';
+import type { QueueAdmin } from 'coppice/workqueue';
+import { print } from '../output.ts';
+import { queueDetails, queueTable } from '../queues/describe.ts';
+import type { RedisFlags } from '../queues/redis.ts';
+import { outputOption, releaseOption, withClusterFlags, type OutputFlags } from './flags.ts';
+
+/** Adds the `RedisFlags` and `OutputFlags` to a command. */
+export function withRedisFlags(command: Command): Command {
+  return withClusterFlags(command)
+    .addOption(releaseOption())
+    .option('--redis-url <url>', "reach Redis here, and not through the release's Secret")
+    .addOption(outputOption());
+}
+
+/** `coppice queues` and its subcommands. */
+export function queuesCommand(): Command {
+  const queues = withRedisFlags(new Command('queues'))
+    .description('list the work queues in Redis, and say why any is stuck')
+    .configureHelp({ showGlobalOptions: true });
+  const flags = () => queues.opts<RedisFlags & OutputFlags>();
+
+  async function withAdmin<T>(work: (admin: QueueAdmin) => Promise<T>): Promise<T> {
+    const { QueueAdmin } = await import('coppice/workqueue');
+    const { reachRedis } = await import('../queues/redis.ts');
+    await using reached = await reachRedis(flags());
+    return await work(new QueueAdmin(reached.redis));
+  }
+
+  queues.action(async () => {
+    const statuses = await withAdmin(async (admin) =>
+      Promise.all((await admin.names()).map((name) => admin.status(name))),
+    );
+    print(statuses, flags().output, queueTable);
+  });
+  queues
+    .command('show <queue>')
+    .description("show a queue's largest backlogs, and its failing keys with their errors")
+    .action(async (name: string) => {
+      const details = await withAdmin(async (admin) => ({
+        ...(await admin.status(name)),
+        failingKeys: await admin.failing(name),
+      }));
+      print(details, flags().output, queueDetails);
+    });
+  queues
+    .command('retry <queue> [keys...]')
+    .description('run failing keys now: those named, or all')
+    .action(async (name: string, keys: string[]) => {
+      const retried = await withAdmin((admin) => admin.retry(name, keys.length ? keys : undefined));
+      print({ name, retried }, flags().output, () => `keys queued again: ${retried}`);
+    });
+  const switches = {
+    pause: 'start no more keys, on any replica',
+    resume: 'undo a pause',
+    remove: 'delete the queue of an operator that is gone for good',
+  };
+  for (const verb of ['pause', 'resume', 'remove'] as const) {
+    queues
+      .command(`${verb} <queue>`)
+      .description(switches[verb])
+      .action(async (name: string) => {
+        await withAdmin((admin) => admin[verb](name));
+        print({ name, done: verb }, flags().output, () => `queue ${name} is ${verb}d`);
+      });
+  }
+  return queues;
+}

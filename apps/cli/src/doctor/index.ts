@@ -1,0 +1,67 @@
+import { messageOf } from 'coppice/kube';
+import type { RedisConnection } from 'coppice/redis';
+import { connect } from '../commands/flags.ts';
+import { asText } from '../output.ts';
+import { reachRedis, type RedisFlags } from '../queues/redis.ts';
+import { checkApps, checkCrds, checkRights, checkWebhook } from './cluster.ts';
+import { checkVersion, fault, pass, type Finding, type Verdict } from './finding.ts';
+
+/** Runs every check that can be run. One that cannot is a fault, and stops no other. */
+export async function examine(flags: RedisFlags): Promise<Finding[]> {
+  const findings: Finding[] = [{ check: 'Node', ...checkVersion('Node', process.version) }];
+  async function add(check: string, run: () => Promise<Verdict>, remedy: string) {
+    const verdict = await run().catch((error: unknown) => fault(messageOf(error), remedy));
+    findings.push({ check, ...verdict });
+  }
+
+  await using client = await connect(flags);
+  const version = client.request({ path: '/version' }) as Promise<{ gitVersion: string }>;
+  await add(
+    'Kubernetes',
+    async () => checkVersion('Kubernetes', (await version).gitVersion),
+    'name a cluster that is up, with --kubeconfig or --context',
+  );
+  if (!(await version.catch(() => undefined))) return findings;
+
+  const { namespace } = flags;
+  const asAdmin = 'run this as a cluster admin, with -n if Coppice is in another namespace';
+  await add('CRDs', () => checkCrds(client), asAdmin);
+  await add('Apps', () => checkApps(client, namespace), asAdmin);
+  await add('Rights', () => checkRights(client, namespace), asAdmin);
+  await add('Webhook', () => checkWebhook(client, namespace), asAdmin);
+  try {
+    await using reached = await reachRedis(flags);
+    findings.push(...(await checkRedis(reached.redis)));
+  } catch (error) {
+    const remedy = "see that Redis is up, and that the Secret's platform-url is right";
+    findings.push({ check: 'Redis', ...fault(messageOf(error), remedy) });
+  }
+  return findings;
+}
+
+async function checkRedis({ client }: RedisConnection): Promise<Finding[]> {
+  const nodes = 'nodes' in client ? client.nodes('master') : [client];
+  const reports = await Promise.all(nodes.map((node) => node.info()));
+  const field = (name: string) =>
+    reports.map((report) => new RegExp(`^${name}:(\\S+)`, 'm').exec(report)?.[1]);
+  const version = field('valkey_version')[0] ?? field('redis_version')[0] ?? 'unknown';
+  const policy = field('maxmemory_policy').find((found) => found !== 'noeviction');
+  return [
+    { check: 'Redis', ...checkVersion('Redis', version) },
+    {
+      check: 'Eviction',
+      ...(policy
+        ? fault(`${policy} can drop queued keys`, 'set maxmemory-policy to noeviction')
+        : pass('noeviction')),
+    },
+  ];
+}
+
+export function describeFindings(findings: Finding[]): string {
+  return findings
+    .flatMap(({ check, ok, detail, remedy }) => [
+      `${ok ? 'ok   ' : 'FAULT'}  ${check.padEnd(10)}  ${asText(detail)}`,
+      ...(remedy ? [`${' '.repeat(19)}To mend it, ${remedy}.`] : []),
+    ])
+    .join('\n');
+}

@@ -1,0 +1,90 @@
+import { ForbiddenError, isDnsLabel, Namespace, type KubeClient } from 'coppice/kube';
+import { HealthCheck } from 'coppice/sources';
+import { HierarchyConfiguration, hnc, labelledAncestorsOf } from 'coppice/tenancy';
+import { table } from '../output.ts';
+
+/** A namespace and all below it. */
+export interface Branch {
+  name: string;
+  /** A root has none. */
+  tenant?: string;
+  /** False if the user may not look inside, in which case the rest is unknown. */
+  readable: boolean;
+  conditions: { type: string; reason: string; message?: string }[];
+  /** How many HealthChecks are in each state. Absent if the user may not list them. */
+  health?: Record<string, number>;
+  children: Branch[];
+}
+
+/** Reads the subtree at `name`, with no rights outside it. */
+export async function readTree(client: KubeClient, name: string): Promise<Branch> {
+  const seen = new Set<string>();
+
+  async function read(path: [string, ...string[]], isTop = false): Promise<Branch[]> {
+    const [namespace, parent] = path;
+    const place = { name: namespace, tenant: path.at(-2) };
+    const [hierarchy, checks] = await Promise.all([
+      unlessForbidden(client.find(HierarchyConfiguration, { namespace, name: hnc.hierarchyName })),
+      unlessForbidden(client.list(HealthCheck, { namespace })),
+    ]);
+    if (hierarchy === forbidden)
+      return [{ ...place, readable: false, conditions: [], children: [] }];
+    // Anyone can write a list of children, so the child's own word counts.
+    if ((!isTop && hierarchy?.spec?.parent !== parent) || seen.has(namespace)) return [];
+    seen.add(namespace);
+    const { children = [], conditions = [] } = hierarchy?.status ?? {};
+    const below = await Promise.all(children.filter(isDnsLabel).map((c) => read([c, ...path])));
+    return [
+      {
+        ...place,
+        readable: true,
+        conditions: conditions.map(({ type, reason, message }) => ({ type, reason, message })),
+        health: checks === forbidden ? undefined : countByHealth(checks.items),
+        children: below.flat(),
+      },
+    ];
+  }
+
+  const ancestors = labelledAncestorsOf(await client.get(Namespace, { name }));
+  const [top] = await read([name, ...ancestors], true);
+  return top as Branch;
+}
+
+const forbidden = Symbol('forbidden');
+
+function unlessForbidden<T>(request: Promise<T>): Promise<T | typeof forbidden> {
+  return request.catch((error: unknown) => {
+    if (error instanceof ForbiddenError) return forbidden;
+    throw error;
+  });
+}
+
+function countByHealth(checks: HealthCheck[]): Record<string, number> {
+  const groups = Map.groupBy(checks, ({ status }) => status?.health ?? 'Unknown');
+  return Object.fromEntries([...groups].map(([health, members]) => [health, members.length]));
+}
+
+/** Each branch from the top down, with its name drawn in its place in the tree. */
+export function outline(branch: Branch): { drawn: string; branch: Branch }[] {
+  const below = branch.children.flatMap((child, index) => {
+    const isLast = index === branch.children.length - 1;
+    const [first, rest] = isLast ? ['└── ', '    '] : ['├── ', '│   '];
+    return outline(child).map((row, n) => ({ ...row, drawn: (n ? rest : first) + row.drawn }));
+  });
+  return [{ drawn: branch.name, branch }, ...below];
+}
+
+export function treeTable(trees: Branch[]): string {
+  const rows = trees.flatMap(outline).map(({ drawn, branch }) => {
+    const { tenant = '-', readable, conditions, health = {} } = branch;
+    const counts = Object.entries(health).map(([state, count]) => `${count} ${state}`);
+    const problems = conditions.map(({ type, reason }) => `${type} (${reason})`);
+    return [
+      drawn,
+      tenant,
+      counts.join(', ') || '-',
+      readable ? problems.join(', ') || '-' : 'forbidden',
+    ];
+  });
+  return table(['NAMESPACE', 'TENANT', 'HEALTH', 'CONDITIONS'], rows);
+}
