@@ -8,7 +8,7 @@ export type RedisClient = Redis | Cluster;
 const retryMs = (attempt: number) => backoffMs(attempt, { baseMs: 50, maxMs: 1_000 });
 
 /**
- * Makes a client that reconnects for ever, and never sends a command twice or keeps one through an
+ * Makes a client that reconnects for ever, and keeps no command through an
  * outage: only the caller knows whether a command is safe to repeat, and still worth sending.
  * A socket that owes an answer and is silent for `silenceMs` is replaced.
  */

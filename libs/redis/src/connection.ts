@@ -6,7 +6,8 @@ import { parseRedisUrl, type RedisTarget } from './url.ts';
 
 /**
  * A way to one Redis. Its clients reconnect, and subscribe again, by themselves. A command that
- * meets an outage is rejected within seconds and is never sent again: it may or may not have run.
+ * meets an outage is rejected within seconds, and may or may not have run. Only a cluster's client
+ * ever sends one twice, when it loses a node.
  */
 export interface RedisConnection extends AsyncDisposable {
   /** The shared client. Never block it or subscribe on it. */
@@ -40,6 +41,7 @@ export function connectRedis(
 }
 
 const pingEveryMs = 2_000;
+const pingsPerEvictionCheck = 30;
 
 class Connection implements RedisConnection {
   readonly client: RedisClient;
@@ -63,7 +65,7 @@ class Connection implements RedisConnection {
     this.client.on('ready', () => {
       this.#lastError = undefined;
       this.#telemetry.log.info('connected to Redis');
-      this.#checkEviction().catch(() => undefined); // It is asked again on the next connection.
+      this.#checkEviction().catch(() => undefined);
     });
     this.#exportGauges();
     void this.#keepPinging();
@@ -104,7 +106,8 @@ class Connection implements RedisConnection {
   /** Silence is noticed only while an answer is owed, so an idle socket has to be owed one. */
   async #keepPinging(): Promise<void> {
     const { signal } = this.#closed;
-    while (!signal.aborted) {
+    for (let round = 1; !signal.aborted; round++) {
+      if (round % pingsPerEvictionCheck === 0) this.#checkEviction().catch(() => undefined);
       for (const client of this.#clients) {
         if (client.status === 'ready') client.ping().catch(() => undefined);
       }
@@ -118,8 +121,9 @@ class Connection implements RedisConnection {
     const policy = reports
       .map((report) => /^maxmemory_policy:(\S+)/m.exec(report)?.[1])
       .find((found) => found !== undefined && found !== 'noeviction');
+    const known = this.#evicts;
     this.#evicts = policy !== undefined;
-    if (!policy) return;
+    if (!policy || known) return;
     this.#telemetry.log.error(
       { policy },
       'Redis may evict queued keys when it is full; set maxmemory-policy to noeviction',

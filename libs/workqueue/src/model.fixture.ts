@@ -83,7 +83,6 @@ class Model {
   }
 
   start(run: ParkedRun) {
-    expect(this.candidates()).toContain(run.key);
     const state = this.keys.get(run.key)!;
     expect([run.tenant, run.failures, run.versions]).toEqual([
       state.tenant,
@@ -137,7 +136,14 @@ export function modelSuite(open: () => Rig, numRuns: number) {
       queues[0].work(runs.handler, { concurrency: slots });
       await rig.reaches({ slots });
       const settle = async () => {
-        while (model.candidates().length > 0) model.start(await runs.next());
+        // Keys that were handed out at the same moment can reach the handler in either order.
+        const seen: ParkedRun[] = [];
+        while (model.candidates().length > 0) {
+          const index = seen.findIndex(({ key }) => model.candidates().includes(key));
+          if (index >= 0) model.start(seen.splice(index, 1)[0]);
+          else seen.push(await runs.next());
+        }
+        expect(seen).toEqual([]);
         await rig.reaches(model.status());
       };
       for (const step of all) {

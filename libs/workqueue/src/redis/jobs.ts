@@ -34,6 +34,8 @@ export class Jobs extends RedisQueueBackend {
   readonly #options: JobsOptions;
   readonly #idle: Idle;
   readonly #taken = new Map<string, { turn: Turn; deadline: Deadline }>();
+  /** The ids of takes that got no reply. Redis may have locked a key for each. */
+  readonly #unanswered: string[] = [];
   readonly #stopping = new AbortController();
 
   constructor(name: string, bull: WorkerOptions, options: JobsOptions) {
@@ -115,12 +117,13 @@ export class Jobs extends RedisQueueBackend {
   /** Gives BullMQ's tuple for the next job, an empty one for none, and nothing on a failure. */
   async #next(finish: Next['input']['finish'], token?: string): Promise<unknown[] | undefined> {
     const { clock, worker } = this.#options;
-    const id = randomUUID();
+    const id = (token === undefined ? undefined : this.#unanswered.pop()) ?? randomUUID();
     const take =
       token === undefined ? undefined : { id, token, worker: worker.id, slots: worker.slots };
     const askedAt = clock.now();
     const reply = await this.#options.next({ finish, take }).catch(() => undefined);
     this.#idle.observe(reply);
+    if (take && !reply) this.#unanswered.push(id);
     if (!reply?.turn) return reply && [];
     this.#taken.set(id, { turn: reply.turn, deadline: new Deadline(askedAt, clock) });
     const job: Partial<JobJson> = { id, name: 'run', opts: {}, processedOn: Date.now() };

@@ -149,7 +149,7 @@ export class RedisQueue implements Workqueue {
     const reply = await this.#call('beat', { workers, left }).catch(() => undefined);
     if (!reply) return false;
     const known = this.#departures ?? reply.departures;
-    this.#departures = Math.max(known, reply.departures);
+    this.#departures = reply.departures;
     // The worker that left may have run an older release on keys that this replica queued.
     if (reply.departures > known + (left === undefined ? 0 : 1)) {
       this.#reset({ priority: 'low', event: `departure ${reply.departures}` });

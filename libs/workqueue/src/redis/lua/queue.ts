@@ -23,15 +23,14 @@ end
 
 function ops.next(input)
   if input.finish then finish(input.finish) end
-  local take = input.take
-  if take then
-    if call('HEXISTS', prefix .. 'workers', take.worker) == 0 then
-      updateWorkers({ [take.worker] = take.slots })
+  local ask = input.take
+  if ask then
+    if call('HEXISTS', prefix .. 'workers', ask.worker) == 0 then
+      updateWorkers({ [ask.worker] = ask.slots })
     end
     recoverStalled()
     fireTimers()
-    local tenant, lane = choose()
-    if tenant then reply.turn = start(take.id, take.token, tenant, lane) end
+    reply.turn = take(ask.id, ask.token)
   end
   settle()
 end

@@ -11,22 +11,34 @@ import { timing } from '../timing.ts';
  * | `workers` | hash | Each worker's slots, and until when it counts as alive |
  */
 export const runs = /* lua */ `
-local function start(id, token, tenant, lane)
+local function start(id, tenant, lane)
   local key = call('ZRANGE', lineOf(tenant, lane), 0, 0)[1]
   local entry = load(key)
   remove(key, entry)
   charge(tenant, 1)
   countStart(lane)
   cancelTimer(key, entry)
-  local waitedMs = now - entry.since
-  entry.run = { tenant = tenant, lane = lane, versions = entry.versions }
+  entry.run = { tenant = tenant, lane = lane, versions = entry.versions, waitedMs = now - entry.since }
   entry.wanted, entry.since, entry.versions = nil, nil, nil
   save(key, entry)
   call('HSET', prefix .. 'runs', id, key)
   call('LPUSH', prefix .. 'active', id)
+  return key, entry
+end
+
+-- Locks the next key, if any may start. A worker that missed the reply asks again with the same
+-- job id, and gets the same key.
+local function take(id, token)
+  local key = call('HGET', prefix .. 'runs', id)
+  local entry = key and load(key)
+  if not key then
+    local tenant, lane = choose()
+    if not tenant then return nil end
+    key, entry = start(id, tenant, lane)
+  end
   call('SET', prefix .. id .. ':lock', token, 'PX', ${timing.lockMs})
   return {
-    key = key, tenant = tenant, waitedMs = waitedMs,
+    key = key, tenant = entry.run.tenant, waitedMs = entry.run.waitedMs,
     failures = entry.failures or 0, recovered = entry.deaths ~= nil,
     versions = merge(decoded(call('GET', prefix .. 'wrote:' .. key)), entry.run.versions) or {},
   }

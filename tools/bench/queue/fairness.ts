@@ -1,0 +1,36 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until, type Valkey } from 'coppice/testing';
+import { percentile, type Figure } from '../report.ts';
+import { bullmq, coppice, keysOf, type StartSubject } from './subjects.ts';
+
+const reconcileMs = 20;
+const quietKeys = 200;
+
+/** A quiet tenant's wait from add to start, behind another tenant's 10,000 keys. */
+export async function fairness(valkey: Valkey): Promise<Figure[]> {
+  const fifo = await quietWait(bullmq, valkey);
+  const ours = await quietWait(coppice, valkey);
+  return [
+    { name: "Quiet tenant's p99 wait, FIFO", value: fifo, unit: 'ms' },
+    { name: "Quiet tenant's p99 wait", value: ours, unit: 'ms', atMost: 2 * reconcileMs },
+    { name: "FIFO's wait over that", value: fifo / ours, unit: '×', atLeast: 100 },
+  ];
+}
+
+async function quietWait(start: StartSubject, valkey: Valkey): Promise<number> {
+  const addedAt = new Map<string, number>();
+  const waits: number[] = [];
+  await using subject = start(valkey, 16, (key) => {
+    const added = addedAt.get(key);
+    if (added !== undefined) waits.push(performance.now() - added);
+    return sleep(reconcileMs);
+  });
+  await subject.add(keysOf(10_000, 1));
+  for (let n = 0; n < quietKeys; n++) {
+    addedAt.set(`quiet/${n}`, performance.now());
+    await subject.add([`quiet/${n}`]);
+    await sleep(5 + ((n * 7) % 40));
+  }
+  await until('the quiet keys', () => waits.length === quietKeys);
+  return percentile(waits, 0.99);
+}

@@ -1,0 +1,52 @@
+import { randomUUID } from 'node:crypto';
+import { Queue, Worker } from 'bullmq';
+import { connectRedis } from 'coppice/redis';
+import type { Valkey } from 'coppice/testing';
+import { redisQueues } from 'coppice/workqueue';
+
+/** A queue with one worker, in this process. */
+export interface Subject extends AsyncDisposable {
+  add(keys: string[]): Promise<unknown>;
+}
+
+export type StartSubject = (
+  valkey: Valkey,
+  concurrency: number,
+  handle: (key: string) => Promise<unknown> | undefined,
+) => Subject;
+
+export const coppice: StartSubject = ({ url }, concurrency, handle) => {
+  const stack = new AsyncDisposableStack();
+  const queue = stack.use(redisQueues(stack.use(connectRedis(url)))).queue(randomUUID());
+  queue.work(async ({ key }) => void (await handle(key)), { concurrency });
+  return {
+    add(keys) {
+      for (const key of keys) queue.add(key);
+      return queue.flush();
+    },
+    [Symbol.asyncDispose]: () => stack.disposeAsync(),
+  };
+};
+
+/** BullMQ at its fastest: first in, first out, with bulk adds and nothing kept or de-duplicated. */
+export const bullmq: StartSubject = ({ port }, concurrency, handle) => {
+  const name = randomUUID();
+  const connection = { host: '127.0.0.1', port };
+  const queue = new Queue(name, { connection, defaultJobOptions: { removeOnComplete: true } });
+  const worker = new Worker(name, async (job) => handle(job.name), { connection, concurrency });
+  return {
+    async add(keys) {
+      for (let at = 0; at < keys.length; at += 1_000) {
+        await queue.addBulk(keys.slice(at, at + 1_000).map((key) => ({ name: key, data: {} })));
+      }
+    },
+    async [Symbol.asyncDispose]() {
+      await worker.close();
+      await queue.close();
+    },
+  };
+};
+
+export function keysOf(count: number, tenants: number): string[] {
+  return Array.from({ length: count }, (_, n) => `tenant-${n % tenants}/object-${n}`);
+}
