@@ -22,7 +22,8 @@ hierarchy:
   roots: []
   # Existing namespaces whose whole name matches this regular expression may join a tree.
   adopt: ''
-  # Namespaces that never take part, besides the system's and Coppice's own.
+  # Names or regular expressions of namespaces that never take part, besides the system's,
+  # Coppice's own and scope.operatorNamespaces.
   excludedNamespaces: []
   # Regular expressions for the namespace labels and annotations that tenants may hand down.
   managedLabels: []
@@ -30,16 +31,13 @@ hierarchy:
   # Labels and annotations that are left off copies.
   unpropagatedLabels: []
   unpropagatedAnnotations: []
-  # What may be copied down besides Roles and RoleBindings, each as {group, resource}.
+  # What the HNCConfiguration may list, each as {group, resource}. The watcher gets rights on these
+  # inside the trees, and nowhere else.
   propagatableResources:
-    - { group: '', resource: configmaps }
-    - { group: '', resource: secrets }
-    - { group: '', resource: limitranges }
-    - { group: '', resource: resourcequotas }
-    - { group: networking.k8s.io, resource: networkpolicies }
+    - { group: '*', resource: '*' }
   # Levels below a root.
-  maxDepth: 16
-  maxNamespacesPerTenant: 1000
+  maxDepth: 64
+  maxNamespacesPerTenant: 5000
 
 scope:
   # The namespaces whose OperatorScopes are honoured. Each must exist, outside the trees.

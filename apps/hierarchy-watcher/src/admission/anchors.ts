@@ -1,0 +1,62 @@
+import { Denial, type AdmissionRequest } from 'coppice/controller';
+import { isDnsLabel, Namespace } from 'coppice/kube';
+import type { SubnamespaceAnchor } from 'coppice/tenancy';
+import { confirmed } from '../forest/confirm.ts';
+import type { Forest } from '../forest/forest.ts';
+import { cascadeObstacle, standingOf } from '../plan/anchor.ts';
+import type { View } from '../watch/view.ts';
+import { outsideTrees, requireAdmin, requireManaged, type Caller } from './context.ts';
+
+export async function admitAnchor(
+  request: AdmissionRequest<SubnamespaceAnchor>,
+  { structure: { forest } }: View,
+): Promise<void> {
+  if (request.object) requireManaged(forest.settings, request.object.spec);
+  if (request.operation === 'CREATE') await admitCreation(request, forest, request.object);
+  if (request.operation === 'DELETE') await admitDeletion(request, forest, request.oldObject);
+}
+
+async function admitCreation(
+  caller: Caller,
+  cached: Forest,
+  anchor: SubnamespaceAnchor,
+): Promise<void> {
+  const { name, namespace: parent = '' } = anchor.metadata;
+  const namespace = isDnsLabel(name) ? await caller.client.find(Namespace, { name }) : undefined;
+  const known = cached.isMember(parent) ? cached : await confirmed(caller.client, cached, [parent]);
+  if (!known.isMember(parent)) throw outsideTrees(known.settings, parent);
+  const forest = known.with([[name, { namespace }]]);
+
+  const promised = forest.records
+    .unsettledAnchors()
+    .filter((it) => it.status?.status !== 'Forbidden' && it.metadata.name !== name)
+    .filter((it) => !forest.records.namespace(it.metadata.name))
+    .map((it) => it.metadata.namespace ?? '');
+  const { state, why } = standingOf(forest, anchor, promised);
+  if (why)
+    throw new Denial(why, { code: state === 'Conflict' ? 409 : isDnsLabel(name) ? 403 : 422 });
+
+  // Orphans go back under whichever namespace takes their parent's name, and inherit its bindings.
+  for (const orphan of state === 'Missing' ? forest.childrenOf(name) : []) {
+    if (forest.isTerminating(orphan)) continue;
+    await requireAdmin(caller, orphan, `which names "${name}" as its parent`);
+  }
+}
+
+async function admitDeletion(
+  { client }: Caller,
+  cached: Forest,
+  anchor: SubnamespaceAnchor,
+): Promise<void> {
+  const { name, namespace: parent = '', deletionTimestamp } = anchor.metadata;
+  const obstacleIn = (forest: Forest) =>
+    forest.isMember(parent) &&
+    standingOf(forest, anchor).state === 'Bound' &&
+    !forest.isTerminating(name) &&
+    !forest.isTerminating(parent) &&
+    cascadeObstacle(forest, name);
+  if (deletionTimestamp || !obstacleIn(cached)) return;
+  const names = [name, ...cached.childrenOf(name).slice(0, 16)];
+  const obstacle = obstacleIn(await confirmed(client, cached, names));
+  if (obstacle) throw new Denial(`cannot delete the subnamespace "${name}": ${obstacle}`);
+}

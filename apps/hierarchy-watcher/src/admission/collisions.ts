@@ -1,0 +1,98 @@
+import { Denial } from 'coppice/controller';
+import { ForbiddenError, NotFoundError, type Unstructured } from 'coppice/kube';
+import { sleep, systemClock } from 'coppice/telemetry';
+import type { Forest } from '../forest/forest.ts';
+import { inParallel } from '../parallel.ts';
+import { accessBinding } from '../plan/access.ts';
+import { collisionsIn, type Collision } from '../plan/copies.ts';
+import { listed } from '../plan/listed.ts';
+import { planMarks } from '../plan/marks.ts';
+import type { Propagated } from '../plan/resources.ts';
+import type { View } from '../watch/view.ts';
+import type { Caller } from './context.ts';
+
+const readsAtOnce = 16;
+
+/** Finds the objects that a change would put a copy on top of. One is made for each request. */
+export class CollisionSearch {
+  readonly #caller: Caller;
+  readonly #view: View;
+  readonly #lists = new Map<string, Promise<Unstructured[]>>();
+  readonly #grants = new Map<string, Promise<unknown>>();
+
+  constructor(caller: Caller, view: View) {
+    this.#caller = caller;
+    this.#view = view;
+  }
+
+  /** The objects of a kind in `namespaces`, in their order. What is not cached is listed. */
+  async objectsIn(kind: Propagated, namespaces: readonly string[]): Promise<Unstructured[]> {
+    const lists = namespaces.map(async (namespace) => {
+      const key = `${kind.name}/${namespace}`;
+      const list = this.#view.contents.of(kind, namespace) ?? this.#lists.get(key);
+      if (list) return list;
+      const listing = this.#list(kind, namespace);
+      this.#lists.set(key, listing);
+      return listing;
+    });
+    return (await Promise.all(lists)).flat();
+  }
+
+  /** The collisions in each of `namespaces`, in `forest`, with the sources that `aboveOf` gives. */
+  async find(
+    forest: Forest,
+    kind: Propagated,
+    namespaces: readonly string[],
+    aboveOf: (namespace: string) => Promise<Unstructured[]> | Unstructured[],
+  ): Promise<Collision[]> {
+    const live = namespaces.filter((name) => !forest.isTerminating(name));
+    const found = await inParallel(live, readsAtOnce, async (namespace) => {
+      const above = await aboveOf(namespace);
+      if (above.length === 0) return [];
+      const names = new Set(above.map(({ metadata }) => metadata.name));
+      const existing = await this.objectsIn(kind, [namespace]);
+      if (!existing.some(({ metadata }) => names.has(metadata.name))) return [];
+      const { labels } = planMarks(forest, namespace);
+      return collisionsIn({ mode: kind.mode, namespace, labels, above, existing });
+    });
+    return found.flat();
+  }
+
+  /** Refuses, unless the server says that the cache was behind and the objects have gone. */
+  async refuse(change: string, collisions: readonly Collision[]): Promise<void> {
+    const { client } = this.#caller;
+    const standing = await inParallel(collisions, readsAtOnce, async ({ own }) => {
+      const { namespace = '', name } = own.metadata;
+      const exists = collisions.length > readsAtOnce || (await client.find(own, own.metadata));
+      return exists ? [`${own.kind} ${JSON.stringify(name)} in "${namespace}"`] : [];
+    });
+    if (standing.flat().length === 0) return;
+    throw new Denial(
+      `${change} would collide with ${listed(standing.flat())}; rename or remove one side, or leave those namespaces out with propagate.hnc.x-k8s.io/treeSelect`,
+      { code: 409 },
+    );
+  }
+
+  /** The watcher has no rights in a namespace that stands alone, and takes them to look. */
+  async #list({ resource }: Propagated, namespace: string): Promise<Unstructured[]> {
+    const { client, dryRun } = this.#caller;
+    const { structure, home } = this.#view;
+    if (!structure.accessTo(namespace)) {
+      if (dryRun || structure.forest.isTerminating(namespace)) return [];
+      const grant = this.#grants.get(namespace) ?? client.update(accessBinding(namespace, home));
+      this.#grants.set(namespace, grant);
+      // The holder of the Lease may get there first. Any other failure shows in the list.
+      await grant.catch(() => undefined);
+    }
+    for (let waitMs = 4; ; waitMs *= 2) {
+      try {
+        return (await client.list(resource, { namespace })).items;
+      } catch (error) {
+        if (!(error instanceof ForbiddenError || error instanceof NotFoundError)) throw error;
+        // A collision that is missed here is found later, and the object is kept.
+        if (waitMs > 256) return [];
+        await sleep(systemClock, waitMs);
+      }
+    }
+  }
+}

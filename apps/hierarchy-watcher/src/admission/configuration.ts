@@ -1,0 +1,39 @@
+import { Denial, type AdmissionRequest } from 'coppice/controller';
+import { hnc, type HNCConfiguration } from 'coppice/tenancy';
+import { makesCopies } from '../plan/copies.ts';
+import { isSource } from '../plan/copy.ts';
+import { resolveResources } from '../plan/resources.ts';
+import type { View } from '../watch/view.ts';
+import { CollisionSearch } from './collisions.ts';
+
+export async function admitConfiguration(
+  request: AdmissionRequest<HNCConfiguration>,
+  view: View,
+): Promise<void> {
+  const { object, oldObject, client } = request;
+  const { forest } = view.structure;
+  if (!object) return;
+  if (object.metadata.name !== hnc.configName) {
+    throw new Denial(`the HNCConfiguration must be named "${hnc.configName}"`, { code: 422 });
+  }
+  const resolve = (it: typeof object | undefined) =>
+    resolveResources(it?.spec, client.discovery, forest.settings);
+  const [before, after] = await Promise.all([resolve(oldObject), resolve(object)]);
+  // An entry whose CRD has gone must not stand in the way of other changes.
+  const faults = after.problems
+    .map(({ message }) => message)
+    .filter((message) => !before.problems.some((it) => it.message === message));
+  if (faults.length > 0) throw new Denial(faults.join('; '), { code: 422 });
+
+  const search = new CollisionSearch(request, view);
+  const members = [...view.structure.names()].filter((name) => forest.isMember(name));
+  for (const kind of after.propagated) {
+    const old = before.propagated.find(({ name }) => name === kind.name)?.mode;
+    if (!makesCopies(kind.mode) || old === kind.mode || old === 'Propagate') continue;
+    const collisions = await search.find(forest, kind, members, async (name) => {
+      const ancestors = forest.placeOf(name).line.slice(1).reverse();
+      return (await search.objectsIn(kind, ancestors)).filter(isSource);
+    });
+    await search.refuse(`propagating ${kind.name}`, collisions);
+  }
+}

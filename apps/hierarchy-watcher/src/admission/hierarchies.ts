@@ -1,0 +1,59 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Denial, type AdmissionRequest } from 'coppice/controller';
+import type { HierarchyConfiguration } from 'coppice/tenancy';
+import { confirmed } from '../forest/confirm.ts';
+import type { Forest } from '../forest/forest.ts';
+import { makesCopies } from '../plan/copies.ts';
+import { approversOf, moveRefusal } from '../plan/move.ts';
+import type { View } from '../watch/view.ts';
+import { CollisionSearch } from './collisions.ts';
+import { outsideTrees, requireAdmin, requireManaged } from './context.ts';
+
+type Request = AdmissionRequest<HierarchyConfiguration>;
+
+/** Deleting a full namespace's hierarchy takes its parent away, so that counts as a move too. */
+export async function admitHierarchy(request: Request, view: View): Promise<void> {
+  const { namespace: name = '', object, oldObject, client } = request;
+  const parent = object?.spec?.parent === '' ? undefined : object?.spec?.parent;
+  const forest = await confirmed(client, view.structure.forest, [name, parent ?? name]);
+  if (!object && (!forest.isMember(name) || forest.isTerminating(name))) return;
+  if (!object && forest.ownerOf(name) !== undefined) return; // It is made again from the annotation.
+  if (!forest.isMember(name)) throw outsideTrees(forest.settings, name);
+  requireManaged(forest.settings, object?.spec);
+
+  const { halt } = forest.placeOf(name);
+  if (halt && halt.at !== name) {
+    throw new Denial(`the ancestor "${halt.at}" is halted (${halt.reason}); repair that one first`);
+  }
+  const managed = (it: typeof object) => [it?.spec?.labels ?? [], it?.spec?.annotations ?? []];
+  if (forest.anchorOf(name) && !isDeepStrictEqual(managed(object), managed(oldObject))) {
+    request.warn("a subnamespace's labels and annotations are its anchor's; set them there");
+  }
+  // `kubectl hns set` writes a hierarchy with no parent if it is ahead of the first one.
+  const isImplied = parent === undefined && !oldObject && forest.ownerOf(name) !== undefined;
+  if (parent === forest.parentOf(name) || isImplied) return;
+
+  const refusal = moveRefusal(forest, name, parent);
+  if (refusal) throw new Denial(refusal.message, refusal);
+  for (const { namespace, what } of approversOf(forest, name, parent)) {
+    await requireAdmin(request, namespace, what);
+  }
+  if (parent !== undefined) await refuseCollisions(request, view, forest, parent);
+}
+
+async function refuseCollisions(request: Request, view: View, forest: Forest, parent: string) {
+  const { namespace: name = '', object: hierarchy } = request;
+  const moved = forest.with([[name, { namespace: forest.records.namespace(name), hierarchy }]]);
+  const ancestors = moved.placeOf(parent).line.toReversed();
+  const subtree = moved.subtreeOf(name);
+  const search = new CollisionSearch(request, view);
+  const found = await Promise.all(
+    view.configuration.resolution.propagated
+      .filter(({ mode }) => makesCopies(mode))
+      .map(async (kind) => {
+        const above = await search.objectsIn(kind, ancestors);
+        return search.find(moved, kind, subtree, () => above);
+      }),
+  );
+  await search.refuse(`what "${name}" would inherit through "${parent}"`, found.flat());
+}

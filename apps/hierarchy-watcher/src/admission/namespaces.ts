@@ -1,0 +1,44 @@
+import { Denial, type AdmissionRequest } from 'coppice/controller';
+import { isDnsLabel, type Namespace } from 'coppice/kube';
+import { hnc, SubnamespaceAnchor } from 'coppice/tenancy';
+import { confirmed } from '../forest/confirm.ts';
+import type { Forest } from '../forest/forest.ts';
+import { listed } from '../plan/listed.ts';
+import type { View } from '../watch/view.ts';
+
+export async function admitNamespace(
+  { operation, name, object, client }: AdmissionRequest<Namespace>,
+  { structure: { forest: cached } }: View,
+): Promise<void> {
+  const names = [name, ...cached.childrenOf(name).slice(0, 16)];
+  const forest = await confirmed(client, cached, names);
+  if (!forest.isMember(name) || forest.isTerminating(name)) return;
+  if (object) refuseManager(forest, object);
+  if (operation !== 'DELETE') return;
+
+  const owner = forest.ownerOf(name) ?? '';
+  const anchor =
+    isDnsLabel(owner) && (await client.find(SubnamespaceAnchor, { namespace: owner, name }));
+  if (anchor && !anchor.metadata.deletionTimestamp) {
+    throw new Denial(
+      `"${name}" is a subnamespace; delete its anchor instead: kubectl delete subns ${name} -n ${owner}`,
+    );
+  }
+  const subnamespaces = forest
+    .childrenOf(name)
+    .filter((child) => forest.ownerOf(child) !== undefined && !forest.isTerminating(child));
+  if (subnamespaces.length > 0 && !forest.allowsCascade(name)) {
+    throw new Denial(
+      `"${name}" has subnamespaces (${listed(subnamespaces)}); delete them first, or set allowCascadingDeletion on it or an ancestor`,
+    );
+  }
+}
+
+function refuseManager(forest: Forest, { metadata: { name, annotations } }: Namespace): void {
+  const manager = annotations?.[hnc.annotations.managedBy];
+  const parent = forest.parentOf(name);
+  if (!manager || manager === hnc.group || parent === undefined) return;
+  throw new Denial(
+    `"${name}" is a child of "${parent}", so ${JSON.stringify(manager)} cannot manage it; take its parent away first`,
+  );
+}

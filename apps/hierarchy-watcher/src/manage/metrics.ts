@@ -1,0 +1,39 @@
+import type { Metrics } from 'coppice/telemetry';
+import type { View } from '../watch/view.ts';
+import { troublesIn } from './configuration.ts';
+import type { NoticeBoard } from './notice-board.ts';
+
+/** The gauges of the trees. Only the holder of the Lease has them, so none is counted twice. */
+export function exportGauges(metrics: Metrics, view: View, board: NoticeBoard): Disposable {
+  const { structure, configuration } = view;
+  const stack = new DisposableStack();
+  const namespaces = { name: 'coppice_hierarchy_namespaces', help: 'Namespaces in the trees.' };
+  const conditions = {
+    name: 'coppice_hierarchy_namespace_conditions',
+    help: 'Namespaces that have a condition.',
+    labels: ['type', 'reason'],
+  } as const;
+  const conflicts = {
+    name: 'coppice_hierarchy_propagation_conflicts',
+    help: 'Copies that are not made because a namespace has its own object of that name.',
+    labels: ['resource'],
+  } as const;
+
+  stack.use(
+    metrics.gauge(namespaces, (set) => {
+      set({}, [...structure.names()].filter((name) => structure.forest.isMember(name)).length);
+    }),
+  );
+  stack.use(
+    metrics.gauge(conditions, (set) => {
+      for (const { type, reason } of troublesIn(structure)) set({ type, reason }, 1);
+    }),
+  );
+  stack.use(
+    metrics.gauge(conflicts, (set) => {
+      for (const { name } of configuration.resolution.propagated) set({ resource: name }, 0);
+      for (const resource of board.collisions()) set({ resource }, 1);
+    }),
+  );
+  return stack;
+}

@@ -1,0 +1,65 @@
+import type { EventDetails } from 'coppice/controller';
+import {
+  AlreadyExistsError,
+  ConflictError,
+  ForbiddenError,
+  NotFoundError,
+  type KubeClient,
+  type KubeObject,
+} from 'coppice/kube';
+import { sleep, type Telemetry } from 'coppice/telemetry';
+import type { Forest } from '../forest/forest.ts';
+import type { View } from '../watch/view.ts';
+
+/** A warning that stands for as long as each pass repeats it. */
+export interface Notice extends Pick<EventDetails, 'reason' | 'message'> {
+  readonly object: KubeObject;
+  /** The resource, if this is a collision that the metrics count. */
+  readonly collision?: string;
+}
+
+/** One pass over one namespace, with what it has found so far. */
+export interface Pass {
+  readonly name: string;
+  readonly view: View;
+  /** It reads from the server, and writes only while the term lasts. */
+  readonly client: KubeClient;
+  readonly telemetry: Telemetry;
+  forest: Forest;
+  /** Whether this pass created the namespace, which is then known to be empty. */
+  isNew: boolean;
+  readonly notices: Notice[];
+  /** What failed. The other steps go on, and the pass is repeated. */
+  readonly errors: unknown[];
+  /** Asks for another pass, should no change bring one sooner. */
+  revisitMs?: number;
+}
+
+/** Whether a write failed only because the cache was behind. Its event is on the way. */
+export function isStale(error: unknown): boolean {
+  return [ConflictError, AlreadyExistsError, NotFoundError].some((type) => error instanceof type);
+}
+
+/** Runs one step, and says whether it succeeded. */
+export async function attempt(pass: Pass, step: () => Promise<unknown>): Promise<boolean> {
+  try {
+    await step();
+    return true;
+  } catch (error) {
+    pass.errors.push(error);
+    return false;
+  }
+}
+
+/** Repeats a write that is refused because a new namespace or binding is not yet in effect. */
+export async function patiently<T>(pass: Pass, write: () => Promise<T>): Promise<T> {
+  for (let waitMs = 2; ; waitMs *= 2) {
+    try {
+      return await write();
+    } catch (error) {
+      const isEarly = error instanceof ForbiddenError || error instanceof NotFoundError;
+      if (!pass.isNew || !isEarly || waitMs > 512) throw error;
+      await sleep(pass.telemetry.clock, waitMs);
+    }
+  }
+}

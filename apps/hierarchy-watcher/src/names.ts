@@ -1,0 +1,14 @@
+/** The watcher's service account, and its own RoleBinding in each namespace of a tree. */
+export const watcherName = 'coppice-hierarchy-watcher';
+
+/** The ClusterRole that those bindings grant. */
+export const treeRoleName = 'coppice-hierarchy-watcher-tree';
+
+/** The chart's ValidatingWebhookConfiguration. */
+export const webhookConfigurationName = 'coppice-hierarchy';
+
+/** The webhook in it whose rules follow the propagated resources. */
+export const objectsWebhookName = 'objects.hierarchy.coppice.dev';
+
+export const anchorCrdName = 'subnamespaceanchors.hnc.x-k8s.io';
+export const hierarchyCrdName = 'hierarchyconfigurations.hnc.x-k8s.io';

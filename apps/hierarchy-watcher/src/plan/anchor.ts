@@ -1,0 +1,73 @@
+import { isDnsLabel } from 'coppice/kube';
+import { hnc, type SubnamespaceAnchor } from 'coppice/tenancy';
+import type { Forest } from '../forest/forest.ts';
+import { limitPassed } from './limits.ts';
+import { listed } from './listed.ts';
+
+/** How an anchor stands to the namespace of its name. */
+export type Standing =
+  | { state: 'Bound' | 'Missing'; why?: undefined }
+  | { state: 'Conflict' | 'Forbidden'; why: string };
+
+/** Judges an anchor by the namespaces that exist, never by its own status. */
+export function standingOf(
+  forest: Forest,
+  anchor: SubnamespaceAnchor,
+  promised: readonly string[] = [],
+): Standing {
+  const { name, namespace: parent = '' } = anchor.metadata;
+  const { records, settings } = forest;
+  const forbidden = (why: string) => ({ state: 'Forbidden' as const, why });
+  if (!isDnsLabel(name)) {
+    return forbidden(
+      `${JSON.stringify(name)} is not a valid namespace name; use up to 63 lower-case letters, digits and hyphens`,
+    );
+  }
+  if (settings.isExcluded(name)) {
+    return forbidden(`the name "${name}" is excluded from the trees; choose another`);
+  }
+  if (records.namespace(name)) {
+    if (forest.ownerOf(name) !== parent) {
+      const why = `the namespace "${name}" already exists; choose another name, or convert it with the annotation ${hnc.annotations.subnamespaceOf}=${parent}`;
+      return { state: 'Conflict', why };
+    }
+    if (forest.isMember(name)) return { state: 'Bound' };
+    return forbidden(`"${name}" is outside the trees; have it added to hierarchy.adopt first`);
+  }
+  if (settings.roots.includes(name)) {
+    return forbidden(`the name "${name}" is that of a root; choose another`);
+  }
+  const binding = records.bindingWithSubjectIn(name);
+  if (binding !== undefined) {
+    return forbidden(
+      `the ClusterRoleBinding ${JSON.stringify(binding)} has a subject in "${name}", whose rights would come with that namespace; choose another name`,
+    );
+  }
+  const limit = limitPassed(forest, { parent, count: 1, levels: 1, promised });
+  return limit ? forbidden(limit) : { state: 'Missing' };
+}
+
+/** Why deleting a bound anchor must not delete its namespace, if it must not. */
+export function cascadeObstacle(forest: Forest, name: string): string | undefined {
+  const parent = forest.ownerOf(name) ?? '';
+  if (forest.isTerminating(parent) && !forest.allowsCascade(parent)) {
+    return `its parent "${parent}" was deleted without allowCascadingDeletion`;
+  }
+  if (forest.allowsCascade(name)) return undefined;
+  const children = forest.childrenOf(name).filter((child) => !forest.isTerminating(child));
+  if (children.length === 0) return undefined;
+  return `it has children (${listed(children)}); remove them first, or set allowCascadingDeletion on it or an ancestor`;
+}
+
+/** The next step for an anchor that is being deleted and still has its finalizer. */
+export function planRemoval(
+  forest: Forest,
+  anchor: SubnamespaceAnchor,
+): 'delete-namespace' | 'wait' | 'release' {
+  const { name } = anchor.metadata;
+  const isOwned = standingOf(forest, anchor).state === 'Bound';
+  if (!isOwned || forest.settings.roots.includes(name)) return 'release';
+  if (forest.isTerminating(name)) return 'wait';
+  const isUnsafe = forest.records.hierarchiesAreGoing() || cascadeObstacle(forest, name);
+  return isUnsafe ? 'release' : 'delete-namespace';
+}

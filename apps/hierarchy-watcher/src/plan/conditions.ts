@@ -1,0 +1,57 @@
+import { withCondition, type Condition } from 'coppice/kube';
+import type { Forest } from '../forest/forest.ts';
+import { declaredBy, faultOf, type Field } from './managed.ts';
+
+/** Something that is wrong. HNC's conditions exist only while they are true. */
+export type Problem = Pick<Condition, 'type' | 'reason' | 'message'>;
+
+/** What is wrong with a member's place or its settings. */
+export function problemsOf(forest: Forest, name: string): Problem[] {
+  const halt = haltOf(forest, name);
+  const owner = forest.ownerOf(name);
+  const unanchored = owner !== undefined && !forest.anchorOf(name) && !forest.isTerminating(name);
+  const bad = (reason: string, message: string) =>
+    message ? [{ type: 'BadConfiguration', reason, message }] : [];
+  const faults = (field: Field) =>
+    (declaredBy(forest, name)[field] ?? [])
+      .flatMap((entry) => faultOf(forest.settings, field, entry) ?? [])
+      .join('; ');
+  return [
+    ...(halt ? [{ type: 'ActivitiesHalted', ...halt }] : []),
+    ...bad(
+      'SubnamespaceAnchorMissing',
+      unanchored
+        ? `${JSON.stringify(owner)} has no anchor "${name}"; create it, or remove the subnamespace-of annotation`
+        : '',
+    ),
+    ...bad('IllegalManagedLabel', faults('labels')),
+    ...bad('IllegalManagedAnnotation', faults('annotations')),
+  ];
+}
+
+function haltOf(forest: Forest, name: string): Omit<Problem, 'type'> | undefined {
+  if (forest.records.hierarchiesAreGoing()) {
+    return { reason: 'DeletingCRD', message: 'the CRD of hierarchies is being deleted' };
+  }
+  const { halt } = forest.placeOf(name);
+  if (!halt) return undefined;
+  if (halt.at === name) return { reason: halt.reason, message: halt.message };
+  const message = `the ancestor "${halt.at}" is halted (${halt.reason}); repair that one`;
+  return { reason: 'AncestorHaltActivities', message };
+}
+
+/** Problems as the field of a status, left out if empty. One that was there before keeps its time. */
+export function conditionsFor(
+  problems: Problem[],
+  old: Condition[] = [],
+): { conditions?: Condition[] } {
+  const conditions = problems.flatMap((problem) =>
+    withCondition(
+      old
+        .filter(({ type, reason }) => type === problem.type && reason === problem.reason)
+        .slice(0, 1),
+      { ...problem, status: true },
+    ),
+  );
+  return conditions.length > 0 ? { conditions } : {};
+}

@@ -1,0 +1,92 @@
+import type { Unstructured } from 'coppice/kube';
+import type { PropagationMode } from 'coppice/tenancy';
+import {
+  copyOf,
+  isSource,
+  isUpToDate,
+  needsReplacing,
+  originOf,
+  updateOf,
+  type Stripping,
+} from './copy.ts';
+import { selectionOf } from './selectors.ts';
+
+/** One namespace and one kind, with all that bears on its copies. */
+export interface Situation {
+  readonly mode: PropagationMode;
+  readonly namespace: string;
+  readonly labels: Readonly<Record<string, string>>;
+  /** The objects of its ancestors, the highest ancestor's first. */
+  readonly above: readonly Unstructured[];
+  /** Its own objects, copies or not. */
+  readonly existing: readonly Unstructured[];
+}
+
+export type Step =
+  | { action: 'create' | 'update'; source: Unstructured; copy: Unstructured }
+  | { action: 'replace'; source: Unstructured; copy: Unstructured; existing: Unstructured }
+  | { action: 'delete'; existing: Unstructured };
+
+/** A namespace's own object that stands where a copy would go. */
+export interface Collision {
+  readonly source: Unstructured;
+  readonly own: Unstructured;
+}
+
+/** The writes that make a namespace's copies right. None touches an object that is not a copy. */
+export function planCopies(situation: Situation, strip: Stripping): Step[] {
+  if (situation.mode === 'Ignore') return [];
+  const sources = sourcesFor(situation);
+  const byName = new Map(situation.existing.map((object) => [object.metadata.name, object]));
+  const steps: Step[] = [];
+  for (const [name, source] of sources) {
+    if (source === 'undecided') continue;
+    const existing = byName.get(name);
+    const copy = copyOf(source, situation.namespace, strip);
+    if (!existing) steps.push({ action: 'create', source, copy });
+    else if (!isLiveCopy(existing) || isUpToDate(existing, copy)) continue;
+    else if (needsReplacing(existing, copy))
+      steps.push({ action: 'replace', source, copy, existing });
+    else steps.push({ action: 'update', source, copy: updateOf(existing, copy) });
+  }
+  for (const [name, existing] of byName) {
+    if (isLiveCopy(existing) && !sources.has(name)) steps.push({ action: 'delete', existing });
+  }
+  return steps;
+}
+
+export function collisionsIn(situation: Situation): Collision[] {
+  const sources = sourcesFor(situation);
+  return situation.existing.flatMap((own) => {
+    const source = sources.get(own.metadata.name);
+    return typeof source === 'object' && originOf(own) === undefined ? [{ source, own }] : [];
+  });
+}
+
+/** Whether a mode makes copies at all. */
+export function makesCopies(mode: PropagationMode | undefined): boolean {
+  return mode === 'Propagate' || mode === 'AllowPropagate';
+}
+
+/**
+ * The source of each name that reaches the namespace: the highest that selects it. A selector that
+ * does not parse leaves its name undecided, so that a typing error takes no policy away.
+ */
+function sourcesFor({ mode, labels, above }: Situation): Map<string, Unstructured | 'undecided'> {
+  const sources = new Map<string, Unstructured | 'undecided'>();
+  if (!makesCopies(mode)) return sources;
+  for (const object of above) {
+    const { name } = object.metadata;
+    if (sources.has(name) || !isSource(object)) continue;
+    const selection = selectionOf(object);
+    if (selection instanceof Error) sources.set(name, 'undecided');
+    else if ((mode === 'Propagate' || selection.isExplicit) && selection.matches(labels)) {
+      sources.set(name, object);
+    }
+  }
+  return sources;
+}
+
+function isLiveCopy(object: Unstructured): boolean {
+  return originOf(object) !== undefined && !object.metadata.deletionTimestamp;
+}

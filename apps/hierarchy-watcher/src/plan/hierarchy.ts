@@ -1,0 +1,58 @@
+import { isDeepStrictEqual } from 'node:util';
+import { HierarchyConfiguration, hnc } from 'coppice/tenancy';
+import type { Forest } from '../forest/forest.ts';
+import { conditionsFor, problemsOf } from './conditions.ts';
+import { finalizersWith } from './finalizers.ts';
+import { declaredBy } from './managed.ts';
+
+/**
+ * The hierarchy to write in a namespace, or `undefined` if what is there is right. As under HNC, a
+ * namespace with nothing to say has none.
+ */
+export function planHierarchy(forest: Forest, name: string): HierarchyConfiguration | undefined {
+  const { records } = forest;
+  const existing = records.hierarchy(name);
+  const canCreate = !forest.isTerminating(name) && !records.hierarchiesAreGoing();
+  if (!existing && !canCreate) return undefined;
+  const { apiVersion, kind } = HierarchyConfiguration;
+  const old: HierarchyConfiguration = existing ?? {
+    apiVersion,
+    kind,
+    metadata: { namespace: name, name: hnc.hierarchyName },
+  };
+
+  const held = isHeld(forest, name);
+  const finalizers = finalizersWith(old, hnc.finalizers.hasSubnamespace, held);
+  const next = { ...old, metadata: { ...old.metadata, finalizers } };
+  if (forest.isMember(name)) {
+    const { labels, annotations } = declaredBy(forest, name);
+    next.spec = { ...old.spec, parent: forest.parentOf(name), labels, annotations };
+    const children = forest
+      .childrenOf(name)
+      .filter((child) => !forest.isTerminating(child) || records.hierarchy(child));
+    next.status = {
+      ...(children.length > 0 && { children }),
+      ...conditionsFor(problemsOf(forest, name), old.status?.conditions),
+    };
+  }
+  return isDeepStrictEqual(gist(next), gist(old)) ? undefined : next;
+}
+
+/** While a namespace terminates, its hierarchy must still say whether its anchors may cascade. */
+function isHeld(forest: Forest, name: string): boolean {
+  const { records } = forest;
+  if (!forest.isMember(name) || records.anchorsIn(name).length === 0) return false;
+  const isDeleted = records.hierarchy(name)?.metadata.deletionTimestamp !== undefined;
+  return !isDeleted || forest.isTerminating(name);
+}
+
+function gist({ metadata, spec, status }: HierarchyConfiguration) {
+  const lists = [
+    metadata.finalizers,
+    spec?.labels,
+    spec?.annotations,
+    status?.children,
+    status?.conditions,
+  ];
+  return [spec?.parent ?? '', ...lists.map((list) => list ?? [])];
+}

@@ -1,0 +1,30 @@
+import type { Forest } from '../forest/forest.ts';
+
+/** Namespaces that are to be put under a parent. */
+export interface Addition {
+  parent: string;
+  /** How many there are, and how many levels they span. */
+  count: number;
+  levels: number;
+  /** The parent of each namespace that has been promised and does not exist yet. */
+  promised?: readonly string[];
+}
+
+/** The limit that an addition would pass, if any. */
+export function limitPassed(forest: Forest, addition: Addition): string | undefined {
+  const { parent, count, levels, promised = [] } = addition;
+  const { maxDepth, maxNamespacesPerTenant } = forest.settings;
+  const { line } = forest.placeOf(parent);
+  const depth = line.length - 1 + levels;
+  if (depth > maxDepth) {
+    return `the tree would be ${depth} levels deep, and hierarchy.maxDepth is ${maxDepth}; choose a higher parent`;
+  }
+  const tenant = line.at(-2);
+  const held =
+    tenant === undefined
+      ? 0
+      : forest.records.countLabelled(tenant) +
+        promised.filter((it) => it === parent || forest.tenantOf(it) === tenant).length;
+  if (count === 0 || held + count <= maxNamespacesPerTenant) return undefined;
+  return `the tenant${tenant ? ` "${tenant}"` : ''} would have ${held + count} namespaces, and hierarchy.maxNamespacesPerTenant is ${maxNamespacesPerTenant}; delete some, or have the limit raised`;
+}

@@ -1,0 +1,58 @@
+import type { ManagedEntry } from 'coppice/tenancy';
+import type { Forest } from '../forest/forest.ts';
+import type { Settings } from '../settings/settings.ts';
+
+export type Field = 'labels' | 'annotations';
+export type Managed = Partial<Record<Field, ManagedEntry[]>>;
+
+const word = '[A-Za-z0-9](?:[-\\w.]{0,61}[A-Za-z0-9])?';
+const validKey = new RegExp(`^(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?${word}$`);
+const validLabelValue = new RegExp(`^(?:${word})?$`);
+
+/** Whether the watcher, and nobody else, sets this key on the namespaces of the trees. */
+export function isManaged(settings: Settings, field: Field, key: string): boolean {
+  return field === 'labels' ? settings.isManagedLabel(key) : settings.isManagedAnnotation(key);
+}
+
+/** Why an entry cannot be put on a namespace, if it cannot. */
+export function faultOf(
+  settings: Settings,
+  field: Field,
+  { key, value }: ManagedEntry,
+): string | undefined {
+  const entry = `${JSON.stringify(key)} in spec.${field}`;
+  if (!validKey.test(key)) return `${entry} is not a valid key`;
+  if (!isManaged(settings, field, key)) {
+    const setting = field === 'labels' ? 'managedLabels' : 'managedAnnotations';
+    return `${entry} is not allowed; remove it, or have it added to hierarchy.${setting}`;
+  }
+  if (field === 'labels' && !validLabelValue.test(value)) {
+    return `${entry} has the value ${JSON.stringify(value)}, which a label cannot have`;
+  }
+  return undefined;
+}
+
+/** What a namespace asks for: a subnamespace in its anchor, any other in its hierarchy. */
+export function declaredBy(forest: Forest, name: string): Managed {
+  const { labels, annotations } =
+    (forest.anchorOf(name) ?? forest.records.hierarchy(name))?.spec ?? {};
+  return { labels, annotations };
+}
+
+/** The managed entries that hold at the foot of `line`. The highest ancestor wins. */
+export function inheritedAlong(
+  forest: Forest,
+  line: readonly string[],
+  field: Field,
+): Record<string, string> {
+  const { settings, records } = forest;
+  const entries = line.flatMap((name) => {
+    const declared = (declaredBy(forest, name)[field] ?? [])
+      .filter((entry) => !faultOf(settings, field, entry))
+      .map(({ key, value }): [string, string] => [key, value]);
+    const own = forest.managerOf(name) ? records.namespace(name)?.metadata[field] : undefined;
+    const external = Object.entries(own ?? {}).filter(([key]) => isManaged(settings, field, key));
+    return [...declared, ...external];
+  });
+  return Object.fromEntries(entries);
+}

@@ -1,0 +1,80 @@
+import { messageOf, UnknownKindError, type KubeClient, type Resource } from 'coppice/kube';
+import { hnc, type HNCConfiguration, type PropagationMode } from 'coppice/tenancy';
+import type { Settings } from '../settings/settings.ts';
+import type { Problem } from './conditions.ts';
+
+/** A resource and what is done with it. */
+export interface Propagated {
+  /** As kubectl spells it: `secrets`, `roles.rbac.authorization.k8s.io`. */
+  readonly name: string;
+  readonly resource: Resource;
+  readonly mode: PropagationMode;
+}
+
+/** An HNCConfiguration as the server's resources make sense of it. */
+export interface Resolution {
+  readonly propagated: Propagated[];
+  readonly problems: Problem[];
+}
+
+const rbac = 'rbac.authorization.k8s.io';
+const enforced = [`roles.${rbac}`, `rolebindings.${rbac}`];
+const policies = ['networkpolicies.networking.k8s.io', 'limitranges', 'resourcequotas'];
+
+/** Whether a resource's copies must be in a namespace before anybody is let in. */
+export function isGroundwork({ name }: Propagated): boolean {
+  return policies.includes(name) || name === `roles.${rbac}`;
+}
+
+/** Whether a resource's copies let people in. */
+export function isGrant({ name }: Propagated): boolean {
+  return name === `rolebindings.${rbac}`;
+}
+
+export function nameOf({ group, resource }: { group?: string; resource: string }): string {
+  return group ? `${resource}.${group}` : resource;
+}
+
+/**
+ * Looks up each configured resource, after Roles and RoleBindings. A faulty entry becomes a problem
+ * and the others go ahead. It rejects if the server cannot be asked about RBAC or a policy.
+ */
+export async function resolveResources(
+  spec: HNCConfiguration['spec'],
+  discovery: KubeClient['discovery'],
+  settings: Pick<Settings, 'mayPropagate'>,
+): Promise<Resolution> {
+  const propagated: Propagated[] = [];
+  const problems: Problem[] = [];
+  const bad = (reason: string, message: string, type = 'BadConfiguration') =>
+    problems.push({ type, reason, message });
+
+  for (const name of enforced) {
+    propagated.push({ name, resource: await discovery.resolve(name), mode: 'Propagate' });
+  }
+  for (const { mode = 'Propagate', ...entry } of spec?.resources ?? []) {
+    const asked = nameOf(entry);
+    let resource: Resource;
+    try {
+      resource = await discovery.resolve(entry.group ? entry : asked);
+    } catch (error) {
+      if (error instanceof UnknownKindError) bad('ResourceNotFound', error.message);
+      else if (policies.some((name) => name.startsWith(asked))) throw error;
+      else bad('Unknown', messageOf(error), 'OutOfSync');
+      continue;
+    }
+    const name = nameOf(resource);
+    if (enforced.includes(name)) {
+      bad('MultipleConfigurationsForType', `${name} are always propagated; remove their entry`);
+    } else if (propagated.some((it) => it.name === name)) {
+      bad('MultipleConfigurationsForType', `${name} is listed more than once; keep one entry`);
+    } else if (!resource.namespaced) {
+      bad('ResourceNotNamespaced', `${name} are cluster-scoped; remove their entry`);
+    } else if (mode !== 'Ignore' && resource.group === hnc.group) {
+      bad('ResourceNotAllowed', `${name} make up the trees; remove their entry`);
+    } else if (mode !== 'Ignore' && !settings.mayPropagate(resource)) {
+      bad('ResourceNotAllowed', `${name} must first be added to hierarchy.propagatableResources`);
+    } else propagated.push({ name, resource, mode });
+  }
+  return { propagated, problems };
+}

@@ -1,0 +1,91 @@
+import type { Cache, Informer } from 'coppice/cache';
+import type { Unstructured, Write } from 'coppice/kube';
+import { isSource, originOf } from '../plan/copy.ts';
+import { nameOf, type Propagated } from '../plan/resources.ts';
+import { Listeners } from './listeners.ts';
+
+/** A change among one namespace's objects. */
+export interface ContentChange {
+  readonly namespace: string;
+  /** Whether it bears on the namespaces below as well. */
+  readonly isInherited: boolean;
+  /** Whether the objects have only now become known, or unknown. */
+  readonly isListing: boolean;
+}
+
+/** The objects of the propagated resources, watched one namespace at a time. */
+export class Contents {
+  readonly changes = new Listeners<[ContentChange]>();
+  readonly #cache: Cache;
+  readonly #informers = new Map<string, { apiVersion: string; informer: Informer<Unstructured> }>();
+
+  /** The namespaces watched are those of `cache`, and closing it ends this. */
+  constructor(cache: Cache) {
+    this.#cache = cache;
+  }
+
+  /** Watches these resources and no others. An ignored one needs no watch. */
+  setResources(propagated: readonly Propagated[]): void {
+    const wanted = propagated.filter(({ mode }) => mode !== 'Ignore');
+    for (const [name, { apiVersion, informer }] of this.#informers) {
+      if (wanted.some((it) => it.name === name && it.resource.apiVersion === apiVersion)) continue;
+      informer[Symbol.dispose]();
+      this.#informers.delete(name);
+    }
+    for (const { name, resource } of wanted) {
+      if (this.#informers.has(name)) continue;
+      const { apiVersion, kind } = resource;
+      this.#informers.set(name, { apiVersion, informer: this.#watch({ apiVersion, kind }) });
+    }
+  }
+
+  /** A namespace's objects, or `undefined` unless they are known and being kept up to date. */
+  of({ name }: Propagated, namespace: string): Unstructured[] | undefined {
+    const informer = this.#informers.get(name)?.informer;
+    return informer?.state(namespace) === 'synced' ? informer.list({ namespace }) : undefined;
+  }
+
+  /** Every object of a resource, or `undefined` while a namespace has yet to be listed. */
+  all({ name }: Propagated): Unstructured[] | undefined {
+    const informer = this.#informers.get(name)?.informer;
+    const isListing = informer?.troubles().some(({ state }) => state === 'syncing');
+    return isListing ? undefined : informer?.list({ partial: true });
+  }
+
+  /** Whether a first list of the namespace is under way, or has yet to begin. */
+  isListing(namespace: string): boolean {
+    return this.#informers
+      .values()
+      .some(({ informer }) => (informer.state(namespace) ?? 'syncing') === 'syncing');
+  }
+
+  /** Waits a short while for a write to be seen, if its namespace is being watched. */
+  async catchUp({ resource, namespace, resourceVersion: version }: Write): Promise<void> {
+    const informer = this.#informers.get(nameOf(resource))?.informer;
+    if (namespace === undefined || informer?.state(namespace) !== 'synced') return;
+    await informer.getFresh({ namespace, name: 'any' }, { version, waitMs: 2000 });
+  }
+
+  #watch(kind: { apiVersion: string; kind: string }): Informer<Unstructured> {
+    const hasBulk = kind.kind === 'Secret' || kind.kind === 'ConfigMap';
+    const informer = this.#cache.watch(kind, hasBulk ? { transform: withoutUnusedData } : {});
+    informer.addEventHandler((event) => {
+      if (event.initial || event.type === 'evict') return;
+      const { namespace = '' } = event.object.metadata;
+      const isInherited = isSource(event.object) || ('old' in event && isSource(event.old));
+      this.changes.call({ namespace, isInherited, isListing: false });
+    });
+    informer.onStateChange((namespace, state) => {
+      if (namespace === undefined || state === undefined || this.isListing(namespace)) return;
+      this.changes.call({ namespace, isInherited: true, isListing: true });
+    });
+    return informer;
+  }
+}
+
+/** Helm's releases and the like are large and are never copied. Only their names matter. */
+function withoutUnusedData(object: Unstructured): Unstructured {
+  if (isSource(object) || originOf(object) !== undefined) return object;
+  const { data, binaryData, ...rest } = object;
+  return rest;
+}

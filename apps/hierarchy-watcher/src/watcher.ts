@@ -1,0 +1,30 @@
+import { Operator } from 'coppice/controller';
+import { lead, type Environment } from 'coppice/kube';
+import { admission } from './admission/webhooks.ts';
+import { manage } from './manage/term.ts';
+import { watcherName } from './names.ts';
+import { openView, type View } from './watch/view.ts';
+
+/** Short enough that a killed holder, even the only replica, leaves a gap below 10 s. */
+const leaseMs = 6000;
+
+/** The watcher in `manage` mode. Every replica watches and admits; the holder of the Lease writes. */
+export function manageOperator({ env }: { env: Environment }): Operator {
+  const opened = Promise.withResolvers<View>();
+  let problem: string | undefined = 'the settings and the trees have not been read yet';
+  const webhooks = admission(env, opened.promise);
+
+  return new Operator({ name: watcherName, scope: [], env, webhooks })
+    .readyWhen(() => problem)
+    .task(async (runtime) => {
+      // The campaign begins at once, so that a dead holder's Lease runs out while the lists are made.
+      const opening = openView(runtime);
+      const campaign = lead({ ...runtime, durationMs: leaseMs }, async (term) =>
+        manage(await opening, runtime, term),
+      );
+      await using view = await opening;
+      opened.resolve(view);
+      problem = undefined;
+      await campaign;
+    });
+}

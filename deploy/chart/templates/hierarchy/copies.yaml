@@ -1,0 +1,70 @@
+{{- if include "coppice.hierarchy.clusterScoped" . }}
+# Copies. The plain binding guards Roles and RoleBindings. The other guards the resources that are
+# being propagated, which it learns from the rules that the watcher keeps in its webhook.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: coppice-copies-configured
+  labels:
+    {{- include "coppice.labels" . | nindent 4 }}
+spec:
+  policyName: coppice-copies
+  validationActions: [Deny]
+  paramRef: {name: coppice-hierarchy, parameterNotFoundAction: Allow}
+  matchResources:
+    excludeResourceRules:
+      - {apiGroups: [rbac.authorization.k8s.io], apiVersions: ['*'], operations: ['*'], resources: ['*']}
+---
+{{ include "coppice.hierarchy.policy" (list . "coppice-copies") }}
+spec:
+  failurePolicy: Fail
+  paramKind: {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration}
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+        - {key: hnc.x-k8s.io/inherited-from, operator: Exists}
+    # A single star leaves subresources, such as status, alone.
+    resourceRules:
+      - apiGroups: ['*']
+        apiVersions: ['*']
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ['*']
+        scope: Namespaced
+  matchConditions:
+    # Kubernetes' controllers empty namespaces, and put a copy's labels on objects of their own.
+    - name: not-watcher-or-control-plane
+      expression: >-
+        request.userInfo.username != {{ include "coppice.hierarchy.watcher" . }} &&
+        {{ include "coppice.hierarchy.notControlPlane" . }}
+  variables:
+    - name: isGrant
+      expression: request.resource.group == 'rbac.authorization.k8s.io'
+    - name: isGuarded
+      expression: >-
+        (variables.isGrant || (params != null && params.webhooks.exists(it,
+          it.name == 'objects.hierarchy.coppice.dev' && it.?rules.orValue([]).exists(rule,
+            request.resource.group in rule.apiGroups && request.resource.resource in rule.resources)))) &&
+        {{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }}
+    - name: wasCopy
+      expression: oldObject != null && 'hnc.x-k8s.io/inherited-from' in oldObject.metadata.?labels.orValue({})
+    # An operator may set a copy's status and finalizers. A finalizer would keep a revoked grant alive.
+    - name: isHarmless
+      expression: >-
+        request.operation == 'DELETE' ? has(namespaceObject.metadata.deletionTimestamp) : (
+          [object, oldObject].all(side, side.all(key, key in ['metadata', 'status'] ||
+            (key in object && key in oldObject && object[key] == oldObject[key]))) &&
+          object.metadata.?labels == oldObject.metadata.?labels &&
+          object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
+          {{ include "coppice.hierarchy.keeps" "ownerReferences" }} &&
+          (!variables.isGrant || {{ include "coppice.hierarchy.keeps" "finalizers" }}))
+  validations:
+    - reason: Forbidden
+      message: only inherited objects carry the label hnc.x-k8s.io/inherited-from; remove it
+      expression: variables.wasCopy || !variables.isGuarded
+    - reason: Forbidden
+      message: this object is inherited; change or delete its source instead
+      messageExpression: >-
+        'this object is inherited; change or delete its source in the namespace "' +
+        oldObject.metadata.labels['hnc.x-k8s.io/inherited-from'] + '" instead'
+      expression: '!variables.wasCopy || !variables.isGuarded || variables.isHarmless'
+{{- end }}

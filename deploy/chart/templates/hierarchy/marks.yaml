@@ -1,0 +1,100 @@
+{{- if include "coppice.hierarchy.clusterScoped" . }}
+{{- $watcher := include "coppice.hierarchy.watcher" . }}
+{{- $clusterWide := "authorizer.group('').resource('namespaces').name(request.name)" }}
+# Tree labels decide who is in a tree, so nobody but the watcher writes them, by any subresource.
+{{ include "coppice.hierarchy.policy" (list . "coppice-tree-labels") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ['']
+        apiVersions: ['*']
+        operations: [CREATE, UPDATE]
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+  matchConditions:
+    - name: not-watcher
+      expression: request.userInfo.username != {{ $watcher }}
+  variables:
+    {{- include "coppice.hierarchy.changes" "Labels" | nindent 4 }}
+    - name: isSeed
+      expression: >-
+        {{ include "coppice.hierarchy.isSeed" (list . "object.metadata.name") }}
+    # The labels of a namespace that has left the trees can be cleared away.
+    - name: hasLeft
+      expression: >-
+        oldObject != null && !{{ include "coppice.hierarchy.isMember" (list . "oldObject") }}
+    - name: isManagedElsewhere
+      expression: >-
+        variables.isSeed &&
+        !(object.metadata.?annotations[?'hnc.x-k8s.io/managed-by'].orValue('') in ['', 'hnc.x-k8s.io']) &&
+        {{ $clusterWide }}.check('patch').allowed()
+  validations:
+    - reason: Forbidden
+      message: tree labels follow from the hierarchy and cannot be set by hand; change the parent in the HierarchyConfiguration instead
+      expression: >-
+        variables.changedLabels.all(key, !key.endsWith('.tree.hnc.x-k8s.io/depth') ||
+          (!(key in variables.newLabels) && variables.hasLeft) || variables.isManagedElsewhere)
+    - reason: Forbidden
+      message: the label hnc.x-k8s.io/included-namespace cannot be set by hand; change hierarchy.roots or hierarchy.adopt instead
+      expression: >-
+        variables.changedLabels.all(key, key != 'hnc.x-k8s.io/included-namespace' ||
+          (key in variables.newLabels ? variables.newLabels[key] == 'true' && variables.isSeed : variables.hasLeft))
+---
+# A RoleBinding reaches its own Namespace object too, and the watcher can bind anyone in a tree. So
+# these changes need the right across the cluster, whoever asks.
+{{ include "coppice.hierarchy.policy" (list . "coppice-tree-namespaces") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ['']
+        apiVersions: ['*']
+        operations: [UPDATE, DELETE]
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+  matchConditions:
+    # The label alone is not enough, since the watcher can take it off.
+    - name: in-a-tree-or-a-service-account
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') ||
+        'hnc.x-k8s.io/included-namespace' in oldObject.metadata.?labels.orValue({})
+  variables:
+    {{- include "coppice.hierarchy.changes" "Labels" | nindent 4 }}
+    {{- include "coppice.hierarchy.changes" "Annotations" | nindent 4 }}
+  validations:
+    - reason: Forbidden
+      message: deleting a root needs cluster-wide rights on namespaces; ask a cluster admin
+      expression: >-
+        request.operation != 'DELETE' || !(oldObject.metadata.name in {{ toJson .Values.hierarchy.roots }}) ||
+        authorizer.group('').resource('namespaces').name(oldObject.metadata.name).check('delete').allowed()
+    - reason: Forbidden
+      message: changing a namespace's owners, parent, manager or pod-security labels needs cluster-wide rights on namespaces; ask a cluster admin
+      expression: >-
+        request.operation == 'DELETE' || (
+          variables.changedLabels.all(key, !key.startsWith('pod-security.kubernetes.io/')) &&
+          variables.changedAnnotations.all(key, !(key in variables.newAnnotations) ||
+            !(key in ['hnc.x-k8s.io/subnamespace-of', 'hnc.x-k8s.io/managed-by'])) &&
+          {{ include "coppice.hierarchy.keeps" "ownerReferences" }}) ||
+        {{ $clusterWide }}.check('patch').allowed()
+---
+{{ include "coppice.hierarchy.policy" (list . "coppice-watcher-binding") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: ['*']
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [rolebindings]
+  matchConditions:
+    # A request to delete a collection has no name, so this goes by the object's.
+    - name: the-watchers-binding
+      expression: "(object == null ? oldObject : object).metadata.name == 'coppice-hierarchy-watcher'"
+    - name: not-watcher
+      expression: request.userInfo.username != {{ $watcher }}
+  validations:
+    - reason: Forbidden
+      message: this binding is how Coppice keeps the namespace's inherited objects up to date; leave it in place
+      expression: >-
+        (request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp)) ||
+        {{ include "coppice.hierarchy.isClusterAdmin" . }}
+{{- end }}

@@ -1,0 +1,79 @@
+{{/* What every webhook has. Takes (list $ NAME). */}}
+{{- define "coppice.hierarchy.webhook" -}}
+{{- $ := index . 0 }}
+{{- $name := index . 1 -}}
+- name: {{ $name }}.hierarchy.coppice.dev
+  admissionReviewVersions: [v1]
+  # To look for collisions in a namespace that is joining a tree, the watcher binds itself there.
+  sideEffects: NoneOnDryRun
+  clientConfig:
+    {{- if $.Values.webhook.url }}
+    url: {{ printf "%s/%s" $.Values.webhook.url $name | quote }}
+    {{- else }}
+    service:
+      namespace: {{ $.Release.Namespace | quote }}
+      name: coppice-hierarchy-watcher
+      path: /{{ $name }}
+    {{- end }}
+  matchConditions:
+    - name: not-watcher
+      expression: request.userInfo.username != {{ include "coppice.hierarchy.watcher" $ }}
+{{- end }}
+
+{{- if include "coppice.hierarchy.clusterScoped" . }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: coppice-hierarchy
+  labels:
+    {{- include "coppice.labels" . | nindent 4 }}
+  {{- if .Values.webhook.certManager.enabled }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/coppice-hierarchy-watcher
+  {{- end }}
+webhooks:
+  # Closed while the watcher is down: changes to the trees wait for it.
+  {{- range $name, $resource := dict "anchors" "subnamespaceanchors" "hierarchies" "hierarchyconfigurations" "configuration" "hncconfigurations" }}
+  {{- include "coppice.hierarchy.webhook" (list $ $name) | nindent 2 }}
+      - name: not-emptying-a-namespace
+        expression: >-
+          request.operation != 'DELETE' || !(request.userInfo.username in [
+            'system:kube-controller-manager', 'system:serviceaccount:kube-system:namespace-controller'])
+      - name: changes-the-spec
+        expression: request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+    failurePolicy: Fail
+    timeoutSeconds: {{ if eq $name "configuration" }}30{{ else }}10{{ end }}
+    rules:
+      - apiGroups: [hnc.x-k8s.io]
+        apiVersions: [v1alpha2]
+        operations: [CREATE, UPDATE{{ if ne $name "configuration" }}, DELETE{{ end }}]
+        resources: [{{ $resource }}]
+        scope: '*'
+  {{- end }}
+  # Open while it is down, and called only inside the trees. The watcher is safe without them.
+  {{- include "coppice.hierarchy.webhook" (list . "namespaces") | nindent 2 }}
+      - name: deletes-it-or-changes-its-manager
+        expression: >-
+          request.operation == 'DELETE' ||
+          object.metadata.?annotations[?'hnc.x-k8s.io/managed-by'] != oldObject.metadata.?annotations[?'hnc.x-k8s.io/managed-by']
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    objectSelector:
+      matchLabels: {hnc.x-k8s.io/included-namespace: 'true'}
+    rules:
+      - {apiGroups: [''], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [namespaces], scope: '*'}
+  # The watcher gives this one its rules, from the HNCConfiguration.
+  {{- include "coppice.hierarchy.webhook" (list . "objects") | nindent 2 }}
+      - name: not-control-plane
+        expression: >-
+          {{ include "coppice.hierarchy.notControlPlane" . }}
+      - name: can-be-copied
+        expression: object.metadata.?finalizers.orValue([]).size() == 0
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    namespaceSelector:
+      matchLabels: {hnc.x-k8s.io/included-namespace: 'true'}
+    objectSelector:
+      matchExpressions:
+        - {key: hnc.x-k8s.io/inherited-from, operator: DoesNotExist}
+{{- end }}
