@@ -86,7 +86,7 @@ export class Controller<T extends KubeObject> implements RunningController {
       }),
     );
 
-    this.#held.use(this.#queue.onReset(() => this.#enqueueAll(undefined, 'low')));
+    this.#held.use(this.#queue.onReset((add) => this.#enqueueAll(undefined, add)));
     this.#held.use(runtime.onScopeChange(() => this.#followScope()));
     this.#primary.onStateChange((namespace, state, resumed) => {
       if (state !== 'synced' && state !== 'disconnected') this.#parked.add(namespace);
@@ -138,11 +138,11 @@ export class Controller<T extends KubeObject> implements RunningController {
     return this.#options.when?.(event) ?? true;
   };
 
-  #enqueueAll(namespace: string | undefined, priority: 'low' | 'normal'): void {
+  #enqueueAll(namespace: string | undefined, options: EnqueueOptions = {}): void {
     for (const object of this.#primary.list({ namespace, partial: true })) {
       const version = object.metadata.resourceVersion ?? '';
       if (this.#counts({ type: 'add', object, initial: true, version }))
-        this.#enqueue(object.metadata, { priority });
+        this.#enqueue(object.metadata, options);
     }
   }
 
@@ -150,7 +150,7 @@ export class Controller<T extends KubeObject> implements RunningController {
     // While the kind was missing, every namespace was parked. That mark goes when all are back.
     const all = this.#parked.has(undefined);
     if (all && this.#primary.state() === 'synced') this.#parked.delete(undefined);
-    if (this.#parked.delete(namespace) || all) this.#enqueueAll(namespace, 'normal');
+    if (this.#parked.delete(namespace) || all) this.#enqueueAll(namespace);
   }
 
   #followScope(): void {

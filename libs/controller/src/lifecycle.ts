@@ -90,7 +90,7 @@ async function call<T extends KubeObject>(
   object: T,
   context: ReconcileContext<T>,
 ) {
-  const { requeueAfterMs } = ((await reconcile(object, context)) ?? {}) as ReconcileResult;
+  const { requeueAfterMs } = (await reconcile(object, context)) ?? {};
   if (requeueAfterMs === undefined) return undefined;
   if (Number.isFinite(requeueAfterMs)) return { requeueAfterMs: Math.max(requeueAfterMs, 0) };
   throw new TypeError(`requeueAfterMs must be a number of milliseconds, not ${requeueAfterMs}`);

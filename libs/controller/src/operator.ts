@@ -56,24 +56,29 @@ export class Operator {
     return this.#add(this.#plan.checks, check);
   }
 
-  /** Resolves once the probes and webhooks are served. The rest goes on in the background. */
-  async start(): Promise<RunningOperator> {
+  /**
+   * Resolves once the probes and webhooks are served; the rest goes on in the background. `signal`
+   * cancels only the wait for a first webhook certificate.
+   */
+  async start({ signal }: { signal?: AbortSignal } = {}): Promise<RunningOperator> {
     this.#assertNew();
     this.#started = true;
-    return startOperator(this.#options, this.#plan);
+    return startOperator(this.#options, this.#plan, signal);
   }
 
   /** Runs until SIGTERM or SIGINT, and stops gracefully. A second signal ends the process at once. */
   async run(): Promise<void> {
     const signals = ['SIGTERM', 'SIGINT'] as const;
     const asked = Promise.withResolvers<undefined>();
+    const starting = new AbortController();
     const stop = () => {
       for (const signal of signals) process.off(signal, stop);
+      starting.abort(new Error('told to stop while starting'));
       asked.resolve(undefined);
     };
     for (const signal of signals) process.on(signal, stop);
     try {
-      await using running = await this.start();
+      await using running = await this.start(starting);
       await Promise.race([asked.promise, running.stopped]);
     } finally {
       stop();

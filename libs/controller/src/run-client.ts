@@ -37,7 +37,10 @@ export class RunVersions {
   }
 
   freshness(resource: Resource, namespace: string | undefined): Freshness {
-    const version = this.#versions.get(streamOf(resource, namespace));
+    // A worker that died took the versions of its last writes with it.
+    const version = this.#run.recovered
+      ? unknownVersion
+      : this.#versions.get(streamOf(resource, namespace));
     return { version, waitMs: version === unknownVersion ? 0 : undefined };
   }
 
@@ -109,7 +112,7 @@ export class RunClient extends KubeClient {
       resource.namespaced && !namespace
         ? await this.#acrossScope(resource, reader.list({ labelSelector }), fresh)
         : await fresh(namespace);
-    return { items: structuredClone(items) as T[], resourceVersion: '' };
+    return { items: structuredClone(items.slice(0, options.limit)) as T[], resourceVersion: '' };
   }
 
   async #acrossScope(

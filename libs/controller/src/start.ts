@@ -23,6 +23,7 @@ export interface RunningOperator extends Runtime, AsyncDisposable {
 export async function startOperator(
   options: OperatorOptions,
   plan: Plan,
+  cancel?: AbortSignal,
 ): Promise<RunningOperator> {
   await using starting = new AsyncDisposableStack();
   const { name, webhooks } = options;
@@ -36,7 +37,9 @@ export async function startOperator(
     starting.use(
       await serveProbes({ address: metricsAddress, metrics: telemetry.metrics, ready: problem }),
     );
-  const webhookServer = starting.use(await webhooks?.serve({ client, namespace, telemetry }));
+  const webhookServer = starting.use(
+    await webhooks?.serve({ client, namespace, telemetry, signal: cancel }),
+  );
   const scope = new ScopeFollower();
   const runtime: Runtime = {
     ...surroundings,

@@ -30,6 +30,8 @@ export interface SelectOptions extends GetOptions {
 export interface ListOptions extends SelectOptions {
   /** Objects fetched a request: 500 by default. */
   pageSize?: number;
+  /** Stops at this many objects, and does not fetch the rest. */
+  limit?: number;
 }
 
 export interface ObjectList<T> {

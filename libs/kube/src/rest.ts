@@ -89,13 +89,19 @@ export class Rest {
   async list<T extends KubeObject>(kind: KindRef<T>, options: ListOptions): Promise<ObjectList<T>> {
     const resource = await this.connection.discovery.resolve(kind);
     const call = this.#select('list', resource, options);
+    const { pageSize = 500, limit = Infinity } = options;
     const items: T[] = [];
     for (let token: string | undefined; ;) {
-      const query = { ...call.query, limit: options.pageSize ?? 500, continue: token };
+      const query = {
+        ...call.query,
+        limit: Math.min(pageSize, limit - items.length),
+        continue: token,
+      };
       const page = await this.#send<Page<T>>(resource, { ...call, query });
       for (const item of page.items ?? []) items.push(stamp(item, resource));
       token = page.metadata.continue;
-      if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
+      if (!token || items.length >= limit)
+        return { items, resourceVersion: page.metadata.resourceVersion };
     }
   }
 

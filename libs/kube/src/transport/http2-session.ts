@@ -25,7 +25,7 @@ export class Http2Session {
       maxSessionMemory: 1024, // In MB. Past the default of 10, a few large lists fail every stream.
     });
     this.#session.on('error', () => undefined); // Each stream is given the error.
-    this.#session.on('remoteSettings', ({ maxConcurrentStreams = 100 }) => {
+    this.#session.on('remoteSettings', ({ maxConcurrentStreams = 100 }: http2.Settings) => {
       this.#limit = Math.min(maxConcurrentStreams, 250);
     });
   }

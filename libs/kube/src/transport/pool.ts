@@ -1,4 +1,4 @@
-import type { TLSSocket } from 'node:tls';
+import { TLSSocket } from 'node:tls';
 import type { Credential } from './credentials.ts';
 import { dial, type Route } from './dial.ts';
 import type { Slot } from './exchange.ts';
@@ -56,7 +56,7 @@ export class Pool {
 
   async #open(credential: Credential): Promise<void> {
     const socket = await dial(this.#route, credential.tls, ['h2', 'http/1.1']);
-    this.http1 = (socket as TLSSocket).alpnProtocol !== 'h2';
+    this.http1 = !(socket instanceof TLSSocket && socket.alpnProtocol === 'h2');
     if (this.http1 || this.#closed) {
       socket.destroy();
       return;

@@ -1,0 +1,42 @@
+import * as fc from 'fast-check';
+import { createLogger } from 'coppice/telemetry';
+import { expect, test } from 'vitest';
+import { History } from './history.fixture.ts';
+import { Mailbox } from './mailbox.ts';
+import { Store } from './store.ts';
+
+test('a stuck handler is owed a bounded backlog, which still tells a consistent story', async () => {
+  const step = fc.tuple(fc.constantFrom('put', 'put', 'replace', 'delete', 'evict'), fc.nat(9));
+  const property = fc.asyncProperty(
+    fc.array(step, { minLength: 4000, maxLength: 4000 }),
+    async (steps) => {
+      const history = new History();
+      const gate = Promise.withResolvers();
+      let delivered = 0;
+      const handler = async (event) => {
+        await gate.promise;
+        delivered++;
+        history.apply(event);
+      };
+      const mailbox = new Mailbox(handler, createLogger({ level: 'silent' }), () => undefined);
+      const store = new Store((event) => mailbox.post(event));
+      for (const [version, [action, n]] of steps.entries()) {
+        const [namespace, name] = [`ns${n % 3}`, `o${n}`];
+        const uid =
+          (action !== 'replace' && store.get(namespace, name)?.metadata.uid) || `uid${version}`;
+        const object = { metadata: { namespace, name, uid, resourceVersion: String(version) } };
+        if (action === 'evict') store.evict(namespace);
+        else if (action === 'delete') store.delete(object);
+        else store.put(object, version < 5);
+      }
+      store.put({ metadata: { name: 'last', uid: 'last', resourceVersion: '9999' } });
+      gate.resolve();
+      await expect.poll(() => history.versions().last, { interval: 1 }).toBeDefined();
+      expect(history.faults).toEqual([]);
+      expect(history.versions()).toEqual(History.versionsOf(store.list()));
+      expect(delivered).toBeLessThanOrEqual(1024 + 2 * 11);
+      expect(mailbox.owes()).toBe(false);
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 10, endOnFailure: true });
+});
