@@ -1,11 +1,4 @@
 {{- /* Renders nothing. It stops an install that could not work, and says why. */}}
-{{- $homes := append .Values.scope.operatorNamespaces .Release.Namespace }}
-{{- range $root := .Values.hierarchy.roots }}
-{{- if has $root $homes }}
-{{- fail (printf "hierarchy.roots names %q, where Coppice or an operator runs; they must live outside the trees" $root) }}
-{{- end }}
-{{- end }}
-
 {{- /* `helm template` sees no cluster, and an installer with no cluster rights may not look. */}}
 {{- if and .Values.render.clusterScoped .Values.render.namespaced (lookup "v1" "Namespace" "" "kube-system") }}
 {{- $named := dict "hierarchy.roots" .Values.hierarchy.roots "scope.namespaces" .Values.scope.namespaces "scope.operatorNamespaces" .Values.scope.operatorNamespaces }}

@@ -1,0 +1,110 @@
+import { readFileSync } from 'node:fs';
+import { findProgram, run } from 'coppice/testing';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { version } from '../../apps/cli/src/installation.ts';
+import { chart, render, template } from './render.fixture.ts';
+
+const ofKind = (objects, kind) => objects.filter((object) => object.kind === kind);
+const ids = (objects) =>
+  objects.map(({ kind, metadata }) => `${kind} ${metadata.namespace}/${metadata.name}`).sort();
+const modes = ['manage', 'follow'];
+
+test("the defaults pass helm lint, and the chart has the package's version", async () => {
+  expect(await run(await findProgram('helm'), ['lint', '--strict', chart])).toContain('0 chart(s)');
+  expect(parse(readFileSync(`${chart}/Chart.yaml`, 'utf8'))).toMatchObject({
+    version,
+    appVersion: version,
+  });
+});
+
+test.each(modes)('%s mode renders the same twice, and nothing of the cluster’s', async (mode) => {
+  const values = { hierarchy: { mode } };
+  expect(await template(values, [])).toBe(await template(values, []));
+  const objects = await render(values, []);
+  for (const kind of ['Namespace', 'HNCConfiguration']) {
+    expect(ofKind(objects, kind)).toEqual([]);
+  }
+  expect(ofKind(objects, 'Secret').filter((it) => it.data ?? it.stringData)).toEqual([]);
+  expect(new Set(ids(objects)).size).toBe(objects.length);
+  for (const { metadata } of ofKind(objects, 'CustomResourceDefinition')) {
+    expect(metadata.annotations['helm.sh/resource-policy']).toBe('keep');
+  }
+});
+
+test('follow mode has no ClusterRoleBinding, not even in a hook', async () => {
+  expect(ofKind(await render({ hierarchy: { mode: 'follow' } }, []), 'ClusterRoleBinding')).toEqual(
+    [],
+  );
+});
+
+test.each(modes)('in %s mode the two groups under `render` split the whole', async (mode) => {
+  const only = (groups) => render({ hierarchy: { mode }, render: groups });
+  const [whole, cluster, namespaced] = await Promise.all(
+    [{}, { namespaced: false }, { clusterScoped: false }].map(only),
+  );
+  expect(ids(cluster)).toEqual(ids(whole.filter(({ metadata }) => !metadata.namespace)));
+  expect(ids(namespaced)).toEqual(ids(whole.filter(({ metadata }) => metadata.namespace)));
+});
+
+test('no change to roots, scope or health settings touches a Deployment', async () => {
+  const changed = await render({
+    hierarchy: { roots: ['one', 'two'], adopt: 'team-.*', maxDepth: 3 },
+    scope: { operatorNamespaces: ['ops'], clusterRoles: ['view'], namespaces: ['shared'] },
+    health: { minInterval: '5s' },
+  });
+  expect(ofKind(changed, 'Deployment')).toHaveLength(4);
+  expect(ofKind(changed, 'Deployment')).toEqual(ofKind(await render(), 'Deployment'));
+});
+
+test('an external Redis takes the place of Valkey in every app', async () => {
+  const objects = await render({ redis: { existingSecret: 'mine', tlsSecret: 'my-ca' } });
+  expect(ids(objects).filter((id) => id.includes('valkey'))).toEqual([]);
+  const pods = ofKind(objects, 'Deployment').map(({ spec }) => spec.template.spec);
+  expect(pods).toHaveLength(3);
+  for (const { containers, volumes } of pods) {
+    const url = containers[0].env.find(({ name }) => name === 'REDIS_URL');
+    expect(url.valueFrom.secretKeyRef).toEqual({ name: 'mine', key: 'platform-url' });
+    expect(containers[0].volumeMounts[0].mountPath).toBe('/etc/coppice/redis-tls');
+    expect(volumes[0].secret.secretName).toBe('my-ca');
+  }
+});
+
+test("with cert-manager, the watcher mounts the certificate that the webhook's CA comes from", async () => {
+  const objects = await render({ webhook: { certManager: { enabled: true } } });
+  const named = (kind) =>
+    ofKind(objects, kind).find(({ metadata }) => metadata.name === 'coppice-hierarchy-watcher');
+  const { containers, volumes } = named('Deployment').spec.template.spec;
+  expect(volumes[0].secret.secretName).toBe(named('Certificate').spec.secretName);
+  expect(containers[0].env).toContainEqual({
+    name: 'WEBHOOK_CERT_DIR',
+    value: containers[0].volumeMounts[0].mountPath,
+  });
+  const [{ metadata }] = ofKind(objects, 'ValidatingWebhookConfiguration');
+  expect(metadata.annotations['cert-manager.io/inject-ca-from']).toBe(
+    'coppice-system/coppice-hierarchy-watcher',
+  );
+});
+
+test('an override changes one app alone', async () => {
+  const objects = await render({ apps: { overrides: { 'health-observer': { replicas: 5 } } } });
+  const replicas = ofKind(objects, 'Deployment').map((d) => [d.metadata.name, d.spec.replicas]);
+  expect(Object.fromEntries(replicas)).toEqual({
+    'coppice-health-observer': 5,
+    'coppice-hierarchy-watcher': 2,
+    'coppice-scope-controller': 2,
+    'coppice-valkey': 1,
+  });
+});
+
+test.each([
+  [{ hierarchy: { mode: 'lead' } }, /hierarchy.mode/],
+  [{ hierarchy: { root: ['tenants'] } }, /hierarchy.*root/],
+  [{ hierarchy: { roots: ['Tenants'] } }, /hierarchy.roots/],
+  [{ hierarchy: { roots: ['coppice-system'] } }, /hierarchy.roots.* "coppice-system"/],
+  [{ scope: { resources: [{ group: 'apps' }] } }, /scope.resources.*resource/],
+  [{ health: { minInterval: 'soon' } }, /health.minInterval/],
+  [{ apps: { replicas: -1 } }, /apps.replicas/],
+])('%j is refused by name', async (values, message) => {
+  await expect(template(values)).rejects.toThrow(message);
+});
