@@ -3,12 +3,9 @@ import { Operator, type OperatorOptions, type Runtime } from 'coppice/controller
 import { ConfigMap, type Term } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
 import { sleep } from 'coppice/telemetry';
-import { followTree, publishTree, walkTree, type TreeNode, type TreeWalk } from 'coppice/tenancy';
+import { publishTree, readTree, walkTree, type TreeNode, type TreeWalk } from 'coppice/tenancy';
 
 const settingsName = 'coppice-follow';
-
-/** How long a start waits for the tree that was published before it. */
-const resumeWaitMs = 1_000;
 
 /**
  * The hierarchy watcher in `follow` mode. Every replica walks the tree that HNC maintains, so that
@@ -28,6 +25,7 @@ export function followOperator(options: Omit<OperatorOptions, 'name' | 'scope'>)
     .task(async (runtime) => {
       const { cache, client, telemetry, signal } = runtime;
       const resume = await lastPublished(runtime);
+      if (signal.aborted) return;
       const settings = cache.watch(ConfigMap, { fieldSelector: `metadata.name=${settingsName}` });
       settings.addEventHandler(({ type, object }) => {
         if (type !== 'add' && type !== 'update') return;
@@ -46,7 +44,7 @@ export function followOperator(options: Omit<OperatorOptions, 'name' | 'scope'>)
       await ended;
     })
     .readyWhen(() => {
-      if (!walk) return `the ConfigMap ${settingsName} has not been read`;
+      if (!walk) return `waiting for Redis and the ConfigMap ${settingsName}`;
       return walk.tree ? undefined : 'no root can be read yet; is HNC installed?';
     });
 }
@@ -70,13 +68,19 @@ function relay(walk: TreeWalk, runtime: Runtime, { epoch, signal }: Term): Dispo
 
 /** The feed is the only record of a namespace that began to terminate before this process started. */
 async function lastPublished(runtime: Runtime): Promise<TreeNode[]> {
-  const { telemetry } = runtime;
-  const done = new AbortController();
-  const follower = followTree(redisOf(runtime), { signal: done.signal, telemetry });
-  follower.onChange(() => done.abort());
-  await sleep(telemetry.clock, resumeWaitMs, done.signal);
-  done.abort();
-  return [...(follower.tree?.values() ?? [])];
+  const redis = redisOf(runtime);
+  while (!runtime.signal.aborted) {
+    try {
+      return [...((await readTree(redis))?.values() ?? [])];
+    } catch (err) {
+      if (!redis.problem()) {
+        runtime.telemetry.log.warn({ err }, 'cannot read the last tree; starting without it');
+        break;
+      }
+      await sleep(runtime.telemetry.clock, 250, runtime.signal);
+    }
+  }
+  return [];
 }
 
 function redisOf({ redis }: Runtime): RedisConnection {
