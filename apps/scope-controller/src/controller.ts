@@ -1,13 +1,13 @@
 import { Cache, allNamespaces } from 'coppice/cache';
 import { Operator, type Runtime } from 'coppice/controller';
-import { ConflictError } from 'coppice/kube';
 import { sleep, type Check } from 'coppice/telemetry';
 import { followTree } from 'coppice/tenancy';
 import type { Handler, Worker, Workqueue } from 'coppice/workqueue';
 import { reconcileNamespace } from './grant/namespace.ts';
+import { patience } from './grant/outcomes.ts';
 import { exportMetrics } from './metrics.ts';
 import { RedisSecrets } from './output/redis-secrets.ts';
-import { OutdatedError, StatusWriter } from './output/status-writer.ts';
+import { StatusWriter } from './output/status-writer.ts';
 import { clientFor, type Parts } from './parts.ts';
 import { controllerName } from './plan/bindings.ts';
 import { reconcileScope } from './scope.ts';
@@ -18,7 +18,7 @@ import { View } from './view/view.ts';
 /** A namespace's run mostly waits for its status write, so this is also the largest batch. */
 const namespaceConcurrency = 64;
 /** Most failures end by the admin's hand, and the admin should not then wait for minutes. */
-const backoff = { baseMs: 20, maxMs: 30_000 };
+const backoff = { baseMs: 20, maxMs: 15_000 };
 
 /** The scope controller. Any number of replicas may run. */
 export function scopeController(): Operator {
@@ -72,8 +72,8 @@ function logged(handler: Handler, { telemetry }: Runtime): Handler {
     try {
       return await handler(turn);
     } catch (err) {
-      const raced = err instanceof ConflictError || err instanceof OutdatedError;
-      const level = turn.failures < (raced ? 3 : 1) ? 'debug' : 'error';
+      // Lost races, and rights that are still on their way, pass within the first few retries.
+      const level = turn.failures < patience ? 'debug' : 'error';
       telemetry.log[level]({ err, key: turn.key, failures: turn.failures + 1 }, 'will try again');
       throw err;
     }

@@ -12,8 +12,8 @@ export class ForbiddenNamespaceError extends Error {
   override readonly name = 'ForbiddenNamespaceError';
 }
 
-/** Fewer failures than this, about a second's worth, are not yet worth a condition. */
-const patience = 6;
+/** Fewer failures than this, about a second's worth, are not yet worth reporting. */
+export const patience = 6;
 
 /** Reports one namespace's run to each scope's status, and keeps one scope's failure from the rest. */
 export class Outcomes {

@@ -26,7 +26,8 @@ export function nextStatus(scope: OperatorScope, terms: Terms, change: StatusCha
   const known = change.settled === true || old.namespaces !== undefined;
   const observedGeneration = change.settled ? metadata.generation : old.observedGeneration;
 
-  let conditions = old.conditions ?? [];
+  // The CRD's default condition has no true time of transition to carry on.
+  let conditions = old.conditions?.filter(({ reason }) => reason !== 'NotAccepted') ?? [];
   const set = (type: string, update: Omit<ConditionUpdate, 'type'> | undefined) => {
     conditions = update
       ? withCondition(conditions, { ...update, type, observedGeneration: metadata.generation })

@@ -1,0 +1,94 @@
+import { crdOf } from 'coppice/kube';
+import { createTelemetry } from 'coppice/telemetry';
+import { OperatorScope } from 'coppice/tenancy';
+import { sharedControlPlane, until } from 'coppice/testing';
+import { beforeAll, expect, test } from 'vitest';
+import { scopeOf, settings } from '../plan/plan.fixture.ts';
+import { termsOf } from '../plan/terms.ts';
+import { OutdatedError, StatusWriter } from './status-writer.ts';
+
+const plane = await sharedControlPlane();
+const run = { assertHeld() {} };
+const grant = (name) => ({ entry: [name, () => ({ state: 'granted', tenant: name })] }) as const;
+const names = (prefix, length) => Array.from({ length }, (_, index) => `${prefix}${100 + index}`);
+
+beforeAll(async () => {
+  await plane.client.apply(crdOf(OperatorScope));
+  await until('the CRD', () => plane.client.list(OperatorScope));
+});
+
+async function createScope() {
+  const namespace = await plane.createNamespace('status');
+  return plane.client.create(scopeOf({}, { namespace, finalizers: [] }));
+}
+
+/** One replica's writer. It hears of no version but those in its own answers. */
+function replica(parts = {}) {
+  let writes = 0;
+  const all = new Map();
+  const learn = (scope) => all.set(`${scope.metadata.namespace}/op`, scope);
+  const writer = new StatusWriter({
+    client: plane.client.with({ afterWrite: () => writes++ }),
+    view: { termsOf: (scope) => termsOf(scope, settings), scopes: { all, learn } },
+    telemetry: createTelemetry(parts),
+    retry() {},
+  });
+  return { writer, writes: () => writes };
+}
+
+const namespacesOf = async ({ metadata }) =>
+  (await plane.client.get(OperatorScope, metadata)).status?.namespaces;
+
+test('a change to an idle scope waits for no timer, and no change costs no write', async () => {
+  const scope = await createScope();
+  const { writer, writes } = replica({ clock: { now: () => 0, after: () => () => {} } });
+  await writer.write(scope, run, grant('a'));
+  await writer.write(scope, run, grant('b'));
+  await writer.write(scope, run, grant('b'));
+  expect([await namespacesOf(scope), writes()]).toEqual([['a', 'b'], 2]);
+});
+
+test('200 changes at once make two writes', async () => {
+  const scope = await createScope();
+  const { writer, writes } = replica();
+  await Promise.all(names('n', 200).map((name) => writer.write(scope, run, grant(name))));
+  expect([await namespacesOf(scope), writes()]).toEqual([names('n', 200), 2]);
+});
+
+test("replicas lose none of each other's changes", async () => {
+  const scope = await createScope();
+  const sets = ['a', 'b', 'c'].map((prefix) => names(prefix, 20));
+  await Promise.all(
+    sets.flatMap((set) => {
+      const { writer } = replica();
+      return set.map((name) => writer.write(scope, run, grant(name)));
+    }),
+  );
+  expect(await namespacesOf(scope)).toEqual(sets.flat());
+});
+
+test('a change made for an older spec, or by a run that has lost its key, is turned away', async () => {
+  const old = await createScope();
+  const scope = await plane.client.patch(old, { spec: { subtrees: ['other'] } });
+  const { writer } = replica();
+  const lost = new Error('lost');
+  const results = await Promise.allSettled([
+    writer.write(old, run, grant('outdated')),
+    writer.write(
+      scope,
+      {
+        assertHeld: () => {
+          throw lost;
+        },
+      },
+      grant('late'),
+    ),
+    writer.write(scope, run, grant('good')),
+  ]);
+  expect(results).toMatchObject([
+    { reason: expect.any(OutdatedError) },
+    { reason: lost },
+    { status: 'fulfilled' },
+  ]);
+  expect(await namespacesOf(scope)).toEqual(['good']);
+});

@@ -1,0 +1,215 @@
+import * as fc from 'fast-check';
+import { grantMarks } from 'coppice/tenancy';
+import { describe, expect, test } from 'vitest';
+import { operatorBinding } from './bindings.ts';
+import { isInScope, type Entry } from './entries.ts';
+import { isSettled, needsOccupancy, planGrant, type Standing } from './grant.ts';
+import { deleted, placeOf, scopeOf, settings } from './plan.fixture.ts';
+import { termsOf } from './terms.ts';
+
+const account = { namespace: 'ops', name: 'op' };
+const binding = (role = 'a', withAccount = true) =>
+  operatorBinding('child', { scope: 'ops/op', role, account: withAccount ? account : undefined });
+const granted = { entry: { state: 'granted', tenant: 'team' } as Entry, bindings: [binding()] };
+const standby = { entry: { state: 'standby' } as Entry, bindings: [binding('a', false)] };
+const onDemand = { grant: 'OnDemand' };
+const gold = { namespaceSelector: { matchLabels: { tier: 'gold' } } };
+const terminating = { terminating: true };
+
+function standingOf({ spec = {}, metadata = {}, place = {}, ...rest }): Standing {
+  const terms = termsOf(scopeOf(spec, metadata), settings);
+  return { scope: 'ops/op', terms, place: placeOf(place), entry: {}, bindings: [], ...rest };
+}
+
+function outline(standing) {
+  const { steps, entry } = planGrant(standing);
+  const words = steps.map((step) => (step.do === 'record' ? step.entry.state : step.do));
+  return `${words.join(' ')} => ${entry.state ?? 'none'}`.trim();
+}
+
+const grants = 'create confirm granted => granted';
+const revokes = 'standby remove => none';
+
+test.for([
+  ['a namespace in a subtree', {}, grants],
+  ['one that is granted already', granted, '=> granted'],
+  ['one in another subtree', { place: { line: ['child', 'other', 'root'] } }, '=> none'],
+  ['one that has left the trees', { ...granted, place: { line: [] } }, revokes],
+  [
+    'one that has changed tenant',
+    { ...granted, place: { line: ['child', 'team', 'org', 'root'] } },
+    'granted => granted',
+  ],
+  [
+    'a named one that is listed',
+    { spec: { namespaces: ['child'] }, place: { line: [], listed: true } },
+    grants,
+  ],
+  ['a named one that is not', { spec: { namespaces: ['child'] }, place: { line: [] } }, '=> none'],
+  ['a listed one that is not named', { place: { line: [], listed: true } }, '=> none'],
+  ['one that the selector takes', { spec: gold, place: { labels: { tier: 'gold' } } }, grants],
+  ['one that the selector drops', { ...granted, spec: gold }, revokes],
+  ['a named one, whatever the selector', { spec: { ...gold, namespaces: ['child'] } }, grants],
+  [
+    'one whose labels are unknown',
+    { ...granted, spec: gold, place: { labels: undefined } },
+    '=> granted',
+  ],
+  ['a change of role', { ...granted, spec: { clusterRoles: ['b'] } }, 'create remove => granted'],
+  ['a change of account', { ...granted, spec: { serviceAccountName: 'new' } }, 'update => granted'],
+  ['a scope without its finalizer', { metadata: { finalizers: [] } }, '=> none'],
+  ['a refused scope, somewhere new', { spec: { clusterRoles: ['a', 'admin'] } }, '=> none'],
+  [
+    'a refused scope, where it was',
+    { ...granted, spec: { clusterRoles: ['a', 'admin'] } },
+    '=> granted',
+  ],
+  ['a scope with no role allowed', { ...granted, spec: { clusterRoles: ['admin'] } }, revokes],
+  ['a scope in a delisted namespace', { ...granted, metadata: { namespace: 'old' } }, revokes],
+  ['a scope that is gone', { bindings: [binding()], terms: undefined }, 'remove => none'],
+  ['on demand, with no object', { spec: onDemand, occupied: false }, 'create standby => standby'],
+  [
+    'on demand, the first object',
+    { ...standby, spec: onDemand, occupied: true },
+    'update confirm granted => granted',
+  ],
+  [
+    'on demand, the last one gone',
+    { ...granted, spec: onDemand, occupied: false },
+    'standby update => standby',
+  ],
+  ['on demand, objects unknown', { ...granted, spec: onDemand }, '=> granted'],
+  ['terminating, with objects', { ...granted, place: terminating, occupied: true }, 'held => held'],
+  [
+    'terminating, its ancestors gone',
+    { ...granted, place: { ...terminating, line: [] }, occupied: true },
+    'held => held',
+  ],
+  ['terminating, objects unknown', { ...granted, place: terminating }, '=> granted'],
+  ['terminating and empty', { ...granted, place: terminating, occupied: false }, revokes],
+  [
+    'terminating, with no resources named',
+    { ...granted, spec: { resources: [] }, place: terminating },
+    revokes,
+  ],
+  ['terminating before any grant', { place: terminating, occupied: true }, '=> none'],
+  [
+    'terminating on standby, with objects',
+    { ...standby, spec: onDemand, place: terminating, occupied: true },
+    'update confirm held => held',
+  ],
+  [
+    'a deleted scope, with objects',
+    { ...granted, metadata: deleted, occupied: true },
+    'held => held',
+  ],
+  ['a deleted scope, with none', { ...granted, metadata: deleted, occupied: false }, revokes],
+  [
+    'a deleted scope that gives up',
+    {
+      ...granted,
+      metadata: { ...deleted, annotations: { [grantMarks.release]: 'true' } },
+      occupied: true,
+    },
+    revokes,
+  ],
+] as const)('%s', ([, situation, expected]) => {
+  expect(outline(standingOf(situation))).toBe(expected);
+});
+
+test('names differ by scope and role, and fit however long those are', () => {
+  const nameOf = (scope, role) => operatorBinding('x', { scope, role }).metadata.name;
+  const long = 'n'.repeat(250);
+  const names = [
+    nameOf('a/b', 'c'),
+    nameOf('b/b', 'c'),
+    nameOf('a/b', 'system:c'),
+    nameOf(`a/${long}`, 'c'),
+    nameOf(`a/${long}x`, 'c'),
+  ];
+  expect(new Set(names).size).toBe(names.length);
+  for (const name of names) expect(name).toMatch(/^coppice-grant-[-a-z0-9]{1,60}$/);
+});
+
+describe('for any standing', () => {
+  const maybe = (value) => fc.constantFrom({}, value);
+  const merged = (...parts) => fc.tuple(...parts).map((all) => Object.assign({}, ...all));
+  const standings = fc
+    .record({
+      spec: merged(
+        fc.record({ clusterRoles: fc.subarray(['a', 'b', 'admin'], { minLength: 1 }) }),
+        ...[onDemand, gold, { namespaces: ['child'] }, { resources: [] }].map(maybe),
+      ),
+      metadata: fc.constantFrom({}, {}, {}, deleted, { finalizers: [] }, { namespace: 'old' }),
+      place: fc.record({
+        line: fc.constantFrom(['child', 'team', 'root'], ['child', 'other', 'root'], []),
+        labels: fc.constantFrom({}, { tier: 'gold' }, undefined),
+        listed: fc.boolean(),
+        terminating: fc.boolean(),
+      }),
+      entry: fc.constantFrom({}, granted.entry, standby.entry, { state: 'held', tenant: 'team' }),
+      roles: fc.subarray(['a', 'b', 'admin']),
+      occupied: fc.constantFrom(true, false, undefined),
+    })
+    .map(({ roles, ...rest }) =>
+      standingOf({
+        ...rest,
+        bindings: roles.map((role) => binding(role, isInScope(rest.entry.state))),
+      }),
+    );
+  const holds = (check) => fc.assert(fc.property(standings, check), { seed: 6, numRuns: 3000 });
+
+  /** The standing after each step of its plan, and then at the very end. */
+  function history(start: Standing): Standing[] {
+    const plan = planGrant(start);
+    const states = [start];
+    for (const step of plan.steps) {
+      const now = states.at(-1)!;
+      if (step.do === 'record') states.push({ ...now, entry: step.entry });
+      else if (step.do !== 'confirm') {
+        const others = now.bindings.filter((it) => it.metadata.name !== step.binding.metadata.name);
+        states.push({
+          ...now,
+          bindings: step.do === 'remove' ? others : [...others, step.binding],
+        });
+      }
+    }
+    return [...states, { ...states.at(-1)!, entry: plan.entry }];
+  }
+  const hasRights = ({ bindings }: Standing) => bindings.some((it) => it.subjects?.length);
+
+  test('wherever a plan is cut short, a namespace in the status has its grant', () =>
+    holds((start) => {
+      fc.pre(!isInScope(start.entry.state) || hasRights(start));
+      for (const now of history(start))
+        if (isInScope(now.entry.state)) expect(hasRights(now)).toBe(true);
+    }));
+
+  test('wherever a plan is cut short, a new one ends in the same state', () =>
+    holds((start) => {
+      const { state } = planGrant(start).entry;
+      for (const now of history(start)) expect(planGrant(now).entry.state).toBe(state);
+    }));
+
+  test('one plan is enough', () =>
+    holds((start) => {
+      expect(isSettled(history(start).at(-1)!)).toBe(planGrant(start).certain);
+    }));
+
+  test('no role is bound that the admin has not listed, and none outside the allowed places', () =>
+    holds((start) => {
+      const { steps } = planGrant(start);
+      for (const step of steps.filter((it) => it.do === 'create' || it.do === 'update')) {
+        expect(settings.clusterRoles).toContain(step.binding.roleRef.name);
+        expect(start.terms?.account.namespace).toBe('ops');
+        const { line, listed, terminating } = start.place;
+        expect(terminating ? step.do === 'update' : listed || line.length > 0).toBe(true);
+      }
+    }));
+
+  test('what is not asked about occupancy does not depend on it', () =>
+    holds((start) => {
+      if (needsOccupancy(start)) return;
+      expect(planGrant({ ...start, occupied: undefined })).toEqual(planGrant(start));
+    }));
+});

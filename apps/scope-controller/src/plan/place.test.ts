@@ -1,0 +1,26 @@
+import { expect, test } from 'vitest';
+import { confirmedPlace, hintedPlace, tenantAt } from './place.ts';
+import { settings } from './plan.fixture.ts';
+
+test.for([
+  [['root'], ['root'], 'root'],
+  [['team', 'root'], ['team', 'root'], 'team'],
+  [['child', 'team', 'root'], ['child', 'team', 'root'], 'team'],
+  [['team', 'root', 'above'], ['team', 'root'], 'team'],
+  [['child', 'adopted'], [], 'child'],
+] as const)(
+  'labels and feed agree that %j has the line %j and the tenant %s',
+  ([names, line, tenant]) => {
+    const [name] = names;
+    const labels = Object.fromEntries(
+      names.map((it, depth) => [`${it}.tree.hnc.x-k8s.io/depth`, `${depth}`]),
+    );
+    const tree = new Map(names.map((it, index) => [it, { name: it, parent: names[index + 1] }]));
+    for (const place of [
+      confirmedPlace({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } }, settings),
+      hintedPlace(name, tree, settings),
+    ]) {
+      expect([place.line, tenantAt(place)]).toEqual([line, tenant]);
+    }
+  },
+);

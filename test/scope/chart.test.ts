@@ -1,0 +1,48 @@
+import { crdOf } from 'coppice/kube';
+import { grantMarks, OperatorScope } from 'coppice/tenancy';
+import { findProgram, run } from 'coppice/testing';
+import { expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { parseSettings } from '../../apps/scope-controller/src/settings.ts';
+
+async function render(file, values = {}) {
+  const args = ['template', 'coppice', 'deploy/chart', '--namespace', 'coppice-system'];
+  const only = ['--show-only', `templates/scope/${file}.yaml`, '--values', '-'];
+  const text = await run(await findProgram('helm'), [...args, ...only], {
+    input: JSON.stringify(values),
+  });
+  return parseAllDocuments(text).map((document) => document.toJS());
+}
+
+test("the chart's CRD is the kind's", async () => {
+  const [crd] = await render('crd');
+  expect(crd.spec).toEqual(crdOf(OperatorScope).spec);
+});
+
+test('with no ClusterRole listed, the controller may bind none', async () => {
+  const binds = async (clusterRoles) =>
+    (await render('rbac', { scope: { clusterRoles } }))
+      .flatMap(({ rules = [] }) => rules)
+      .filter(({ verbs }) => verbs.includes('bind'));
+  expect(await binds([])).toEqual([]);
+  expect(await binds(['a'])).toMatchObject([{ resourceNames: ['a'] }]);
+});
+
+test('the default settings can be read', async () => {
+  const [settings] = await render('settings');
+  expect(parseSettings(settings)).toMatchObject({ redisSecret: 'coppice-redis' });
+});
+
+test("the policy reserves the controller's marks", async () => {
+  const [{ spec }] = await render('policies');
+  for (const mark of [grantMarks.prefix, grantMarks.label, grantMarks.finalizer]) {
+    expect(spec.matchConditions[1].expression).toContain(`'${mark}'`);
+  }
+});
+
+test.for([
+  [{ namespaces: ['coppice-system'] }, 'scope.namespaces has "coppice-system"'],
+  [{ resources: [{ group: '', resource: '*' }] }, /resource/],
+] as const)('the values %j are refused', async ([scope, message]) => {
+  await expect(render('settings', { scope })).rejects.toThrow(message);
+});

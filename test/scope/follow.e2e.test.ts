@@ -1,0 +1,248 @@
+import { ClusterRoleBinding, Namespace, RoleBinding, Secret } from 'coppice/kube';
+import { connectRedis } from 'coppice/redis';
+import { grantMarks, OperatorScope, releaseGrants } from 'coppice/tenancy';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { playHnc } from './hnc.fixture.ts';
+import { controller, scopeValues, startWorld, unique, type World } from './world.fixture.ts';
+
+let world: World;
+let hnc: Awaited<ReturnType<typeof playHnc>>;
+
+beforeAll(async () => {
+  const scope = { ...scopeValues, operatorNamespaces: ['operators', 'leaving', 'doomed'] };
+  world = await startWorld({
+    apps: ['scope-controller'],
+    values: { hierarchy: { mode: 'follow' }, scope },
+  });
+  hnc = await playHnc(world);
+});
+afterAll(async () => {
+  await hnc?.close();
+  await world?.close();
+});
+
+const isGone = async (name) => !(await world.admin.find(Namespace, { name }));
+const requests = () => world.plane.auditEvents({ user: controller });
+const looksAt = async (name) =>
+  (await requests()).filter(
+    ({ verb, objectRef }) =>
+      verb === 'get' && objectRef?.resource === 'namespaces' && objectRef.name === name,
+  ).length;
+
+describe.concurrent('under an installed HNC', () => {
+  test('a namespace is granted once the late copy of the root binding comes', async ({
+    expect,
+  }) => {
+    const team = await hnc.add(unique('team'));
+    const scope = await world.addScope({ subtrees: [team] });
+    await scope.settled();
+    const late = await hnc.add(`${team}-late`, team, { copy: false });
+    const prompt = await hnc.add(`${team}-prompt`, team);
+
+    await expect.poll(scope.ready).toMatchObject({
+      status: 'False',
+      reason: 'NamespaceForbidden',
+      message: expect.stringContaining(late),
+    });
+    await expect.poll(scope.namespaces).toEqual([team, prompt]);
+    await hnc.copyBinding(late);
+    expect(await scope.settled()).toMatchObject({ namespaces: [team, late, prompt] });
+  });
+
+  test('a wrong feed neither grants nor revokes', async ({ expect }) => {
+    const [team, other] = [await hnc.add(unique('team')), await hnc.add(unique('other'))];
+    const child = await hnc.add(`${team}-child`, team);
+    const scope = await world.addScope({ subtrees: [team] });
+    await scope.settled();
+    const before = await scope.bindings();
+    const looks = [await looksAt(other), await looksAt(child)];
+
+    hnc.feed.set({ name: other, parent: team });
+    hnc.feed.delete(child);
+    // Two replicas add each key, so the third look is a later run's: the first has ended.
+    await expect.poll(() => looksAt(other), { interval: 500 }).toBeGreaterThan(looks[0] + 2);
+    await expect.poll(() => looksAt(child), { interval: 500 }).toBeGreaterThan(looks[1] + 2);
+    expect(await scope.namespaces()).toEqual([team, child]);
+    expect(await scope.bindings()).toEqual(before);
+
+    hnc.feed.set({ name: other, parent: 'tenants' });
+    hnc.feed.set({ name: child, parent: team });
+  });
+
+  test('a namespace that leaves the trees is left with nothing', async ({ expect }) => {
+    const team = await hnc.add(unique('team'));
+    const child = await hnc.add(`${team}-child`, team);
+    const scope = await world.addScope({ subtrees: [team] });
+    await scope.settled();
+
+    await hnc.detach(child);
+    hnc.feed.delete(child);
+    await expect.poll(() => world.bindingsIn(child)).toEqual([]);
+    await expect.poll(async () => (await scope.status())?.standby).toBeUndefined();
+    expect(await scope.namespaces()).toEqual([team]);
+  });
+
+  test('a selector follows labels that the feed does not carry', async ({ expect }) => {
+    const team = await hnc.add(unique('team'), 'tenants', { labels: { tier: 'gold' } });
+    const child = await hnc.add(`${team}-child`, team);
+    const namespaceSelector = { matchLabels: { tier: 'gold' } };
+    const scope = await world.addScope({ subtrees: [team], namespaceSelector });
+    expect(await scope.settled()).toMatchObject({ namespaces: [team] });
+
+    await world.plane.kubectl(['label', 'namespace', child, 'tier=gold']);
+    await expect.poll(scope.namespaces).toEqual([team, child]);
+    await scope.delete();
+  });
+
+  test('a grant is held in a terminating namespace that the feed has dropped', async ({
+    expect,
+  }) => {
+    const team = await hnc.add(unique('team'));
+    const scope = await world.addScope({ subtrees: ['tenants'], namespaceSelector: onlyIn(team) });
+    await expect.poll(scope.namespaces).toEqual([team]);
+    const gadget = await world.addGadget(team, ['test.coppice.dev/slow']);
+
+    await hnc.remove(team);
+    const names = async () =>
+      (await world.admin.list(RoleBinding, { namespace: team })).items.map(
+        (it) => it.metadata.name,
+      );
+    await expect.poll(names).not.toContain('coppice-scope-controller');
+    await expect.poll(scope.status).toMatchObject({ namespaces: [team], held: [team] });
+    await scope.client.patch(gadget, { metadata: { finalizers: null } });
+    await expect.poll(() => isGone(team)).toBe(true);
+    expect(await scope.namespaces()).toEqual([]);
+    await scope.delete();
+  });
+
+  test("an operator's namespace can be deleted while its resources remain", async ({ expect }) => {
+    const team = await hnc.add(unique('team'));
+    const scope = await world.addScope({ subtrees: [team] }, { namespace: 'doomed' });
+    await scope.settled();
+    await world.addGadget(team);
+
+    await world.admin.delete(await world.admin.get(Namespace, { name: 'doomed' }));
+    await expect.poll(() => isGone('doomed')).toBe(true);
+    expect(await scope.bindings()).toEqual([]);
+  });
+});
+
+function onlyIn(namespace) {
+  return { matchLabels: { 'kubernetes.io/metadata.name': namespace } };
+}
+
+describe('through faults and changes to the installation', () => {
+  test('a Redis wipe revokes nothing, even across a restart with no feed', async () => {
+    const team = await hnc.add(unique('team'));
+    const [kept, left, lost] = [`${team}-kept`, `${team}-left`, `${team}-lost`];
+    for (const name of [kept, left, lost]) await hnc.add(name, team);
+    const scope = await world.addScope({ subtrees: [team] });
+    const idle = await world.addScope({ subtrees: [team], grant: 'OnDemand' });
+    await Promise.all([scope.settled(), idle.settled()]);
+    const before = await Promise.all([team, kept].map(world.bindingsIn));
+
+    await world.sandbox.stopApp('scope-controller', 'SIGKILL');
+    hnc.feed.stop();
+    await hnc.detach(left);
+    hnc.feed.delete(left);
+    await hnc.remove(lost);
+    await using redis = connectRedis(world.sandbox.redisUrl);
+    await expect.poll(() => redis.client.flushall()).toBe('OK');
+    await world.sandbox.startApp('scope-controller');
+
+    // With no feed at all, what happened meanwhile is learnt from the API server.
+    await expect.poll(scope.namespaces).toEqual([team, kept]);
+    await expect.poll(async () => (await idle.status())?.standby).toEqual([team, kept]);
+    await expect.poll(() => world.bindingsIn(left)).toEqual([]);
+    expect(await world.bindingsIn(lost)).toEqual([]);
+    const unknown = await world.addScope({
+      subtrees: ['tenants'],
+      namespaceSelector: onlyIn(left),
+    });
+    await expect.poll(unknown.ready).toMatchObject({
+      reason: 'Progressing',
+      message: expect.stringContaining('publish the tree'),
+    });
+    expect(await unknown.namespaces()).toBeUndefined();
+
+    hnc.feed.start();
+    expect(await unknown.settled()).toMatchObject({ namespaces: [] });
+    await unknown.delete();
+    await expect.poll(() => redis.client.flushall()).toBe('OK');
+    const added = await hnc.add(`${team}-new`, team);
+    await expect.poll(scope.namespaces).toEqual([team, kept, added]);
+    expect(await Promise.all([team, kept].map(world.bindingsIn))).toEqual(before);
+  });
+
+  test('what the admin takes off the lists is revoked, and what is added is granted', async () => {
+    const team = await hnc.add(unique('team'));
+    const spec = { subtrees: [team] };
+    const roles = await world.addScope({ ...spec, clusterRoles: ['gadgets', 'reader'] });
+    const homeless = await world.addScope(spec, { namespace: 'leaving' });
+    const outside = await world.addScope({ namespaces: ['shared', 'annex'] });
+    await world.admin.create({
+      apiVersion: 'v1',
+      kind: 'Namespace',
+      metadata: { name: 'joining' },
+    });
+    const newcomer = await world.addScope(spec, { namespace: 'joining' });
+    await Promise.all([
+      roles.settled(),
+      homeless.settled(),
+      outside.settled('NamespaceNotAllowed'),
+    ]);
+    const pids = world.sandbox.processes;
+
+    await world.sandbox.upgrade({
+      scope: {
+        clusterRoles: ['gadgets'],
+        operatorNamespaces: ['operators', 'joining'],
+        namespaces: ['annex'],
+      },
+    });
+    await expect.poll(() => roles.readsIn(team)).toBe(false);
+    expect(await roles.settled('ClusterRoleNotAllowed')).toMatchObject({ namespaces: [team] });
+    expect(await roles.worksIn(team)).toBe(true);
+
+    await expect.poll(() => homeless.bindings()).toEqual([]);
+    expect(await homeless.settled('OperatorNamespaceNotAllowed')).toMatchObject({ namespaces: [] });
+    expect((await homeless.read())?.metadata.finalizers).toBeUndefined();
+
+    await expect.poll(outside.namespaces).toEqual(['annex']);
+    await expect.poll(() => world.bindingsIn('shared')).toEqual([]);
+    expect(await newcomer.settled()).toMatchObject({ namespaces: [team] });
+
+    const secret = (namespace) =>
+      world.admin.find(Secret, { namespace, name: 'coppice-operator-redis' });
+    await expect.poll(async () => (await secret('joining'))?.data?.REDIS_URL).toBeDefined();
+    expect(await secret('leaving')).toBeUndefined();
+    expect(world.sandbox.processes).toEqual(pids);
+  });
+
+  test('the controller has no cluster-wide right, and has asked for none', async () => {
+    const { items } = await world.admin.list(ClusterRoleBinding);
+    expect(JSON.stringify(items)).not.toContain('coppice-scope-controller');
+    const wide = (await requests()).filter(({ objectRef }) => objectRef && !objectRef.namespace);
+    expect(wide).toEqual([]);
+  });
+
+  test('releasing all grants leaves no finalizer, in a terminating namespace too', async () => {
+    const team = await hnc.add(unique('team'));
+    const scope = await world.addScope({ subtrees: [team] });
+    await scope.settled();
+    await world.sandbox.stopApp('scope-controller', 'SIGKILL');
+    await hnc.remove(team);
+    const count = (await world.bindingsIn()).length;
+
+    expect(await releaseGrants(world.admin)).toMatchObject({ bindings: count });
+    expect(await world.bindingsIn()).toEqual([]);
+    expect(JSON.stringify(await world.admin.list(OperatorScope))).not.toContain(
+      grantMarks.finalizer,
+    );
+    expect(await scope.status()).toMatchObject({
+      namespaces: [],
+      conditions: [{ type: 'Ready', status: 'False', reason: 'Uninstalled' }],
+    });
+    expect(await releaseGrants(world.admin)).toEqual({ scopes: 0, bindings: 0 });
+  });
+});

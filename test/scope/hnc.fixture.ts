@@ -1,0 +1,75 @@
+import { Namespace, RoleBinding } from 'coppice/kube';
+import { connectRedis } from 'coppice/redis';
+import { hnc, publishTree, type TreeNode } from 'coppice/tenancy';
+import type { World } from './world.fixture.ts';
+
+const depthLabels = (line) =>
+  Object.fromEntries(line.map((name, depth) => [name + hnc.labels.depthSuffix, String(depth)]));
+
+/**
+ * Plays both an installed HNC and the publisher of the feed, each step apart, so that a test can
+ * make the feed late or wrong. As in follow mode, the feed has no labels.
+ */
+export async function playHnc({ admin, sandbox }: World) {
+  const redis = connectRedis(sandbox.redisUrls.platform);
+  const nodes = new Map<string, TreeNode>([['tenants', { name: 'tenants' }]]);
+  const lines = new Map([['tenants', ['tenants']]]);
+  const target = (name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+  const copyName = 'coppice-scope-controller';
+  await admin.patch(target('tenants'), { metadata: { labels: depthLabels(['tenants']) } });
+
+  let epoch = 0;
+  let term = new AbortController();
+  const publish = () =>
+    publishTree(redis, { epoch: ++epoch, nodes: nodes.values(), signal: term.signal });
+  let publisher = publish();
+  const feed = {
+    set(node: TreeNode) {
+      nodes.set(node.name, node);
+      publisher.set(node);
+    },
+    delete(name) {
+      nodes.delete(name);
+      publisher.delete(name);
+    },
+    stop: () => term.abort(),
+    start() {
+      term = new AbortController();
+      publisher = publish();
+    },
+  };
+
+  async function copyBinding(namespace) {
+    const source = await admin.get(RoleBinding, { namespace: 'tenants', name: copyName });
+    await admin.create({ ...source, metadata: { namespace, name: copyName } });
+  }
+
+  return {
+    feed,
+    copyBinding,
+    async add(name, parent = 'tenants', { labels = {}, copy = true } = {}) {
+      lines.set(name, [name, ...lines.get(parent)!]);
+      const metadata = { name, labels: { ...labels, ...depthLabels(lines.get(name)) } };
+      await admin.create({ ...target(name), metadata });
+      feed.set({ name, parent });
+      if (copy) await copyBinding(name);
+      return name;
+    },
+    /** Takes a namespace out of the trees, and tells the feed nothing. */
+    async detach(name) {
+      const gone = lines.get(name)!.slice(1);
+      const labels = Object.fromEntries(gone.map((it) => [it + hnc.labels.depthSuffix, null]));
+      await admin.patch(target(name), { metadata: { labels } });
+      await admin.delete(await admin.get(RoleBinding, { namespace: name, name: copyName }));
+    },
+    /** HNC drops a namespace from its parent's children as soon as it is terminating. */
+    async remove(name) {
+      await admin.delete(await admin.get(Namespace, { name }));
+      feed.delete(name);
+    },
+    async close() {
+      feed.stop();
+      await redis[Symbol.asyncDispose]();
+    },
+  };
+}
