@@ -181,6 +181,19 @@ export function contractSuite(open: () => Rig) {
       expect(order).toBe('rrrrrrrlrrrrrrrlrlll');
     });
 
+    test("a busy tenant's low keys are not starved by another's", async ({ expect }) => {
+      await using rig = open();
+      const [queue, runs] = [rig.queue(), rig.runs()];
+      for (const key of range(30, (i) => `other/${i}`)) queue.add(key, { priority: 'low' });
+      for (const key of range(30, (i) => `busy/${i}`)) queue.add(key);
+      queue.add('busy/low', { priority: 'low' });
+      await queue.flush();
+      queue.work(runs.handler, { concurrency: 1 });
+      const order = await runs.pass(16);
+      expect(order.slice(6, 10)).toEqual(['busy/6', 'other/0', 'busy/low', 'busy/7']);
+      expect(order[15]).toBe('other/1');
+    });
+
     test('a real change promotes a low key, and a resync demotes none', async ({ expect }) => {
       await using rig = open();
       const [queue, runs] = [rig.queue(), rig.runs()];
@@ -216,6 +229,21 @@ export function contractSuite(open: () => Rig) {
       for (const key of range(3, (i) => `quiet/${i}`)) b.add(key);
       expect(await runs.pass(3)).toEqual(['quiet/0', 'quiet/1', 'quiet/2']);
       await rig.reaches({ running: 7, depth: 13 });
+    });
+
+    test('a larger reserve is shared, and its last slot kept for a newcomer', async ({
+      expect,
+    }) => {
+      await using rig = open();
+      const [queue, runs] = [rig.queue(), rig.runs()];
+      queue.work(runs.handler, { concurrency: 48 });
+      for (const [tenant, running] of Object.entries({ a: 45, b: 47, c: 48 })) {
+        for (const key of range(50, (i) => `${tenant}/${i}`)) queue.add(key);
+        await queue.flush();
+        await expect.poll(() => runs.started.length).toBe(running);
+        await rig.reaches({ running });
+      }
+      expect(runs.keys.slice(45)).toEqual(['b/0', 'b/1', 'c/0']);
     });
 
     test('a freed slot goes to the tenant that holds the fewest', async ({ expect }) => {

@@ -21,8 +21,9 @@ export function toDelay(ms: number): number | undefined {
 }
 
 export function toAdd(key: string, ms: number, options: AddOptions = {}): Add {
-  const { tenant = key.split('/', 1)[0] ?? key, priority = 'normal', versions, event } = options;
-  return { key, tenant, lane: priority, delayMs: toDelay(ms), versions, event };
+  const { tenant = key.split('/', 1)[0] ?? key, priority, versions, event } = options;
+  const lane = priority === 'low' ? 'low' : 'normal';
+  return { key, tenant, lane, delayMs: toDelay(ms), versions, event };
 }
 
 /** A name ends up in Redis keys, hash tags and metric labels, so it is kept plain. */

@@ -34,7 +34,9 @@ class Model {
   readonly slots: number;
   /** Ready keys, in the order in which they took their places. */
   ready: string[] = [];
+  /** Normal starts since the last low one: in all, and by tenant. */
   passedOver = 0;
+  readonly passed = new Map<string, number>();
 
   constructor(slots: number) {
     this.slots = slots;
@@ -69,6 +71,16 @@ class Model {
 
   /** The keys of which one must start now: each the first of a tenant that holds the fewest. */
   candidates(): string[] {
+    return this.#choice().keys;
+  }
+
+  #lowOf(tenant?: string) {
+    const states = this.ready.map((key) => ({ key, ...this.keys.get(key)! }));
+    return states.find((it) => it.lane === 'low' && it.tenant === (tenant ?? it.tenant))?.key;
+  }
+
+  #choice() {
+    for (const tenant of this.passed.keys()) if (!this.#lowOf(tenant)) this.passed.delete(tenant);
     const free = this.slots - this.running.length;
     const held = (key: string) =>
       this.running.filter(({ run }) => run.tenant === this.keys.get(key)!.tenant).length;
@@ -79,7 +91,13 @@ class Model {
       const fewest = Math.min(...heads.map(held));
       return free > (fewest === 0 ? 0 : 1) ? heads.filter((key) => held(key) === fewest) : [];
     });
-    return normal.length === 0 || (this.passedOver >= 7 && low.length > 0) ? low : normal;
+    if (normal.length === 0 || (this.passedOver >= 7 && low.length > 0))
+      return { keys: low, lowWon: true };
+    const keys = normal.map((key) => {
+      const { tenant } = this.keys.get(key)!;
+      return this.passed.get(tenant) === 7 ? this.#lowOf(tenant)! : key;
+    });
+    return { keys, lowWon: false };
   }
 
   start(run: ParkedRun) {
@@ -89,9 +107,10 @@ class Model {
       state.failures,
       asText(greatest(state.versions, state.wrote)),
     ]);
+    const { lowWon } = this.#choice();
     this.ready = this.ready.filter((key) => key !== run.key);
-    const lowWaits = this.ready.some((key) => this.keys.get(key)!.lane === 'low');
-    this.passedOver = state.lane === 'normal' && lowWaits ? this.passedOver + 1 : 0;
+    this.passedOver = !lowWon && this.#lowOf() ? this.passedOver + 1 : 0;
+    this.passed.set(run.tenant, state.lane === 'low' ? 0 : (this.passed.get(run.tenant) ?? 0) + 1);
     this.running.push({ run, versions: state.versions });
     Object.assign(state, { lane: undefined, timer: false, versions: {} });
   }

@@ -5,7 +5,10 @@ export type Lane = NonNullable<AddOptions['priority']>;
 
 /** What both back ends go by. The Lua script is built from the same numbers. */
 export const policy = {
-  /** While keys of both priorities wait, one start in this many goes to a low one. */
+  /**
+   * While keys of both priorities wait, one start in this many goes to a low one. The same holds
+   * within each tenant, since a busy one never has the fewest slots when the low keys' turn comes.
+   */
   lowEvery: 8,
   /** One slot in this many, rounded up, is kept for tenants that hold few. */
   reserveOneIn: 16,

@@ -18,7 +18,13 @@ export type StartSubject = (
 export const coppice: StartSubject = ({ url }, concurrency, handle) => {
   const stack = new AsyncDisposableStack();
   const queue = stack.use(redisQueues(stack.use(connectRedis(url)))).queue(randomUUID());
-  queue.work(async ({ key }) => void (await handle(key)), { concurrency });
+  queue.work(
+    async ({ key }) => {
+      await handle(key);
+      return undefined;
+    },
+    { concurrency },
+  );
   return {
     add(keys) {
       for (const key of keys) queue.add(key);

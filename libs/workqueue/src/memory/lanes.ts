@@ -5,6 +5,8 @@ interface Line {
   keys: Set<string>;
   /** Kept between takes: a new iterator would step over every slot emptied so far. */
   head: Iterator<string, undefined>;
+  /** In the low lane: how many of the tenant's normal keys have started since one of these. */
+  passedOver: number;
 }
 
 /** The waiting keys of a queue, and the choice of the next to start. */
@@ -25,7 +27,7 @@ export class Lanes {
       line.keys.add(key);
     } else {
       const keys = new Set([key]);
-      this.#lanes[lane].set(tenant, { keys, head: keys.values() });
+      this.#lanes[lane].set(tenant, { keys, head: keys.values(), passedOver: 0 });
     }
   }
 
@@ -41,9 +43,10 @@ export class Lanes {
     for (const lane of lowIsDue ? (['low', 'normal'] as const) : (['normal', 'low'] as const)) {
       const next = this.#leastServed(lane);
       if (!next || !mayStart(next.held, this.#running, slots)) continue;
-      const key = next.line.head.next().value;
+      const from = this.#laneFor(next.tenant, lane);
+      const key = this.#lanes[from].get(next.tenant)?.head.next().value;
       if (key === undefined) continue;
-      this.remove(key, next.tenant, lane);
+      this.remove(key, next.tenant, from);
       this.#charge(next.tenant, 1);
       const passedOver = lane === 'normal' && this.#lanes.low.size > 0;
       this.#startsSinceLow = passedOver ? this.#startsSinceLow + 1 : 0;
@@ -65,12 +68,20 @@ export class Lanes {
     return backlogs;
   }
 
+  /** Where a tenant's key comes from, when it has won a start in `lane`. */
+  #laneFor(tenant: string, lane: Lane): Lane {
+    const low = this.#lanes.low.get(tenant);
+    if (!low || (lane === 'normal' && ++low.passedOver < policy.lowEvery)) return lane;
+    low.passedOver = 0;
+    return 'low';
+  }
+
   /** Passes over only tenants that hold a slot, so it takes no more steps than there are slots. */
   #leastServed(lane: Lane) {
-    let best: { tenant: string; line: Line; held: number } | undefined;
-    for (const [tenant, line] of this.#lanes[lane]) {
+    let best: { tenant: string; held: number } | undefined;
+    for (const tenant of this.#lanes[lane].keys()) {
       const held = this.#held.get(tenant) ?? 0;
-      if (!best || held < best.held) best = { tenant, line, held };
+      if (!best || held < best.held) best = { tenant, held };
       if (held === 0) break;
     }
     return best;

@@ -86,7 +86,7 @@ describe.concurrent('administration', () => {
 
   test('a queue is removed whole, but not from under a worker', async ({ expect }) => {
     await using rig = openRig(url);
-    await using root = connectRedis(valkey.url);
+    await using root = connectRedis(valkey.url, rig);
     const [queue, runs] = [rig.queue(), rig.runs()];
     queue.work(runs.handler, { concurrency: 1 });
     for (const key of ['a/1', 'b/1', 'c/1']) queue.add(key);
@@ -126,7 +126,7 @@ describe.concurrent('administration', () => {
     await Promise.all([add(blue, 'q', 'a'), add(blue, 'coppice-q', 'ab'), add(green, 'q', 'abc')]);
     await expect.poll(() => blue.admin.names()).toEqual(['coppice-q', 'q']);
     await expect.poll(async () => (await green.admin.status('q')).depth).toBe(3);
-    await using operator = connectRedis(blueUrl('operator'));
+    await using operator = connectRedis(blueUrl('operator'), blue);
     expect(await new QueueAdmin(operator).names()).toEqual(['q']);
 
     await operator.client.sadd(`${operator.keys.operators}queues`, 'damaged', 'coppice-q', '{');

@@ -38,7 +38,7 @@ export class Script<Ops extends Operations<Ops>> {
       // eslint-disable-next-line preserve-caught-error -- it can hold a password, and gets logged
       throw new Error(messageOf(error));
     }
-    return JSON.parse(String(reply));
+    return JSON.parse(String(reply)) as Ops[Op]['reply'];
   }
 }
 

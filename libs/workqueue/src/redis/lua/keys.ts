@@ -26,8 +26,8 @@ end
 
 local function merge(into, versions)
   if not (into and versions) then return into or versions end
-  for stream, version in pairs(versions) do
-    local known = into[stream] or ''
+  for stream, given in pairs(versions) do
+    local version, known = tostring(given), tostring(into[stream] or '')
     if #version > #known or (#version == #known and version > known) then into[stream] = version end
   end
   return into

@@ -9,6 +9,7 @@ import { policy } from '../../policy.ts';
  * | `lane:LANE:TENANT` | sorted set | A tenant's waiting keys, by turn |
  * | `tenants:LANE` | sorted set | The tenants that wait, by slots held and then by turn |
  * | `held` | hash | The slots of each tenant that has any |
+ * | `passed` | hash | Each tenant's normal starts since its last low one, while it has low keys |
  * | `waiting`, `backlog` | sorted sets | Keys by age and tenants by depth, for the status |
  */
 export const lanes = /* lua */ `
@@ -47,7 +48,9 @@ local function remove(key, entry)
   call('ZREM', prefix .. 'waiting', key)
   local backlog = tonumber(call('ZINCRBY', prefix .. 'backlog', -1, tenant))
   if backlog <= 0 then call('ZREM', prefix .. 'backlog', tenant) end
-  if call('EXISTS', line) == 0 then call('ZREM', prefix .. 'tenants:' .. entry.wanted, tenant) end
+  if call('EXISTS', line) == 1 then return end
+  call('ZREM', prefix .. 'tenants:' .. entry.wanted, tenant)
+  if entry.wanted == 'low' then call('HDEL', prefix .. 'passed', tenant) end
 end
 
 -- Changes the slots that a tenant holds, and puts it behind the others that hold as many.
@@ -75,6 +78,16 @@ local function choose()
     local tenant = eligible(lane)
     if tenant then return tenant, lane end
   end
+end
+
+-- Where a tenant's key comes from, when it has won a start in a lane.
+local function laneFor(tenant, lane)
+  if lane == 'normal' then
+    if call('EXISTS', lineOf(tenant, 'low')) == 0 then return lane end
+    if call('HINCRBY', prefix .. 'passed', tenant, 1) < ${policy.lowEvery} then return lane end
+  end
+  call('HDEL', prefix .. 'passed', tenant)
+  return 'low'
 end
 
 local function countStart(lane)

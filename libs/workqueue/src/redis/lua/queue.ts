@@ -110,8 +110,8 @@ function ops.remove()
     end
   end
   for _, id in ipairs(call('HKEYS', prefix .. 'runs')) do call('UNLINK', prefix .. id) end
-  local names = 'state tenants:normal tenants:low held waiting backlog keys timers failing runs '
-    .. 'workers active wait stalled marker meta events'
+  local names = 'state tenants:normal tenants:low held passed waiting backlog keys timers failing '
+    .. 'runs workers active wait stalled marker meta events'
   for name in string.gmatch(names, '%S+') do call('UNLINK', prefix .. name) end
 end
 `;

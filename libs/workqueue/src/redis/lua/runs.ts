@@ -11,12 +11,13 @@ import { timing } from '../timing.ts';
  * | `workers` | hash | Each worker's slots, and until when it counts as alive |
  */
 export const runs = /* lua */ `
-local function start(id, tenant, lane)
+local function start(id, tenant, wonIn)
+  local lane = laneFor(tenant, wonIn)
   local key = call('ZRANGE', lineOf(tenant, lane), 0, 0)[1]
   local entry = load(key)
   remove(key, entry)
   charge(tenant, 1)
-  countStart(lane)
+  countStart(wonIn)
   cancelTimer(key, entry)
   entry.run = { tenant = tenant, lane = lane, versions = entry.versions, waitedMs = now - entry.since }
   entry.wanted, entry.since, entry.versions = nil, nil, nil

@@ -1,0 +1,32 @@
+import { systemClock } from 'coppice/telemetry';
+import { expect, test } from 'vitest';
+import { toAdd } from '../input.ts';
+import { Outbox } from './outbox.ts';
+
+function open(onSend = () => {}) {
+  const batches: string[][] = [];
+  const outbox = new Outbox(async (items) => {
+    batches.push(items.map(({ key }) => key));
+    await new Promise(setImmediate);
+    onSend();
+  }, systemClock);
+  return { outbox, batches };
+}
+
+test('a real change overtakes an initial list, which keeps a share of each batch', async () => {
+  const { outbox, batches } = open();
+  for (let n = 0; n < 1_000; n++) outbox.add(toAdd(`low/${n}`, 0, { priority: 'low' }));
+  for (let n = 0; n < 200; n++) outbox.add(toAdd(`real/${n}`, 0));
+  await outbox.flush();
+  const real = batches.map((keys) => keys.filter((key) => key.startsWith('real')).length);
+  expect(real).toEqual([175, 25, 0, 0, 0, 0]);
+  expect(new Set(batches.flat()).size).toBe(1_200);
+});
+
+test('a flush does not wait for the adds that come after it', async () => {
+  const { outbox, batches } = open(() => outbox.add(toAdd('later', 0)));
+  outbox.add(toAdd('first', 0));
+  await outbox.flush();
+  await outbox.close(new Error('closed'));
+  expect(batches[0]).toEqual(['first']);
+});
