@@ -1,4 +1,5 @@
 import { createSecureContext, type SecureContext } from 'node:tls';
+import type { Runtime } from 'coppice/controller';
 import { keyOf, messageOf, Secret, type KubeClient, type ObjectName } from 'coppice/kube';
 import type { Clock } from 'coppice/telemetry';
 
@@ -8,10 +9,12 @@ export interface Credentials {
   authorization?: string;
 }
 
-/** A Secret that has not been used for this long is dropped, and one in use is read again. */
+/** How long a Secret is kept before it is read again. */
 const keepMs = 60_000;
-/** After a failed probe the Secret may have been rotated, so it is read again this much sooner. */
+/** After a failed probe it may have been rotated, so it is kept only this long. */
 const keepAfterFailureMs = 2_000;
+/** Without a limit, checks that name missing Secrets would have us flood the API server. */
+const readsPerTenantPerSecond = 20;
 
 interface Entry {
   readAt: number;
@@ -23,32 +26,46 @@ interface Entry {
 export class CredentialStore {
   readonly #client: KubeClient;
   readonly #clock: Clock;
+  readonly #tenantOf: Runtime['tenantOf'];
   /** The oldest first. */
   readonly #entries = new Map<string, Entry>();
+  #reads = { since: -Infinity, byTenant: new Map<string, number>() };
 
-  constructor(client: KubeClient, clock: Clock) {
+  constructor({ client, telemetry, tenantOf }: Runtime) {
     this.#client = client;
-    this.#clock = clock;
+    this.#clock = telemetry.clock;
+    this.#tenantOf = tenantOf;
   }
 
   /** Throws if the Secret is missing or malformed. Gives `undefined` if it cannot be read now. */
   async get(name: ObjectName): Promise<Credentials | undefined> {
-    const now = this.#clock.now();
-    for (const [key, { readAt }] of this.#entries) {
+    const [key, now] = [keyOf(name), this.#clock.now()];
+    for (const [old, { readAt }] of this.#entries) {
       if (now - readAt < keepMs) break;
-      this.#entries.delete(key);
+      this.#entries.delete(old);
     }
-    const entry = this.#entries.get(keyOf(name)) ?? { readAt: now, content: this.#read(name) };
-    this.#entries.set(keyOf(name), entry);
-    const content = await entry.content.catch(() => this.doubt(name));
+    if (!this.#entries.has(key) && this.#mayRead(name, now)) {
+      this.#entries.set(key, { readAt: now, content: this.#read(name) });
+    }
+    const content = await this.#entries.get(key)?.content.catch(() => undefined);
+    // A fault is not remembered: a check made just after its Secret must not fail.
+    if (!content || content instanceof Error) this.#entries.delete(key);
     if (content instanceof Error) throw content;
     return content;
   }
 
   /** Has the Secret read again, unless it just was. */
-  doubt(name: ObjectName): undefined {
+  doubt(name: ObjectName): void {
     const { readAt = 0 } = this.#entries.get(keyOf(name)) ?? {};
     if (this.#clock.now() - readAt >= keepAfterFailureMs) this.#entries.delete(keyOf(name));
+  }
+
+  #mayRead({ namespace = '' }: ObjectName, now: number): boolean {
+    if (now - this.#reads.since >= 1_000) this.#reads = { since: now, byTenant: new Map() };
+    const tenant = this.#tenantOf(namespace);
+    const reads = (this.#reads.byTenant.get(tenant) ?? 0) + 1;
+    this.#reads.byTenant.set(tenant, reads);
+    return reads <= readsPerTenantPerSecond;
   }
 
   async #read(name: ObjectName): Promise<Credentials | Error> {

@@ -17,13 +17,14 @@ export class Prober implements Disposable {
   readonly #services: Informer<Service>;
   readonly #credentials: CredentialStore;
 
-  constructor({ cache, client, telemetry }: Runtime) {
+  constructor(runtime: Runtime) {
+    const { cache } = runtime;
     this.#pods = cache.watch(Pod, { namespaces: [], transform: trimPod });
     this.#podsByLabel = this.#pods.index(({ metadata: { namespace = '', labels = {} } }) =>
       labelKeys(namespace, labels),
     );
     this.#services = cache.watch(Service, { namespaces: [] });
-    this.#credentials = new CredentialStore(client, telemetry.clock);
+    this.#credentials = new CredentialStore(runtime);
   }
 
   addNamespace(namespace: string): void {

@@ -27,7 +27,7 @@ async function setUp({ expect, onTestFinished }, { memory = false } = {}) {
     answer: async () => ({ leader: 'a' }),
     probes: [],
     /** The reconciles asked for. The queue makes one of those that name one event. */
-    events: new Set(),
+    events: new Map(),
     skippedMs: 0,
     async moreProbes(count = 3) {
       const wanted = world.probes.length + count;
@@ -55,7 +55,7 @@ async function setUp({ expect, onTestFinished }, { memory = false } = {}) {
         ...options,
       });
       const { signal } = own.adopt(new AbortController(), (stop) => stop.abort());
-      const enqueue = (_, { event }) => event && world.events.add(event);
+      const enqueue = (_, { event, versions }) => event && world.events.set(event, versions);
       const context = { cache, queues, signal, enqueue, telemetry: { ...telemetry, clock } };
       own.use(observers.source(context));
       const changes = [];
@@ -117,7 +117,8 @@ describe.concurrent('observers', () => {
     await expect.poll(() => heard).toEqual([['search', {}, known('a'), known('a')]]);
     await expect.poll(() => two.changes).toEqual([[{}, known('a')]]);
     expect(unheard).toEqual([]);
-    expect(world.events.size).toBe(1);
+    const { resourceVersion } = world.object.metadata;
+    expect([...world.events.values()].map(Object.values)).toEqual([[resourceVersion]]);
   });
 
   test('probe once an interval, however many replicas and calls there are', async (t) => {

@@ -83,11 +83,11 @@ export class Observers<T extends KubeObject, Probe, State> {
     );
   }
 
-  #tell({ key, id, previous, current }: ObservedChange<State>, context: SourceContext): void {
+  #tell(change: ObservedChange<State>, context: SourceContext): void {
+    const { key, previous, current } = change;
     const { same = (a, b) => isDeepStrictEqual(a.value, b.value) } = this.#options;
-    // Every replica enqueues, in case one dies first. The queue drops all but one.
-    const enqueue: ObservationListener<State> = (name, ...change) => {
-      if (!same(...change)) context.enqueue(name, { event: id });
+    const enqueue: ObservationListener<State> = (_, ...states) => {
+      if (!same(...states)) this.#session?.enqueue(change);
     };
     for (const listener of [enqueue, ...this.#listeners]) {
       try {

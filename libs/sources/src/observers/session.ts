@@ -1,7 +1,7 @@
 import type { Informer } from 'coppice/cache';
 import { keyOf, parseKey, type KubeObject } from 'coppice/kube';
 import type { Worker, Workqueue } from 'coppice/workqueue';
-import type { SourceContext } from '../source.ts';
+import { streamOf, type SourceContext } from '../source.ts';
 import { Ledger, type ObservedChange } from './ledger.ts';
 import type { Observation } from './observation.ts';
 import type { ObserversOptions } from './options.ts';
@@ -68,6 +68,16 @@ export class Session<T extends KubeObject, Probe, State> implements Disposable {
     await this.#ledger.sync(this.#context.signal);
     this.#ledger.remove(keyOf(metadata), metadata.uid);
     await this.#ledger.sync(this.#context.signal);
+  }
+
+  /** Every replica does this, in case one dies first. The queue drops all but one. */
+  enqueue({ key, id }: ObservedChange<State>): void {
+    const name = parseKey(key);
+    const { resource } = this.#objects;
+    // Or a worker whose cache lags would find no object, or observe with an older one's probe.
+    const version = this.#ledger.assignment(key)?.version;
+    const versions = resource && version ? { [streamOf(resource, name.namespace)]: version } : {};
+    this.#context.enqueue(name, { event: id, versions });
   }
 
   /** The worker that is replaced finishes its probes meanwhile. */
