@@ -111,3 +111,12 @@ uninstallHook:
   # Has `helm uninstall` run `coppice uninstall` first, under an account that exists only then.
   # It applies in manage mode, when both groups under `render` are on.
   enabled: true
+
+monitoring:
+  # These two need the Prometheus operator. Without it, load files/alerts.yaml yourself.
+  serviceMonitor: false
+  prometheusRule: false
+  # Labels for both, such as those by which your Prometheus selects them.
+  labels: {}
+  # Puts files/dashboard.json in a ConfigMap that Grafana's sidecar picks up.
+  dashboard: false

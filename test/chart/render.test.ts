@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { findProgram, run } from 'coppice/testing';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { version } from '../../apps/cli/src/installation.ts';
+import { packageFile, version } from '../../apps/cli/src/installation.ts';
 import { chart, render, template } from './render.fixture.ts';
 
 const ofKind = (objects, kind) => objects.filter((object) => object.kind === kind);
@@ -84,6 +84,33 @@ test("with cert-manager, the watcher mounts the certificate that the webhook's C
   expect(metadata.annotations['cert-manager.io/inject-ca-from']).toBe(
     'coppice-system/coppice-hierarchy-watcher',
   );
+});
+
+test('the monitoring objects hold the plain files, and select every app', async () => {
+  const on = { serviceMonitor: true, prometheusRule: true, dashboard: true };
+  const objects = await render({ monitoring: { ...on, labels: { release: 'ours' } } });
+  const file = (name) => readFileSync(`${chart}/files/${name}`, 'utf8');
+  expect(ofKind(objects, 'PrometheusRule')).toMatchObject([
+    { metadata: { labels: { release: 'ours' } }, spec: parse(file('alerts.yaml')) },
+  ]);
+  const dashboard = objects.find(({ metadata }) => metadata.labels.grafana_dashboard === '1');
+  expect(dashboard.data['coppice.json']).toBe(file('dashboard.json'));
+  const [{ spec }] = ofKind(objects, 'ServiceMonitor');
+  const scraped = ofKind(objects, 'Service').filter((service) =>
+    service.spec.ports.some(({ name }) => name === spec.endpoints[0].port),
+  );
+  expect(scraped).toMatchObject(Array(3).fill({ metadata: { labels: spec.selector.matchLabels } }));
+});
+
+test('each alert has a runbook entry and a promtool test', () => {
+  const read = (file) => readFileSync(packageFile(file), 'utf8');
+  const [{ rules }] = parse(read('deploy/chart/files/alerts.yaml')).groups;
+  expect(rules.length).toBeGreaterThan(0);
+  for (const { alert, annotations } of rules) {
+    expect(annotations.runbook).toBe(`docs/operations.md#${alert.toLowerCase()}`);
+    expect(read('docs/operations.md')).toContain(`\n### ${alert}\n`);
+    expect(read('test/alerts/rules.yaml')).toContain(`alertname="${alert}"`);
+  }
 });
 
 test('an override changes one app alone', async () => {

@@ -1,13 +1,13 @@
 import { ConfigMap, ForbiddenError, KubeClient, Namespace, RoleBinding } from 'coppice/kube';
-import { run, until } from 'coppice/testing';
+import { until } from 'coppice/testing';
 import { afterAll, expect, test } from 'vitest';
-import { appScript, nodeFlags } from '../../apps/cli/src/installation.ts';
 import { startSandbox } from '../../apps/cli/src/sandbox/index.ts';
 import {
   addSubnamespace,
   Anchor,
   applyBundle,
   Bundle,
+  coppice,
   deleteAndAwaitRepair,
   operatorUser,
   reconciled,
@@ -97,10 +97,7 @@ test('uninstalling removes every grant, webhook and finalizer, and no data', asy
   await applyBundle(plane.client, name);
   const data = await reconciled(plane.client, name);
   await Promise.all(processes.map((process) => sandbox.stopApp(process.name)));
-  const uninstall = (...args) =>
-    run(process.execPath, [...nodeFlags, appScript('cli'), 'uninstall', ...args], {
-      env: { KUBECONFIG: plane.kubeconfig },
-    });
+  const uninstall = (...args) => coppice(plane.kubeconfig, 'uninstall', ...args);
   const ourBindings = async () =>
     (await plane.client.list(RoleBinding, { namespace: 'stays' })).items.filter(({ subjects }) =>
       subjects?.some(({ namespace }) => /^(coppice|bundles)-system$/.test(namespace)),

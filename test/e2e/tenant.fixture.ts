@@ -1,10 +1,19 @@
 // What a tenant does, for the suites that run against a sandbox or a cluster.
+import path from 'node:path';
 import { ConfigMap, Namespace } from 'coppice/kube';
-import { until } from 'coppice/testing';
+import { cacheDir, run, until } from 'coppice/testing';
+import { appScript, nodeFlags } from '../../apps/cli/src/installation.ts';
 
 export const Bundle = { apiVersion: 'example.coppice.dev/v1', kind: 'Bundle' };
 export const Anchor = { apiVersion: 'hnc.x-k8s.io/v1alpha2', kind: 'SubnamespaceAnchor' };
 export const operatorUser = 'system:serviceaccount:bundles-system:bundles';
+
+/** Runs the CLI, and gives its output. */
+export function coppice(kubeconfig, ...args) {
+  return run(process.execPath, [...nodeFlags, appScript('cli'), ...args], {
+    env: { KUBECONFIG: kubeconfig, NODE_COMPILE_CACHE: path.join(cacheDir(), 'compiled') },
+  });
+}
 
 export async function addSubnamespace(client, parent, name) {
   // The webhook fails closed, and the API server may not know yet that it is up.

@@ -1,0 +1,153 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { Namespace } from 'coppice/kube';
+import { connectRedis } from 'coppice/redis';
+import { tempDir, until } from 'coppice/testing';
+import { redisQueues } from 'coppice/workqueue';
+import { afterAll, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { packageFile } from '../../apps/cli/src/installation.ts';
+import { startSandbox } from '../../apps/cli/src/sandbox/index.ts';
+import { applyBundle, Bundle, coppice, reconciled } from './tenant.fixture.ts';
+
+const stack = new AsyncDisposableStack();
+afterAll(() => stack.disposeAsync());
+const read = (file) => readFileSync(packageFile('deploy/chart/files', file), 'utf8');
+
+// The shipped rules, with each minute cut to two seconds.
+const rules = `${stack.use(await tempDir()).path}/alerts.yaml`;
+writeFileSync(
+  rules,
+  read('alerts.yaml')
+    .replace(/(\[|for: )(\d+)m/g, (_, before, minutes) => `${before}${minutes * 2}s`)
+    .replace('(workqueue_oldest_waiting_seconds) > 300', '(workqueue_oldest_waiting_seconds) > 10'),
+);
+const sandbox = stack.use(await startSandbox({ prometheus: { ruleFiles: [rules] } }));
+const { plane } = sandbox;
+const admin = (...args) => coppice(plane.kubeconfig, ...args);
+const json = async (...args) => JSON.parse(await admin(...args, '-o', 'json'));
+const queue = 'bundles.bundle';
+
+async function query(expr) {
+  const url = `${sandbox.prometheusUrl}/api/v1/query?${new URLSearchParams({ query: expr })}`;
+  const answer = await (await fetch(url)).json();
+  if (answer.status !== 'success') throw new Error(`${expr}: ${answer.error}`);
+  return answer.data.result;
+}
+const firing = async (alert) =>
+  (await query(`ALERTS{alertname="${alert}", alertstate="firing"}`)).map((it) => it.metric.name);
+
+await until('the first tenant', () => admin('create', 'acme', '-n', 'tenants'));
+
+test('a tenant creates, views and deletes subnamespaces with its own rights alone', async () => {
+  const { kubeconfig, username } = await plane.serviceAccount('acme', 'owner');
+  const binding = ['-n', 'acme', 'create', 'rolebinding', 'owner', '--clusterrole=admin'];
+  await plane.kubectl([...binding, `--user=${username}`]);
+  const tenant = (...args) => coppice(kubeconfig, ...args);
+
+  await expect.poll(() => tenant('create', 'dev')).toBe('subnamespace dev of acme is ready\n');
+  await tenant('create', 'feature', '-n', 'dev');
+  await expect
+    .poll(() => tenant('tree', 'acme'))
+    .toMatch(/^NAMESPACE .*\nacme +acme .*\n└── dev +acme .*\n {4}└── feature +acme .*\n$/);
+  await expect(tenant('tree', 'tenants')).rejects.toThrow(/coppice: .*403/);
+  await expect(tenant('create', 'kube-system')).rejects.toThrow(/coppice: .*kube-system/);
+  await expect(tenant('delete', 'dev')).rejects.toThrow(/coppice: .*allowCascadingDeletion/);
+
+  await tenant('delete', 'feature', '-n', 'dev');
+  expect(await plane.client.find(Namespace, { name: 'feature' })).toBeUndefined();
+  await expect
+    .poll(() => json('tree'))
+    .toMatchObject([
+      { name: 'tenants', children: [{ children: [{ name: 'dev', children: [] }] }] },
+    ]);
+  await expect.poll(() => admin('scopes')).toMatch(/\nbundles-system +bundles +Always +2 +3 +True/);
+});
+
+test("a failing key is shown with its error, and a tenant's text stays text", async () => {
+  const error = 'no \u001b[2Jluck\nat \u009b all\u202e';
+  await using redis = connectRedis(sandbox.redisUrls.operator);
+  await using backend = redisQueues(redis);
+  const jobs = backend.queue('failing.jobs', { backoff: { baseMs: 600_000, maxMs: 600_000 } });
+  let broken = true;
+  const handler = async () => (broken ? Promise.reject(new Error(error)) : undefined);
+  await using _worker = jobs.work(handler, { concurrency: 1 });
+  jobs.add('acme/one', { tenant: 'acme' });
+
+  await expect
+    .poll(() => admin('queues', 'show', 'failing.jobs'))
+    .toMatch(/acme\/one +acme +1 .*no \\u001b\[2Jluck\\u000aat \\u009b all\\u202e\n$/);
+  const yaml = await admin('queues', 'show', 'failing.jobs', '-o', 'yaml');
+  expect(yaml).toMatch(/^[ -~\n]+$/);
+  expect(parse(yaml).failingKeys[0].error).toContain(error);
+
+  broken = false;
+  expect(await json('queues', 'retry', 'failing.jobs')).toMatchObject({ retried: 1 });
+  await expect.poll(() => json('queues', 'show', 'failing.jobs')).toMatchObject({ failing: 0 });
+});
+
+test('each query of the dashboard finds data, while a paused queue holds a backlog', async () => {
+  const check = { service: { name: 'absent', port: 80 }, tcp: {} };
+  const metadata = { namespace: 'acme', name: 'paused' };
+  await plane.client.create({
+    apiVersion: 'coppice.dev/v1alpha1',
+    kind: 'HealthCheck',
+    metadata,
+    spec: check,
+  });
+  await admin('queues', 'pause', queue);
+  await applyBundle(plane.client, metadata);
+  await expect.poll(() => admin('queues')).toMatch(/bundles.bundle +1 .*paused; run: /);
+
+  const queries = JSON.parse(read('dashboard.json')).panels.flatMap(({ targets = [] }) => targets);
+  expect(queries).toHaveLength(18);
+  for (const { expr } of queries) {
+    const filled = expr.replaceAll('$__rate_interval', '1m').replaceAll('$queue', '.*');
+    await expect.poll(() => query(filled), { message: expr }).not.toEqual([]);
+  }
+  await admin('queues', 'resume', queue);
+  await reconciled(plane.client, metadata);
+});
+
+test('with no worker the stuck-queue alert fires and is explained, and then it clears', async () => {
+  await sandbox.stopApp('example-operator');
+  const name = { namespace: 'acme', name: 'stuck' };
+  await applyBundle(plane.client, name);
+  // With no replica left to hear of the Bundle, its key is added from here.
+  await using redis = connectRedis(sandbox.redisUrls.operator);
+  await using backend = redisQueues(redis);
+  backend.queue(queue).add('acme/stuck', { tenant: 'acme' });
+
+  await expect.poll(() => firing('CoppiceQueueHasNoWorker')).toContain(queue);
+  await expect.poll(() => firing('CoppiceQueueStuck')).toContain(queue);
+  await expect.poll(() => admin('queues')).toMatch(/bundles.bundle .*stuck: no live worker/);
+  expect(await plane.client.get(Bundle, name)).not.toHaveProperty('status.conditions');
+  await expect.poll(() => firing('CoppiceExporterAbsent')).toEqual([]);
+
+  await sandbox.startApp('example-operator');
+  await reconciled(plane.client, name);
+  await expect.poll(() => firing('CoppiceQueueStuck')).not.toContain(queue);
+});
+
+test('the doctor passes a sound installation, and says how to mend a broken one', async () => {
+  expect(await admin('doctor')).toMatch(/^(ok .*\n){8}$/);
+
+  await using redis = connectRedis(sandbox.redisUrl);
+  await until('Redis', () => redis.client.config('SET', 'maxmemory-policy', 'allkeys-lru'));
+  await sandbox.stopApp('hierarchy-watcher');
+  await plane.kubectl(['-n', 'tenants', 'delete', 'rolebinding', 'coppice-health-observer']);
+  await plane.kubectl(['-n', 'coppice-system', 'delete', 'deployment', 'coppice-health-observer']);
+  await plane.kubectl(['delete', 'crd', 'healthchecks.coppice.dev']);
+
+  const report = await admin('doctor').then(() => 'it passed', String);
+  for (const fault of [
+    /FAULT +CRDs +not served: healthchecks.coppice.dev\n +To mend it, run helm upgrade/,
+    /FAULT +Apps +.*no Deployment coppice-health-observer/,
+    /FAULT +Rights +coppice-health-observer may not list healthchecks in tenants/,
+    /FAULT +Webhook +.*failed calling webhook.*\n +To mend it, see that coppice-hierarchy-watcher/,
+    /FAULT +Eviction +allkeys-lru.*\n +To mend it, set maxmemory-policy to noeviction/,
+  ]) {
+    expect(report).toMatch(fault);
+  }
+  await sandbox.valkey.stop();
+  await expect(admin('queues')).rejects.toThrow(/coppice: cannot reach Redis at [^\n]*$/);
+});
