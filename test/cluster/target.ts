@@ -36,6 +36,7 @@ export async function connect() {
       const commands = namespaces.flatMap((namespace) =>
         [
           ['get', 'pods'],
+          ['get', 'pods', '-o', 'jsonpath={..lastState.terminated.message}'],
           ['events', '--types=Warning'],
           ['logs', '-l', 'app.kubernetes.io/name', '--all-containers', '--prefix', '--tail=15'],
         ].map((args) => [...args, '-n', namespace]),

@@ -32,8 +32,11 @@ export const tasks = {
   test: (args) => ({ programs: sandbox, steps: [['vitest', 'run', ...args]] }),
   'test:cluster': (args) => ({
     programs: ['kubectl', 'helm'],
-    steps: [[...source, path.join(root, 'test/cluster/main.ts'), ...args]],
+    steps: [[...source, 'test/cluster/main.ts', ...args]],
   }),
+  'test:package': () => ({ programs: sandbox, steps: [[...source, 'test/package/main.ts']] }),
+  soak: (args) => ({ programs: sandbox, steps: [[...source, 'test/soak/main.ts', ...args]] }),
+  'api-report': (args) => ({ programs: [], steps: [['node', 'tools/api-report.ts', ...args]] }),
   bench: (args) => ({ programs: sandbox, steps: benchmarks(path.join(root, 'tools/bench'), args) }),
   lint: () => ({
     programs: [],

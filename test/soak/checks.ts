@@ -1,0 +1,56 @@
+import assert from 'node:assert/strict';
+import { Namespace, RoleBinding, ConfigMap } from 'coppice/kube';
+import { Bundle } from '../e2e/tenant.fixture.ts';
+import { scope } from './churn.ts';
+
+/** Throws unless the cluster is as `model` says, with the operator's rights in `subtrees` alone. */
+export async function assertConverged(client, model, subtrees) {
+  const names = (objects, key) => [...new Set(objects.map(({ metadata }) => metadata[key]))].sort();
+  const labelSelector = 'tenants.tree.hnc.x-k8s.io/depth';
+  const { items: namespaces } = await client.list(Namespace, { labelSelector });
+  assert.deepEqual(names(namespaces, 'name'), ['tenants', ...model.keys()].sort());
+  const all = (await client.list(Namespace)).items;
+  assert.deepEqual(
+    names(
+      all.filter(({ metadata }) => metadata.deletionTimestamp),
+      'name',
+    ),
+    [],
+  );
+
+  const inScope = [...model].filter(([, { tenant }]) => subtrees.includes(tenant));
+  const wanted = inScope.map(([name]) => name).sort();
+  assert.deepEqual((await client.get(scope, scope.metadata)).status.namespaces.sort(), wanted);
+  const grants = (await client.list(RoleBinding)).items.filter(
+    ({ roleRef }) => roleRef.kind === 'ClusterRole' && roleRef.name === 'bundles',
+  );
+  assert.deepEqual(names(grants, 'namespace'), wanted);
+
+  for (const [namespace, { value }] of inScope) {
+    if (value === undefined) continue;
+    const name = { namespace, name: 'soak' };
+    assert.deepEqual((await client.get(ConfigMap, name)).data, { value }, `in ${namespace}`);
+    const { metadata, status } = await client.get(Bundle, name);
+    assert.partialDeepStrictEqual(status.conditions, [
+      { type: 'Ready', status: 'True', observedGeneration: metadata.generation },
+    ]);
+  }
+}
+
+/** A process's memory in MB, and its open files, which are nearly all sockets. */
+export async function sample({ url }) {
+  const text = await (await fetch(`${url}/metrics`)).text();
+  const read = (name) => Number(new RegExp(`^${name} (\\S+)$`, 'm').exec(text)[1]);
+  return {
+    heap: read('nodejs_heap_size_used_bytes') / 1e6,
+    rss: read('process_resident_memory_bytes') / 1e6,
+    files: read('process_open_fds'),
+  };
+}
+
+/** The medians of the middle and the last third of the samples. The first third is warm-up. */
+export function trend(samples, key) {
+  const median = (part) => part.map((it) => it[key]).sort((a, b) => a - b)[part.length >> 1];
+  const third = Math.floor(samples.length / 3);
+  return [samples.slice(third, 2 * third), samples.slice(2 * third)].map(median).map(Math.round);
+}

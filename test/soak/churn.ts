@@ -1,0 +1,88 @@
+import { ConfigMap, NotFoundError } from 'coppice/kube';
+import { until } from 'coppice/testing';
+import { addSubnamespace, Anchor, applyBundle, Bundle } from '../e2e/tenant.fixture.ts';
+
+export const tenants = ['north', 'east', 'south', 'west'];
+export const scope = {
+  apiVersion: 'coppice.dev/v1alpha1',
+  kind: 'OperatorScope',
+  metadata: { namespace: 'bundles-system', name: 'bundles' },
+};
+const mostNamespaces = 30;
+
+/** Changes the cluster at random, and keeps a model of what it should then hold. */
+export class Churn {
+  /** Each namespace by name, with its parent, its tenant, and its Bundle's value if it has one. */
+  model = new Map();
+  changes = 0;
+  #client;
+  #pick;
+
+  constructor(client, pick) {
+    this.#client = client;
+    this.#pick = pick;
+  }
+
+  async begin() {
+    for (const tenant of tenants) await this.#add(tenant, { parent: 'tenants', tenant });
+  }
+
+  async step() {
+    const [namespace, node] = this.#pick([...this.model]);
+    const bundle = { namespace, name: 'soak' };
+    const isLeaf = ![...this.model.values()].some(({ parent }) => parent === namespace);
+    const action = this.#pick([
+      'add',
+      'add',
+      'remove',
+      'remove',
+      'write',
+      'write',
+      'write',
+      'drift',
+      'scope',
+    ]);
+    const id = ++this.changes;
+    if (action === 'add' && this.model.size < mostNamespaces && node.depth < 4) {
+      const { tenant, depth } = node;
+      await this.#add(`${tenant}-${id}`, { parent: namespace, tenant, depth: depth + 1 });
+    } else if (action === 'remove' && isLeaf && namespace !== node.tenant) {
+      this.model.delete(namespace);
+      await this.#delete({ ...Anchor, metadata: { namespace: node.parent, name: namespace } });
+    } else if (action === 'drift') {
+      await this.#delete({ ...ConfigMap, metadata: bundle });
+    } else if (action === 'scope') {
+      const left = this.#pick(tenants);
+      await this.setScope(tenants.filter((tenant) => tenant !== left));
+    } else {
+      node.value = String(id);
+      await until('a write', () => applyBundle(this.#client, bundle, { value: node.value }));
+    }
+  }
+
+  async setScope(subtrees) {
+    await until('a change of scope', () => this.#client.patch(scope, { spec: { subtrees } }));
+  }
+
+  async dropBundlesOf(tenant) {
+    for (const [namespace, node] of this.model) {
+      if (node.tenant !== tenant) continue;
+      node.value = undefined;
+      await this.#delete({ ...Bundle, metadata: { namespace, name: 'soak' } });
+    }
+  }
+
+  async #add(name, node) {
+    await addSubnamespace(this.#client, node.parent, name);
+    this.model.set(name, { depth: 1, ...node });
+  }
+
+  #delete(object) {
+    return until(`the deletion of ${object.kind} ${object.metadata.name}`, async () => {
+      await this.#client.delete(object).catch((error) => {
+        if (!(error instanceof NotFoundError)) throw error;
+      });
+      return true;
+    });
+  }
+}
