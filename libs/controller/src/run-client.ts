@@ -1,4 +1,4 @@
-import { versionReaches, type Cache, type Freshness, type Reader } from 'coppice/cache';
+import type { Cache, Freshness, Reader } from 'coppice/cache';
 import {
   KubeClient,
   NotFoundError,
@@ -10,48 +10,8 @@ import {
   type ObjectName,
   type Resource,
   type Unstructured,
-  type Write,
 } from 'coppice/kube';
-import { streamOf } from 'coppice/sources';
-import type { Run } from 'coppice/workqueue';
-
-/** Stands for a write whose version is unknown. No watch reaches it, so reads go to the server. */
-const unknownVersion = '9'.repeat(20);
-
-/** The versions that one run must see: those its key came with, and those of its own writes. */
-export class RunVersions {
-  readonly #run: Run;
-  readonly #versions: Map<string, string>;
-
-  constructor(run: Run) {
-    this.#run = run;
-    this.#versions = new Map(Object.entries(run.versions));
-  }
-
-  note({ resource, namespace, resourceVersion = '' }: Write): void {
-    const stream = streamOf(resource, namespace);
-    const version = /^\d+$/.test(resourceVersion) ? resourceVersion : unknownVersion;
-    if (!versionReaches(this.#versions.get(stream) ?? '', version))
-      this.#versions.set(stream, version);
-    this.#run.wrote({ [stream]: version });
-  }
-
-  freshness(resource: Resource, namespace: string | undefined): Freshness {
-    // A worker that died took the versions of its last writes with it.
-    const version = this.#run.recovered
-      ? unknownVersion
-      : this.#versions.get(streamOf(resource, namespace));
-    return { version, waitMs: version === unknownVersion ? 0 : undefined };
-  }
-
-  /** The namespaces in which there is a version of `resource` to see. */
-  namespacesOf(resource: Resource): string[] {
-    const prefix = streamOf(resource);
-    return [...this.#versions.keys()]
-      .filter((it) => it.startsWith(prefix))
-      .map((it) => it.slice(prefix.length));
-  }
-}
+import type { RunVersions } from './run-versions.ts';
 
 export interface RunParts {
   cache: Cache;

@@ -8,7 +8,8 @@ import { takeTurn } from './lifecycle.ts';
 import { controllerMetrics, type Skip } from './metrics.ts';
 import type { OwnedKinds } from './owned-kinds.ts';
 import { TerminalError, type ControllerOptions } from './reconcile.ts';
-import { RunClient, RunVersions } from './run-client.ts';
+import { RunClient } from './run-client.ts';
+import { RunVersions } from './run-versions.ts';
 import type { Runtime } from './runtime.ts';
 
 interface Parts<T extends KubeObject> {

@@ -23,6 +23,7 @@ import type {
 } from './options.ts';
 import { withOwner } from './owner.ts';
 import { formatSelector } from './selector.ts';
+import type { Lines } from './transport/lines.ts';
 import type { Call, Transport } from './transport/transport.ts';
 
 interface Connection {
@@ -110,23 +111,11 @@ export class Rest {
     request: WatchRequest,
   ): AsyncGenerator<WatchEvent<T>> {
     const resource = await this.connection.discovery.resolve(kind);
-    const call = this.#select('watch', resource, request);
-    const { resourceVersion, namespace, name } = request;
-    if (name !== undefined) {
-      const base = basePath(resource);
-      const { path } = locate('get', resource, { namespace, name });
-      call.path = `${base}/watch${path.slice(base.length)}`;
-    }
-    call.query = { ...call.query, watch: true, allowWatchBookmarks: true, resourceVersion };
-    let { onOpen } = request;
-    try {
-      for await (const lines of this.connection.transport.watch(call)) {
-        onOpen?.();
-        onOpen = undefined;
-        for (const line of lines) if (line) yield parseEvent<T>(line, resource, call.action);
-      }
-    } catch (error) {
-      throw this.#explain(resource, error);
+    using lines = await this.#openWatch(resource, request);
+    request.onOpen?.();
+    for (let batch = lines.take(); batch; batch = lines.take()) {
+      if (batch.length === 0) await lines.more();
+      for (const line of batch) if (line) yield parseEvent<T>(line, resource, request);
     }
   }
 
@@ -176,6 +165,22 @@ export class Rest {
     for (const hooks of this.#hooks) hooks.beforeWrite?.();
   };
 
+  async #openWatch(resource: Resource, request: WatchRequest): Promise<Lines> {
+    const call = this.#select('watch', resource, request);
+    const { resourceVersion, namespace, name } = request;
+    call.query = { ...call.query, watch: true, allowWatchBookmarks: true, resourceVersion };
+    if (name !== undefined) {
+      const base = basePath(resource);
+      const { path } = locate('get', resource, { namespace, name });
+      call.path = `${base}/watch${path.slice(base.length)}`;
+    }
+    try {
+      return await this.connection.transport.watch(call);
+    } catch (error) {
+      throw this.#explain(resource, error);
+    }
+  }
+
   #signals({ signal }: GetOptions): Call['signals'] {
     return [signal, ...this.#hooks.map((hooks) => hooks.signal)];
   }
@@ -224,15 +229,16 @@ function versionAfter({ metadata }: Partial<KubeObject>): string | undefined {
 function parseEvent<T extends KubeObject>(
   line: string,
   resource: Resource,
-  action: string,
+  { namespace }: WatchRequest,
 ): WatchEvent<T> {
+  const action = () => locate('watch', resource, { namespace }).action;
   let event: WatchEvent<T> | { type: 'ERROR'; object: Status };
   try {
     event = JSON.parse(line) as typeof event;
   } catch {
-    throw new ConnectionError(action, 'an event is not JSON');
+    throw new ConnectionError(action(), 'an event is not JSON');
   }
-  if (event.type === 'ERROR') throw apiError(action, event.object);
+  if (event.type === 'ERROR') throw apiError(action(), event.object);
   if (event.type !== 'BOOKMARK') stamp(event.object, resource);
   return event;
 }

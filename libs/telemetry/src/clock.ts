@@ -12,15 +12,17 @@ const longestTimerMs = 2 ** 31 - 1;
 export const systemClock: Clock = {
   now: () => performance.now(),
   after(ms, callback) {
-    let timer: NodeJS.Timeout;
-    const arm = (left: number) => {
-      const next = left > longestTimerMs ? () => arm(left - longestTimerMs) : callback;
-      timer = setTimeout(next, Math.min(Math.max(left, 0), longestTimerMs));
-    };
-    arm(ms);
-    return () => clearTimeout(timer);
+    if (ms > longestTimerMs) return afterLong(ms, callback);
+    return clearTimeout.bind(undefined, setTimeout(callback, Math.max(ms, 0)));
   },
 };
+
+function afterLong(ms: number, callback: () => void): () => void {
+  let cancel = systemClock.after(longestTimerMs, () => {
+    cancel = systemClock.after(ms - longestTimerMs, callback);
+  });
+  return () => cancel();
+}
 
 /** Resolves after `ms`, or as soon as `signal` aborts. It never rejects: check the signal. */
 export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<void> {

@@ -15,22 +15,6 @@ export function readText(body: Readable): Promise<string> {
   });
 }
 
-/** etcd holds no object above a few megabytes, so a line this long is not from an API server. */
-const maxLineLength = 64 * 2 ** 20;
-
-/** Yields a body's lines, a batch for each chunk. It fails if the body ends inside a line. */
-export async function* readLines(body: Readable): AsyncGenerator<string[]> {
-  let partial = '';
-  for await (const chunk of body.setEncoding('utf8') as AsyncIterable<string>) {
-    const lines = chunk.split('\n');
-    lines[0] = partial + (lines[0] ?? '');
-    partial = lines.pop() ?? '';
-    if (partial.length > maxLineLength) throw new Error('a watch event is longer than 64 MiB');
-    yield lines;
-  }
-  if (partial) throw new Error('the connection closed inside a watch event');
-}
-
 /** A refusal's Status, or one made up for a body that a proxy wrote. */
 export function parseStatus(code: number, text: string): Status {
   const reason = STATUS_CODES[code]?.replaceAll(' ', '');

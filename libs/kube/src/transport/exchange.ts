@@ -19,7 +19,7 @@ export interface Incoming {
 export interface Exchange {
   response: Promise<Incoming>;
   /** Fails the response, or its body, with `error`. With none it just lets go of the request. */
-  cancel(error?: Error): void;
+  cancel: (error?: Error) => void;
 }
 
 /** A place on a connection, held for one request. Call exactly one of its methods. */

@@ -89,22 +89,28 @@ export class Http2Session {
       this.#release();
       throw error;
     }
+    stream.on('close', this.#release).on('error', ignore);
     if (body !== undefined) stream.end(body);
-    const response = new Promise<Incoming>((resolve, reject) => {
-      stream.on('response', (headers) => {
-        resolve({ status: headers[':status'] ?? 0, headers, body: stream });
-      });
-      stream.on('error', reject).on('close', () => {
-        this.#release();
-        if (!stream.readableEnded) reject(new Error('the connection closed before the answer'));
-      });
-    });
-    return {
-      response,
-      cancel(error) {
-        if (!stream.closed) stream.close(http2.constants.NGHTTP2_CANCEL);
-        stream.destroy(error);
-      },
-    };
+    return { response: responseOf(stream), cancel: cancel.bind(stream) };
   }
+}
+
+/** A stream keeps its error, and whoever reads it looks there when it closes. */
+const ignore = () => undefined;
+
+/** It leaves no listener behind, which would hold the headers for as long as a watch lasts. */
+function responseOf(stream: http2.ClientHttp2Stream): Promise<Incoming> {
+  return new Promise((resolve, reject) => {
+    const fail = () =>
+      reject(stream.errored ?? new Error('the connection closed before the answer'));
+    stream.on('close', fail).once('response', (headers) => {
+      stream.off('close', fail);
+      resolve({ status: headers[':status'] ?? 0, headers, body: stream });
+    });
+  });
+}
+
+function cancel(this: http2.ClientHttp2Stream, error?: Error): void {
+  if (!this.closed) this.close(http2.constants.NGHTTP2_CANCEL);
+  this.destroy(error);
 }

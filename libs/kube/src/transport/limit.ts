@@ -10,20 +10,21 @@ interface Limited {
 
 /** Ends one call when its time is up or its caller aborts. Disposing of it lets go of the request. */
 export class Limit implements Disposable {
-  readonly #call: Limited;
+  readonly #action: string;
+  readonly #signals: readonly AbortSignal[];
   readonly #clock: Clock;
   #cancelTimer: (() => void) | undefined;
   #endsAt = 0;
-  #exchange: Exchange | undefined;
+  #cancel: Exchange['cancel'] | undefined;
   #controller: AbortController | undefined;
   #outcome: { reason: unknown } | undefined;
 
   constructor(call: Limited, ms: number, clock: Clock) {
-    this.#call = call;
+    this.#action = call.action;
+    this.#signals = call.signals.filter((signal) => signal !== undefined);
     this.#clock = clock;
-    for (const signal of call.signals) signal?.throwIfAborted();
-    for (const signal of call.signals) {
-      if (!signal) continue;
+    for (const signal of this.#signals) signal.throwIfAborted();
+    for (const signal of this.#signals) {
       setMaxListeners(0, signal); // Any number of requests may share one.
       signal.addEventListener('abort', this);
     }
@@ -49,13 +50,13 @@ export class Limit implements Disposable {
     this.#cancelTimer?.();
     this.#endsAt = this.#clock.now() + ms;
     this.#cancelTimer = this.#clock.after(ms, () => {
-      this.#reach(new ConnectionError(this.#call.action, `timed out after ${Math.round(ms)} ms`));
+      this.#reach(new ConnectionError(this.#action, `timed out after ${Math.round(ms)} ms`));
     });
   }
 
-  /** Cancels `exchange` when the limit is reached. */
-  govern(exchange: Exchange): void {
-    this.#exchange = exchange;
+  /** Calls `cancel` when the limit is reached. */
+  govern(cancel: Exchange['cancel']): void {
+    this.#cancel = cancel;
   }
 
   /** Waits for work that other calls share, and so must not be cancelled. */
@@ -77,7 +78,7 @@ export class Limit implements Disposable {
 
   /** What to throw for a failure on the wire: the cause of the cancellation, if it was one. */
   explain(error: unknown): unknown {
-    return this.#outcome ? this.#outcome.reason : new ConnectionError(this.#call.action, error);
+    return this.#outcome ? this.#outcome.reason : new ConnectionError(this.#action, error);
   }
 
   /** Hears of a caller's abort. */
@@ -87,13 +88,13 @@ export class Limit implements Disposable {
 
   [Symbol.dispose](): void {
     this.#cancelTimer?.();
-    for (const signal of this.#call.signals) signal?.removeEventListener('abort', this);
-    this.#exchange?.cancel();
+    for (const signal of this.#signals) signal.removeEventListener('abort', this);
+    this.#cancel?.();
   }
 
   #reach(reason: unknown): void {
     this.#outcome ??= { reason };
     this.#controller?.abort();
-    this.#exchange?.cancel(new Error('cancelled'));
+    this.#cancel?.(new Error('cancelled'));
   }
 }

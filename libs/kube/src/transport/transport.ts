@@ -1,9 +1,10 @@
 import { sleep, type Counter, type Telemetry } from 'coppice/telemetry';
 import { apiError, ConnectionError } from '../errors.ts';
-import { parseStatus, readLines, readText } from './body.ts';
+import { parseStatus, readText } from './body.ts';
 import { Credentials, type Credential } from './credentials.ts';
-import type { Exchange, Incoming, Slot } from './exchange.ts';
+import type { Incoming, Slot } from './exchange.ts';
 import { Limit } from './limit.ts';
+import { Lines } from './lines.ts';
 import { loadTarget, type KubeconfigOptions, type Target } from './kubeconfig.ts';
 import { Pool } from './pool.ts';
 import { retryDelayMs } from './retry.ts';
@@ -84,22 +85,19 @@ export class Transport {
   }
 
   /**
-   * Yields a watch's lines in batches, the first one empty, as soon as the server accepts it. The
-   * server is asked to end it after a jittered time, as that is when rights are checked again.
+   * Resolves when the server accepts the watch. The server is asked to end it after a jittered
+   * time, as that is when rights are checked again.
    */
-  async *watch(call: Call): AsyncGenerator<string[]> {
+  async watch(call: Call): Promise<Lines> {
     // HTTP/1.1 has no PING, so there the end that fails to come is what shows a dead connection.
     const longestMs = this.#bulk.http1 || this.#prompt.http1 ? this.#silenceMs * 0.7 : 600_000;
     const timeoutSeconds = Math.ceil((longestMs * (1 - Math.random() / 2)) / 1000);
-    using limit = new Limit(call, this.#timeoutMs, this.#telemetry.clock);
+    using onFailure = new DisposableStack();
+    const limit = onFailure.use(new Limit(call, this.#timeoutMs, this.#telemetry.clock));
     const { body } = await this.#open({ ...call, query: { ...call.query, timeoutSeconds } }, limit);
     limit.restart(timeoutSeconds * 1000 + this.#silenceMs * 0.3);
-    try {
-      yield [];
-      yield* readLines(body);
-    } catch (error) {
-      throw limit.explain(error);
-    }
+    onFailure.move();
+    return new Lines(body, limit);
   }
 
   close(): void {
@@ -158,8 +156,8 @@ export class Transport {
       throw error;
     }
     try {
-      const exchange: Exchange = slot.send(request);
-      limit.govern(exchange);
+      const exchange = slot.send(request);
+      limit.govern(exchange.cancel);
       const response = await exchange.response;
       count(String(response.status));
       return response;
