@@ -78,11 +78,12 @@ export class StatusWriter {
     while (waiting.length > 0) {
       const batch = waiting.splice(0);
       const startedAt = clock.now();
+      const [result] = await Promise.allSettled([this.#commit(key, batch)]);
       // A promise settles only once, so those that were turned away stay so.
-      await this.#commit(key, batch).then(
-        (scope) => batch.forEach(({ resolve }) => resolve(scope)),
-        (error: unknown) => batch.forEach(({ reject }) => reject(error)),
-      );
+      for (const { resolve, reject } of batch) {
+        if (result.status === 'fulfilled') resolve(result.value);
+        else reject(result.reason);
+      }
       if (waiting.length > 0) await sleep(clock, Math.max(clock.now() - startedAt, leastRestMs));
     }
     this.#waiting.delete(key);

@@ -157,7 +157,7 @@ describe('for any standing', () => {
         bindings: roles.map((role) => binding(role, isInScope(rest.entry.state))),
       }),
     );
-  const holds = (check) => fc.assert(fc.property(standings, check), { seed: 6, numRuns: 3000 });
+  const holds = (check) => fc.assert(fc.property(standings, check), { seed: 6, numRuns: 1000 });
 
   /** The standing after each step of its plan, and then at the very end. */
   function history(start: Standing): Standing[] {

@@ -18,7 +18,8 @@ export class SettingsFollower extends EventEmitter<{ change: [] }> {
         this.#current = parseSettings(object);
       } catch (err) {
         this.#problem = messageOf(err);
-        return log.error({ err }, 'keeping the settings as they were');
+        log.error({ err }, 'keeping the settings as they were');
+        return;
       }
       this.emit('change');
     });

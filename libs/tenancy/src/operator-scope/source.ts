@@ -27,8 +27,8 @@ export function operatorScope(name: string): (context: ScopeContext) => AsyncIte
     informer.addEventHandler(({ type, object }) => {
       if (type === 'delete') log.warn('the OperatorScope is gone; the scope stays as it was');
       const { namespaces, tenants = {}, conditions } = object.status ?? {};
-      if (!namespaces) return log.info({ conditions }, 'waiting for the scope controller');
-      latest = withTenants(namespaces, tenants);
+      if (namespaces) latest = withTenants(namespaces, tenants);
+      else log.info({ conditions }, 'waiting for the scope controller');
       wake();
     });
     informer.onStateChange((_, state) => {
