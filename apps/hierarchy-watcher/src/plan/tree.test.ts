@@ -1,0 +1,190 @@
+import * as fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { anchor, anyName, anySketches, depth, forestOf } from '../forest/forest.fixture.ts';
+import { parseSettings } from '../settings/settings.ts';
+import { planRemoval, standingOf } from './anchor.ts';
+import { problemsOf } from './conditions.ts';
+import { planHierarchy } from './hierarchy.ts';
+import { marksPatch, planMarks } from './marks.ts';
+import { approversOf, moveRefusal } from './move.ts';
+
+const runs = { seed: 5, numRuns: 400 };
+const included = { 'hnc.x-k8s.io/included-namespace': 'true' };
+const entry = (key: string, value: string) => [{ key, value }];
+
+describe('marks', () => {
+  test('the highest ancestor wins, stale marks go, and other marks stay', () => {
+    const forest = forestOf({
+      root: { spec: { labels: entry('team', 'high') } },
+      a: { sub: 'root', anchor: { labels: entry('team', 'low'), annotations: entry('note', 'n') } },
+      b: { parent: 'a', labels: { [depth('old')]: '1', 'team-old': 'x', mine: 'y' } },
+    });
+    expect(planMarks(forest, 'b')).toEqual({
+      labels: {
+        ...{ [depth('b')]: '0', [depth('a')]: '1', [depth('root')]: '2' },
+        ...{ ...included, team: 'high', mine: 'y' },
+      },
+      annotations: { note: 'n' },
+    });
+  });
+
+  test('a top that is managed elsewhere hands down its own tree and managed labels', () => {
+    const forest = forestOf({
+      a: {
+        annotations: { 'hnc.x-k8s.io/managed-by': 'other' },
+        labels: { [depth('org')]: '1', team: 't' },
+      },
+      b: { parent: 'a' },
+    });
+    expect(planMarks(forest, 'b').labels).toMatchObject({ [depth('org')]: '2', team: 't' });
+  });
+
+  test('an adopted orphan loses its old ancestors; one that would leave the trees keeps them', () => {
+    const orphan = { parent: 'gone', labels: { [depth('gone')]: '1', [depth('root')]: '2' } };
+    const forest = forestOf({ a: orphan, 'x-1': orphan });
+    expect(planMarks(forest, 'a').labels).toEqual({ [depth('a')]: '0', ...included });
+    expect(planMarks(forest, 'x-1').labels).toMatchObject(orphan.labels);
+  });
+});
+
+test.each([
+  ['a', []],
+  ['cycle', ['InCycle']],
+  ['under-cycle', ['AncestorHaltActivities']],
+  ['orphan', ['ParentMissing']],
+  ['under-system', ['IllegalParent']],
+  ['under-outsider', ['IllegalParent']],
+  ['x-stranded', ['IllegalParent']],
+  ['unanchored', ['SubnamespaceAnchorMissing']],
+  ['marked', ['IllegalManagedLabel', 'IllegalManagedAnnotation']],
+  ['bad-value', ['IllegalManagedLabel']],
+])('%s has the conditions %j', (name, reasons) => {
+  const forest = forestOf({
+    root: {},
+    a: { sub: 'root' },
+    cycle: { parent: 'other' },
+    other: { parent: 'cycle' },
+    'under-cycle': { parent: 'cycle' },
+    orphan: { parent: 'gone' },
+    'under-system': { parent: 'kube-system' },
+    'x-outsider': {},
+    'under-outsider': { parent: 'x-outsider' },
+    'x-stranded': { labels: { [depth('root')]: '1' } },
+    unanchored: { sub: 'root', anchor: false },
+    marked: { spec: { labels: entry('no', '1'), annotations: entry('no', '1') } },
+    'bad-value': { spec: { labels: entry('team', 'two words') } },
+  });
+  expect(problemsOf(forest, name).map(({ reason }) => reason)).toEqual(reasons);
+});
+
+test.each([
+  ['root', 'new', 'Missing', undefined],
+  ['root', 'a', 'Bound', undefined],
+  ['b', 'a', 'Conflict', 'already exists'],
+  ['root', 'x-out', 'Forbidden', 'hierarchy.adopt'],
+  ['root', 'a.b', 'Forbidden', 'not a valid namespace name'],
+  ['root', 'kube-new', 'Forbidden', 'excluded'],
+  ['root', 'absent-root', 'Forbidden', 'that of a root'],
+  ['root', 'powerful', 'Forbidden', 'ClusterRoleBinding "everything"'],
+  ['b', 'new', 'Forbidden', 'hierarchy.maxDepth is 2'],
+  ['a', 'new', 'Forbidden', 'hierarchy.maxNamespacesPerTenant is 2'],
+])('an anchor in %s named %s is %s', (parent, name, state, why) => {
+  const forest = forestOf(
+    {
+      root: {},
+      a: { sub: 'root' },
+      b: { sub: 'a', labels: { [depth('a')]: '1' } },
+      'x-out': { sub: 'root' },
+    },
+    { roots: ['root', 'absent-root'], maxDepth: 2, maxNamespacesPerTenant: 2 },
+  );
+  expect(standingOf(forest, anchor(parent, name))).toEqual({
+    state,
+    why: why && expect.stringContaining(why),
+  });
+});
+
+test.each([
+  ['b', ['a', 'b']],
+  ['a1', ['a2', 'a1']],
+  ['other', ['root', 'other']],
+  [undefined, ['root']],
+])('moving c from under a2 to %s is for the admins of those it touches', (parent, approvers) => {
+  const forest = forestOf({
+    root: {},
+    other: {},
+    a: { parent: 'root' },
+    b: { parent: 'root' },
+    a1: { parent: 'a' },
+    a2: { parent: 'a' },
+    c: { parent: 'a2' },
+  });
+  expect(approversOf(forest, 'c', parent).map((it) => it.namespace)).toEqual(approvers);
+});
+
+test('faulty settings are refused by name', () => {
+  const limits = { maxDepth: 1, maxNamespacesPerTenant: 1 };
+  expect(() => parseSettings({ ...limits, adopt: '(' })).toThrow(/adopt/);
+  expect(() => parseSettings({ ...limits, maxDepth: 0 })).toThrow(/maxDepth/);
+});
+
+describe('whatever the records', () => {
+  test('one pass over the members leaves nothing to write, and none of them outside', () => {
+    fc.assert(
+      fc.property(anySketches, (sketches) => {
+        const before = forestOf(sketches);
+        const names = Object.keys(sketches).filter(
+          (name) => before.isMember(name) && !before.isTerminating(name),
+        );
+        const after = before.with(
+          names.map((name) => {
+            const old = before.records.namespace(name)!;
+            const metadata = { ...old.metadata, ...planMarks(before, name) };
+            const hierarchy = planHierarchy(before, name) ?? before.records.hierarchy(name);
+            return [name, { namespace: { ...old, metadata }, hierarchy }];
+          }),
+        );
+        for (const name of names) {
+          expect(after.isMember(name)).toBe(true);
+          expect(
+            marksPatch(after.records.namespace(name)!, planMarks(after, name)),
+          ).toBeUndefined();
+          expect(planHierarchy(after, name)).toBeUndefined();
+        }
+      }),
+      runs,
+    );
+  });
+
+  test('a move that is allowed makes no cycle and stays among the members', () => {
+    fc.assert(
+      fc.property(anySketches, anyName, anyName, (sketches, name, parent) => {
+        const before = forestOf(sketches);
+        if (!before.isMember(name) || moveRefusal(before, name, parent)) return;
+        const after = forestOf({ ...sketches, [name]: { ...sketches[name], parent } });
+        expect(after.placeOf(name).line.slice(0, 2)).toEqual([name, parent]);
+        expect(after.subtreeOf(name)).not.toContain(parent);
+      }),
+      runs,
+    );
+  });
+
+  test('an anchor deletes only its own subnamespace, and only a leaf unless that is allowed', () => {
+    fc.assert(
+      fc.property(anySketches, anyName, anyName, (sketches, parent, name) => {
+        const forest = forestOf(sketches);
+        for (const from of [parent, sketches[name]?.sub ?? parent]) {
+          if (planRemoval(forest, anchor(from, name)) !== 'delete-namespace') continue;
+          const isLeaf = forest.childrenOf(name).every((child) => sketches[child]?.terminating);
+          const isAllowed = forest
+            .placeOf(name)
+            .line.some((it) => sketches[it]?.spec?.allowCascadingDeletion);
+          expect(sketches[name]?.sub).toBe(from);
+          expect(name).not.toMatch(/^(root|kube-)/);
+          expect(isAllowed || (isLeaf && !sketches[from]?.terminating)).toBe(true);
+        }
+      }),
+      runs,
+    );
+  });
+});

@@ -1,0 +1,220 @@
+import {
+  ConfigMap,
+  CustomResourceDefinition,
+  Lease,
+  Namespace,
+  Role,
+  RoleBinding,
+} from 'coppice/kube';
+import { connectRedis } from 'coppice/redis';
+import {
+  HierarchyConfiguration,
+  HNCConfiguration,
+  readTree,
+  SubnamespaceAnchor,
+} from 'coppice/tenancy';
+import { until } from 'coppice/testing';
+import { expect, test } from 'vitest';
+import {
+  admin,
+  appears,
+  chain,
+  create,
+  depth,
+  dryRun,
+  find,
+  flush,
+  grant,
+  grow,
+  inheritedFrom,
+  labelsOf,
+  manifest,
+  outcome,
+  patch,
+  reasonsOf,
+  remove,
+  sandbox,
+  setSpec,
+  statusOf,
+  subnamespaceOf,
+  userOf,
+  useSandbox,
+  vanishes,
+  watcher,
+  watcherName,
+  watcherUser,
+} from './cluster.fixture.ts';
+import { hncTree, shapeAsHnc } from './hnc-cluster.fixture.ts';
+
+// One cluster's life, in order: each test starts from where the one before left it.
+useSandbox({
+  replicas: 2,
+  beforeInstall: shapeAsHnc,
+  values: { hierarchy: { roots: ['org'] } },
+  helmArgs: ['--take-ownership', '--force-conflicts'],
+});
+
+const app = 'hierarchy-watcher';
+
+/** The watcher's writes since `from`, but for its Lease and the counts in the HNCConfiguration. */
+async function writes(from = 0) {
+  const events = await sandbox.plane.auditEvents({ user: watcherUser });
+  return events
+    .filter(({ verb }) => !['get', 'list', 'watch'].includes(verb))
+    .filter(({ objectRef }) => !['leases', 'hncconfigurations'].includes(objectRef?.resource ?? ''))
+    .map(({ verb, objectRef: it }) => `${verb} ${it?.resource} ${it?.namespace}/${it?.name}`)
+    .slice(from);
+}
+
+async function published() {
+  await using redis = connectRedis(sandbox.redisUrls.operator);
+  return [...(await until('the feed', () => readTree(redis))).keys()].sort();
+}
+
+/** Waits until the watcher has counted every copy, which it can only once it has listed them all. */
+async function counted(resource: string, copies: number) {
+  await expect
+    .poll(async () => (await find(HNCConfiguration, 'config'))?.status?.resources)
+    .toContainEqual(expect.objectContaining({ resource, numPropagatedObjects: copies }));
+}
+
+test("HNC's namespaces, hierarchies, anchors and copies are taken over as they are", async () => {
+  await counted('configmaps', 3);
+  for (const name of ['app', 'team', 'whole']) await flush('org', name);
+  await expect.poll(() => statusOf('org/powerful')).toBe('Forbidden');
+  await expect.poll(() => statusOf('org/kube-system')).toBe('Forbidden');
+  expect(await find(Namespace, 'powerful')).toBeUndefined();
+
+  const ours = /coppice-|marker-|^create events|org\/(powerful|kube-system)/;
+  expect((await writes()).filter((write) => !ours.test(write))).toEqual([]);
+  expect(await published()).toEqual(Object.keys(hncTree).sort());
+  for (const name of ['powerful', 'kube-system']) await remove(SubnamespaceAnchor, `org/${name}`);
+});
+
+test('a restart and a Redis wipe cause no write', async () => {
+  await sandbox.stopApp(app);
+  const before = (await writes()).length;
+  await create(ConfigMap, 'team/added');
+  await sandbox.startApp(app);
+  await counted('configmaps', 4);
+  await using redis = connectRedis(sandbox.redisUrl);
+  await until('the wipe', () => redis.client.flushall());
+  expect(await published()).toEqual(Object.keys(hncTree).sort());
+  await expect.poll(() => writes(before)).toEqual(['create configmaps app/added']);
+});
+
+test('subnamespaces are made while Redis is down, and published when it is back', async () => {
+  await sandbox.valkey.stop();
+  await grow('org', 'parent', 'child');
+  await sandbox.valkey.start();
+  await expect.poll(published).toContain('child');
+});
+
+test('while the watcher is down, ordinary writes go on and copies hold; it then catches up', async () => {
+  const tenant = await userOf('tenant', ['app']);
+  await grow('org', 'doomed');
+  await create(RoleBinding, 'team/changed', grant('view', 'x'));
+  await create(Role, 'team/dropped');
+  await Promise.all([appears(RoleBinding, 'app/changed'), appears(Role, 'app/dropped')]);
+  await sandbox.stopApp(app);
+
+  await tenant.create(manifest(ConfigMap, 'app/mine'));
+  await create(ConfigMap, 'kube-system/mine');
+  await create(Namespace, 'unrelated');
+  for (const kind of [ConfigMap, RoleBinding]) {
+    const copy = manifest(kind, 'app/old');
+    const edit = tenant.patch(copy, { metadata: { labels: { a: 'b' } } });
+    expect(await outcome(edit)).toMatch(/is inherited/);
+    expect(await outcome(tenant.delete(copy))).toMatch(/is inherited/);
+  }
+  const anchor = tenant.create(manifest(SubnamespaceAnchor, 'app/waits'));
+  expect(await outcome(anchor)).toMatch(/failed calling webhook/);
+
+  await remove(RoleBinding, 'team/changed');
+  await create(RoleBinding, 'team/changed', grant('edit', 'x'));
+  await remove(Role, 'team/dropped');
+  await watcher.delete(manifest(Role, 'app/dropped'));
+  const own = await create(Role, 'app/dropped');
+  await patch(Namespace, 'doomed', { metadata: { annotations: { [subnamespaceOf]: null } } });
+  await Promise.all([remove(Namespace, 'doomed'), remove(Namespace, 'parent')]);
+  await vanishes(Namespace, 'doomed');
+  await sandbox.startApp(app);
+
+  await expect
+    .poll(async () => (await find(RoleBinding, 'app/changed'))?.roleRef.name)
+    .toBe('edit');
+  await flush('team', 'app');
+  expect(await find(Role, 'app/dropped')).toEqual(own);
+  // The cascade that the webhook would have refused does not happen.
+  await vanishes(SubnamespaceAnchor, 'parent/child');
+  expect((await find(Namespace, 'child'))?.status?.phase).toBe('Active');
+  // An anchor whose namespace has gone gets a new one.
+  await expect.poll(() => statusOf('org/doomed')).toBe('Ok');
+  await appears(ConfigMap, 'doomed/old');
+});
+
+test('when the holder of the Lease is killed, the other replica takes over', async () => {
+  const holder = async () =>
+    (await find(Lease, `coppice-system/${watcherName}`))?.spec?.holderIdentity;
+  const before = await holder();
+  const leads = await Promise.all(
+    sandbox.processes.map(async ({ url }) =>
+      /^leader_election_master_status.* 1$/m.test(await (await fetch(`${url}/metrics`)).text()),
+    ),
+  );
+  process.kill(sandbox.processes[leads.indexOf(true)]!.pid, 'SIGKILL');
+  await until('an anchor to be admitted', () => create(SubnamespaceAnchor, 'org/after'));
+  await expect.poll(() => statusOf('org/after')).toBe('Ok');
+  expect(await holder()).not.toBe(before);
+});
+
+test('roots and adopt change with no restart, and removing a root deletes nothing', async () => {
+  const pids = () => sandbox.processes.map(({ pid }) => pid);
+  await expect.poll(pids).toHaveLength(2);
+  const before = pids();
+  await sandbox.upgrade({ hierarchy: { roots: ['org', 'second'], adopt: 'full-.*' } });
+  await until('the root to be taken up', () => find(RoleBinding, `second/${watcherName}`));
+  await until('both replicas to admit it', () => create(SubnamespaceAnchor, 'second/second-a'));
+  await create(Role, 'second/kept');
+  await appears(Role, 'second-a/kept');
+  await expect.poll(() => statusOf('second/second-a')).toBe('Ok');
+  await chain('full-a', 'full-b');
+
+  await sandbox.upgrade({ hierarchy: { roots: ['org'] } });
+  await vanishes(RoleBinding, `second-a/${watcherName}`);
+  await expect
+    .poll(async () => (await find(SubnamespaceAnchor, 'second/second-a'))?.metadata.finalizers)
+    .toBeUndefined();
+  await expect
+    .poll(async () => (await find(HierarchyConfiguration, 'second/hierarchy'))?.metadata.finalizers)
+    .toBeUndefined();
+  await expect.poll(published).not.toContain('second-a');
+  expect((await find(Role, 'second-a/kept'))?.metadata.labels).toHaveProperty([inheritedFrom]);
+  expect(await labelsOf('second-a')).toHaveProperty([depth('second')]);
+  await expect
+    .poll(() => outcome(admin.delete(manifest(Role, 'second-a/kept'), dryRun)))
+    .toBe('allowed');
+  expect(pids()).toEqual(before);
+});
+
+test('deleting the CRDs deletes no namespace and no copy', async () => {
+  await create(Role, 'full-a/kept');
+  await appears(Role, 'full-b/kept');
+  await setSpec('org', { allowCascadingDeletion: true });
+  await patch(HierarchyConfiguration, 'full-b/hierarchy', {
+    metadata: { finalizers: ['example.com/x'] },
+  });
+  const before = (await writes()).length;
+
+  await remove(CustomResourceDefinition, 'subnamespaceanchors.hnc.x-k8s.io');
+  await vanishes(CustomResourceDefinition, 'subnamespaceanchors.hnc.x-k8s.io');
+  await remove(CustomResourceDefinition, 'hierarchyconfigurations.hnc.x-k8s.io');
+  await expect.poll(() => reasonsOf('full-b')).toEqual(['ActivitiesHalted/DeletingCRD']);
+  await patch(HierarchyConfiguration, 'full-b/hierarchy', { metadata: { finalizers: null } });
+  await vanishes(CustomResourceDefinition, 'hierarchyconfigurations.hnc.x-k8s.io');
+  await sandbox.stopApp(app);
+
+  expect((await writes(before)).filter((it) => /^delete|namespaces/.test(it))).toEqual([]);
+  expect(await find(Role, 'full-b/kept')).toBeDefined();
+  expect((await find(Namespace, 'app'))?.status?.phase).toBe('Active');
+});

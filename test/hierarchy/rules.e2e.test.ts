@@ -1,0 +1,31 @@
+import { beforeAll, describe } from 'vitest';
+import { configure, useSandbox } from './cluster.fixture.ts';
+import { admissionRules } from './rules/admission.ts';
+import { deletionRules } from './rules/deletion.ts';
+import { fenceRules } from './rules/fence.ts';
+import { modeRules, standardResources } from './rules/modes.ts';
+import { propagationRules } from './rules/propagation.ts';
+import { treeRules } from './rules/tree.ts';
+
+useSandbox({
+  values: {
+    hierarchy: {
+      adopt: 'full-.*',
+      excludedNamespaces: ['full-excluded'],
+      managedLabels: ['team'],
+      managedAnnotations: ['example\\.com/.*'],
+      unpropagatedLabels: ['private'],
+      unpropagatedAnnotations: ['private'],
+      maxDepth: 5,
+      maxNamespacesPerTenant: 6,
+    },
+  },
+});
+beforeAll(() => configure(standardResources));
+
+describe.concurrent('deletion', deletionRules);
+describe.concurrent('the trees', treeRules);
+describe.concurrent('propagation', propagationRules);
+describe.concurrent('admission', admissionRules);
+describe.concurrent('the fence', fenceRules);
+describe('the HNCConfiguration', modeRules);
