@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { mkdtemp, rm } from 'node:fs/promises';
-import type { Socket } from 'node:net';
+import { Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 
@@ -17,7 +17,7 @@ export async function tempDir(): Promise<TempDir> {
     stdio: ['pipe', 'ignore', 'ignore'],
   });
   sweeper.unref();
-  (sweeper.stdin as Socket).unref();
+  if (sweeper.stdin instanceof Socket) sweeper.stdin.unref();
   return {
     path: dir,
     async [Symbol.asyncDispose]() {

@@ -1,14 +1,11 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import type { KubeClient } from 'coppice/kube';
 import parseDuration from 'parse-duration';
+import type { ClusterFlags } from '../cluster.ts';
 import { defaultReleaseNamespace } from '../installation.ts';
 import type { Format } from '../output.ts';
 
-/** kubectl's flags for choosing a cluster. */
-export interface ClusterFlags {
-  kubeconfig?: string;
-  context?: string;
-}
+export type { ClusterFlags };
 
 export interface OutputFlags {
   output?: Format;
@@ -21,9 +18,9 @@ export function withClusterFlags(command: Command): Command {
     .option('--context <name>', "the kubeconfig's context to use");
 }
 
-export async function connect({ kubeconfig, context }: ClusterFlags): Promise<KubeClient> {
-  const { KubeClient } = await import('coppice/kube');
-  return KubeClient.connect({ kubeconfig, context });
+/** Loads the Kubernetes client, which takes a moment, and connects. */
+export async function connect(flags: ClusterFlags): Promise<KubeClient> {
+  return (await import('../cluster.ts')).connect(flags);
 }
 
 export const outputOption = () =>

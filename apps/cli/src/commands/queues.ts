@@ -21,10 +21,9 @@ export function queuesCommand(): Command {
   const flags = () => queues.opts<RedisFlags & OutputFlags>();
 
   async function withAdmin<T>(work: (admin: QueueAdmin) => Promise<T>): Promise<T> {
-    const { QueueAdmin } = await import('coppice/workqueue');
     const { reachRedis } = await import('../queues/redis.ts');
     await using reached = await reachRedis(flags());
-    return await work(new QueueAdmin(reached.redis));
+    return await work(reached.admin);
   }
 
   queues.action(async () => {

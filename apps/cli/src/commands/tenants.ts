@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { print, table } from '../output.ts';
+import { print } from '../output.ts';
 import {
   connect,
   namespaceOption,
@@ -73,19 +73,9 @@ export function scopesCommand(): Command {
     .option('-A, --all-namespaces', 'those in every namespace, which is the default')
     .addOption(outputOption())
     .action(async (flags: Flags & { namespace?: string; allNamespaces?: boolean }) => {
-      const { OperatorScope } = await import('coppice/tenancy');
+      const { listScopes, scopeTable } = await import('../tenants/scopes.ts');
       await using client = await connect(flags);
       const namespace = flags.allNamespaces ? undefined : flags.namespace;
-      const { items } = await client.list(OperatorScope, { namespace });
-      const rows = items.map(({ metadata, spec, status }) => {
-        const ready = status?.conditions?.find(({ type }) => type === 'Ready');
-        return [
-          ...[metadata.namespace ?? '', metadata.name, spec.grant],
-          ...[Object.keys(status?.tenants ?? {}).length, status?.namespaces?.length ?? 'unknown'],
-          ...[ready?.status ?? 'Unknown', ready?.message ?? ''],
-        ];
-      });
-      const headings = ['NAMESPACE', 'NAME', 'GRANT', 'TENANTS', 'NAMESPACES', 'READY', 'MESSAGE'];
-      print(items, flags.output, () => table(headings, rows));
+      print(await listScopes(client, namespace), flags.output, scopeTable);
     });
 }

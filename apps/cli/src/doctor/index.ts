@@ -1,6 +1,6 @@
 import { messageOf } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
-import { connect } from '../commands/flags.ts';
+import { connect } from '../cluster.ts';
 import { asText } from '../output.ts';
 import { reachRedis, type RedisFlags } from '../queues/redis.ts';
 import { checkApps, checkCrds, checkRights, checkWebhook } from './cluster.ts';

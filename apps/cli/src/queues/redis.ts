@@ -3,7 +3,8 @@ import { messageOf, Secret, type KubeClient } from 'coppice/kube';
 import { connectRedis, type RedisConnection } from 'coppice/redis';
 import { createLogger } from 'coppice/telemetry';
 import { startProcess } from 'coppice/testing';
-import { connect, type ClusterFlags } from '../commands/flags.ts';
+import { QueueAdmin } from 'coppice/workqueue';
+import { connect, type ClusterFlags } from '../cluster.ts';
 import { releaseSettings } from '../release.ts';
 
 export interface RedisFlags extends ClusterFlags {
@@ -17,7 +18,7 @@ const connectMs = 20_000;
 /** Connects to `redisUrl`, or else to the release's own Redis as the platform's user. */
 export async function reachRedis(
   flags: RedisFlags,
-): Promise<AsyncDisposable & { redis: RedisConnection }> {
+): Promise<AsyncDisposable & { redis: RedisConnection; admin: QueueAdmin }> {
   await using stack = new AsyncDisposableStack();
   let url = flags.redisUrl;
   if (url === undefined) {
@@ -33,7 +34,7 @@ export async function reachRedis(
   await Promise.race([outcome, sleep(connectMs, undefined, { ref: false })]);
   const problem = redis.problem();
   if (problem) throw new Error(problem);
-  return Object.assign(stack.move(), { redis });
+  return Object.assign(stack.move(), { redis, admin: new QueueAdmin(redis) });
 }
 
 async function platformUrl(client: KubeClient, namespace: string): Promise<string> {

@@ -1,10 +1,13 @@
 import { once } from 'node:events';
 import { messageOf } from 'coppice/kube';
+import { until } from 'coppice/testing';
 import { RE2JS } from 're2js';
+import { checkWebhook } from '../doctor/cluster.ts';
 import { showHealth } from './demo/health.ts';
 import { demoNamespace, showJob } from './demo/job.ts';
 import { SandboxDirectory, shellWord } from './directory.ts';
 import { sandboxRoot, startSandbox } from './index.ts';
+import { releaseNamespace } from './release.ts';
 
 export interface SessionOptions {
   dir: string;
@@ -38,6 +41,10 @@ export async function runSession(options: SessionOptions, signal: AbortSignal): 
       describe?.();
     },
   });
+  // The API server learns of the webhook's certificate a moment after the watcher is ready.
+  const admits = async () => (await checkWebhook(sandbox.plane.client, releaseNamespace)).ok;
+  await until('the webhook', admits, { signal });
+
   await using demo = new AsyncDisposableStack();
   if (options.demo) {
     await showJob(sandbox, signal);

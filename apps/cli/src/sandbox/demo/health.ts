@@ -49,9 +49,9 @@ export async function showHealth(sandbox: Sandbox, signal: AbortSignal): Promise
 
   const isReported = async () =>
     (await client.find(HealthCheck, metadata))?.status?.observed?.['leader'] === leader;
-  const afterProbes = async (count: number) => {
-    const wanted = probes + count;
-    await until('the next probes', () => probes >= wanted, { signal });
+  const afterProbe = async () => {
+    const seen = probes;
+    await until('the next probe', () => probes > seen, { signal });
     return reconcilesOf(sandbox);
   };
 
@@ -60,13 +60,15 @@ export async function showHealth(sandbox: Sandbox, signal: AbortSignal): Promise
     await addBundle(client, { name, objects: manifests(port), signal });
     await until('the first probe', isReported, { signal });
   });
-  const before = await afterProbes(1);
+  // Counting starts once a whole interval has passed with no reconcile.
+  let before = -1;
+  for (let now = await afterProbe(); now !== before; now = await afterProbe()) before = now;
   leader = 'node-2';
   await step(`${leader} takes over, and the check's status says so`, () =>
     until('the new leader', isReported, { signal }),
   );
   await until('the reconcile', async () => (await reconcilesOf(sandbox)) > before, { signal });
-  const reconciles = (await afterProbes(1)) - before;
+  const reconciles = (await afterProbe()) - before;
   console.log(`\nReconciles of the Bundle since the leader changed: ${reconciles}.`);
   return stack.move();
 }
