@@ -296,7 +296,9 @@ export function contractSuite(open: () => Rig) {
       expect(runs.keys).toHaveLength(5);
     });
 
-    test('a run gets the greatest versions, until one succeeds', async ({ expect }) => {
+    test('a run gets the greatest versions, and no less than the run before it', async ({
+      expect,
+    }) => {
       await using rig = open();
       const [a, b, runs] = [rig.queue(), rig.queue(), rig.runs()];
       const [big, bigger] = ['90071992547409921', '90071992547409922'];
@@ -315,10 +317,14 @@ export function contractSuite(open: () => Rig) {
         run[end]();
       }
       await runs.pass(1);
+      await rig.idle();
+      b.add('t/key');
+      await runs.pass(1);
       expect(runs.started.map((run) => run.versions)).toEqual([
         { pods: '10', jobs: bigger },
         { pods: '10', jobs: bigger, x: '1' },
-        { y: '1' },
+        { pods: '10', jobs: bigger, x: '1', y: '1' },
+        { pods: '10', jobs: bigger, x: '1', y: '1' },
       ]);
     });
 

@@ -21,7 +21,10 @@ export interface Run {
   readonly tenant: string;
   /** How many runs of this key have failed in a row. */
   readonly failures: number;
-  /** The versions of every add since the key's last successful run, and of recent runs' writes. */
+  /**
+   * The versions of every add since the key's last successful run, and whatever its runs of the
+   * last five minutes were added with or wrote. So no run sees less than the one before it had to.
+   */
   readonly versions: Versions;
   /** The worker of the key's last run died or stalled, so `versions` may lack its last writes. */
   readonly recovered: boolean;

@@ -25,7 +25,8 @@ export class Expiring<T> {
     for (const [known, { until }] of this.#entries) if (until <= now) this.#entries.delete(known);
   }
 
-  *keys(): Generator<string> {
-    for (const key of this.#entries.keys()) if (this.get(key) !== undefined) yield key;
+  *entries(): Generator<[string, T]> {
+    const now = this.#clock.now();
+    for (const [key, { value, until }] of this.#entries) if (until > now) yield [key, value];
   }
 }

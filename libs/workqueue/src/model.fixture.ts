@@ -59,10 +59,9 @@ class Model {
     if (this.running.length === 0) return;
     const [{ run, versions }] = this.running.splice(which % this.running.length, 1);
     const state = this.keys.get(run.key)!;
-    state.wrote = greatest(state.wrote, wrote);
+    state.past = greatest(state.past, versions, wrote);
     state.failures = how === 'fail' ? state.failures + 1 : 0;
     state.timer ||= how !== 'succeed';
-    if (how === 'fail') state.versions = greatest(state.versions, versions);
     this.#takePlace(run.key);
     run.wrote(asText(wrote));
     if (how === 'fail') run.fail();
@@ -105,7 +104,7 @@ class Model {
     expect([run.tenant, run.failures, run.versions]).toEqual([
       state.tenant,
       state.failures,
-      asText(greatest(state.versions, state.wrote)),
+      asText(greatest(state.versions, state.past)),
     ]);
     const { lowWon } = this.#choice();
     this.ready = this.ready.filter((key) => key !== run.key);
@@ -139,7 +138,7 @@ const newKey = () => ({
   failures: 0,
   events: new Set<string | undefined>(),
   versions: {} as Numbers,
-  wrote: {} as Numbers,
+  past: {} as Numbers,
 });
 
 /** Checks every start, and the status after every step, of random histories against the model. */

@@ -15,8 +15,8 @@ export const policy = {
   /** How many of a key's latest events are known as duplicates, and for how long. */
   eventsKept: 32,
   eventsKeptMs: 60_000,
-  /** How long a run's writes are remembered. A cache that lags further knows that it does. */
-  writesKeptMs: 300_000,
+  /** How long a version that a run saw or wrote is kept. A cache that lags further knows it. */
+  versionsKeptMs: 300_000,
   backoff: { baseMs: 5, maxMs: 300_000 },
   /**
    * The wait of a key whose worker has died twice in a row under it, times four for each further

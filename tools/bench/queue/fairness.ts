@@ -10,10 +10,14 @@ const quietKeys = 200;
 export async function fairness(valkey: Valkey): Promise<Figure[]> {
   const fifo = await quietWait(bullmq, valkey);
   const ours = await quietWait(coppice, valkey);
+  const prioritized = await waitBehindSlow(bullmq, valkey);
+  const reserved = await waitBehindSlow(coppice, valkey);
   return [
     { name: "Quiet tenant's p99 wait, FIFO", value: fifo, unit: 'ms' },
     { name: "Quiet tenant's p99 wait", value: ours, unit: 'ms', atMost: 2 * reconcileMs },
     { name: "FIFO's wait over that", value: fifo / ours, unit: '×', atLeast: 100 },
+    { name: 'Wait behind 2 s reconciles, BullMQ with priorities', value: prioritized, unit: 'ms' },
+    { name: 'Wait behind 2 s reconciles', value: reserved, unit: 'ms' },
   ];
 }
 
@@ -33,4 +37,19 @@ async function quietWait(start: StartSubject, valkey: Valkey): Promise<number> {
   }
   await until('the quiet keys', () => waits.length === quietKeys);
   return percentile(waits, 0.99);
+}
+
+/** The wait of one urgent key while another tenant's slow keys want every slot. */
+async function waitBehindSlow(start: StartSubject, valkey: Valkey): Promise<number> {
+  const started = Promise.withResolvers<number>();
+  await using subject = start(valkey, 16, (key) => {
+    if (key !== 'quiet/key') return sleep(2_000);
+    started.resolve(performance.now());
+    return undefined;
+  });
+  await subject.add(keysOf(32, 1), 'low');
+  await sleep(200);
+  const began = performance.now();
+  await subject.add(['quiet/key']);
+  return (await started.promise) - began;
 }

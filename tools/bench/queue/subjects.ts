@@ -6,7 +6,7 @@ import { redisQueues } from 'coppice/workqueue';
 
 /** A queue with one worker, in this process. */
 export interface Subject extends AsyncDisposable {
-  add(keys: string[]): Promise<unknown>;
+  add(keys: string[], priority?: 'low'): Promise<unknown>;
 }
 
 export type StartSubject = (
@@ -26,8 +26,8 @@ export const coppice: StartSubject = ({ url }, concurrency, handle) => {
     { concurrency },
   );
   return {
-    add(keys) {
-      for (const key of keys) queue.add(key);
+    add(keys, priority) {
+      for (const key of keys) queue.add(key, { priority });
       return queue.flush();
     },
     [Symbol.asyncDispose]: () => stack.disposeAsync(),
@@ -41,9 +41,12 @@ export const bullmq: StartSubject = ({ port }, concurrency, handle) => {
   const queue = new Queue(name, { connection, defaultJobOptions: { removeOnComplete: true } });
   const worker = new Worker(name, async (job) => handle(job.name), { connection, concurrency });
   return {
-    async add(keys) {
+    async add(keys, priority) {
+      const opts = priority ? { priority: 1 } : {};
       for (let at = 0; at < keys.length; at += 1_000) {
-        await queue.addBulk(keys.slice(at, at + 1_000).map((key) => ({ name: key, data: {} })));
+        await queue.addBulk(
+          keys.slice(at, at + 1_000).map((key) => ({ name: key, data: {}, opts })),
+        );
       }
     },
     async [Symbol.asyncDispose]() {

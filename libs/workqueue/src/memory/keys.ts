@@ -5,7 +5,7 @@ import type { Add } from '../input.ts';
 import { policy, urgent, type Lane } from '../policy.ts';
 import type { Outcome, Turn } from '../runner.ts';
 import { backlogsReported } from '../status.ts';
-import { mergeVersions } from '../versions.ts';
+import { greaterVersion, mergeVersions } from '../versions.ts';
 import { Lanes } from './lanes.ts';
 
 /** A key that is waiting, running or delayed. */
@@ -24,14 +24,15 @@ export class Keys {
   readonly #entries = new Map<string, Entry>();
   readonly #lanes = new Lanes();
   readonly #events: Expiring<string[]>;
-  readonly #writes: Expiring<Versions | undefined>;
+  /** What each key's recent runs saw or wrote, by stream. */
+  readonly #past: Expiring<Expiring<string>>;
   readonly #clock: Clock;
   readonly #onWanted: () => void;
 
   /** `onWanted` is called each time that a key comes to need a run. */
   constructor(clock: Clock, onWanted: () => void) {
     this.#events = new Expiring(policy.eventsKeptMs, clock);
-    this.#writes = new Expiring(policy.writesKeptMs, clock);
+    this.#past = new Expiring(policy.versionsKeptMs, clock);
     this.#clock = clock;
     this.#onWanted = onWanted;
   }
@@ -67,13 +68,19 @@ export class Keys {
       tenant,
       failures,
       recovered: false,
-      versions: mergeVersions(versions, this.#writes.get(key)) ?? {},
+      versions:
+        mergeVersions(versions, Object.fromEntries(this.#past.get(key)?.entries() ?? [])) ?? {},
       waitedMs: this.#clock.now() - wanted.since,
     };
   }
 
-  wrote(key: string, versions: Versions): void {
-    this.#writes.set(key, mergeVersions(this.#writes.get(key), versions));
+  /** Makes `versions` the least that the key's runs will see, for a while. */
+  remember(key: string, versions: Versions): void {
+    const past = this.#past.get(key) ?? new Expiring<string>(policy.versionsKeptMs, this.#clock);
+    this.#past.set(key, past);
+    for (const [stream, version] of Object.entries(versions)) {
+      past.set(stream, greaterVersion(version, past.get(stream)));
+    }
   }
 
   finish(key: string, { error, againInMs }: Outcome): void {
@@ -81,6 +88,7 @@ export class Keys {
     if (!entry?.run) return;
     const { run } = entry;
     const failed = error !== undefined;
+    if (run.versions) this.remember(key, run.versions);
     entry.run = undefined;
     entry.failures = failed ? entry.failures + 1 : 0;
     if (failed) entry.versions = mergeVersions(entry.versions, run.versions);

@@ -130,7 +130,7 @@ export class MemoryQueue implements AsyncDisposable {
     const outcome = await this.#runner.run(handler, turn, {
       signal: hold.signal,
       assertHeld: () => hold.assertHeld(),
-      wrote: (versions) => this.#keys.wrote(turn.key, versions),
+      wrote: (versions) => this.#keys.remember(turn.key, versions),
     });
     this.#keys.finish(turn.key, outcome);
   }

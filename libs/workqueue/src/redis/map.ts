@@ -116,7 +116,7 @@ export class RedisMap implements SharedMap {
   #restore(): void {
     this.#telemetry.log.warn('Redis has lost data; restoring the map from this copy');
     this.#revision = 0;
-    for (const key of [...this.#stamps.keys(), ...this.#deletedStamps.keys()]) {
+    for (const [key] of [...this.#stamps, ...this.#deletedStamps.entries()]) {
       if (this.#unsent.has(key)) continue;
       this.#unsent.set(key, { key, value: this.#values.get(key), stamp: this.#stampOf(key) });
     }

@@ -9,7 +9,7 @@ import { policy } from '../../policy.ts';
  * | `timers` | sorted set | Delayed keys, by due time |
  * | `failing` | sorted set | Keys whose last run failed, by the time of the first such failure |
  * | `seen:KEY` | expiring string | Digests of the key's latest events |
- * | `wrote:KEY` | expiring string | The versions that its recent runs wrote |
+ * | `past:KEY` | expiring string | The versions that its recent runs saw or wrote |
  */
 export const keys = /* lua */ `
 local function load(key)
@@ -33,10 +33,21 @@ local function merge(into, versions)
   return into
 end
 
-local function recordWrites(key, versions)
-  local name = prefix .. 'wrote:' .. key
-  local merged = merge(decoded(call('GET', name)), versions)
-  call('SET', name, cjson.encode(merged), 'PX', ${policy.writesKeptMs})
+-- What the key's recent runs saw or wrote: the versions, and when each was recorded.
+local function recall(key)
+  local past = decoded(call('GET', prefix .. 'past:' .. key)) or { versions = {}, at = {} }
+  for stream, at in pairs(past.at) do
+    if at <= now - ${policy.versionsKeptMs} then past.versions[stream], past.at[stream] = nil, nil end
+  end
+  return past
+end
+
+local function remember(key, versions)
+  if not versions then return end
+  local past = recall(key)
+  merge(past.versions, versions)
+  for stream in pairs(versions) do past.at[stream] = now end
+  call('SET', prefix .. 'past:' .. key, cjson.encode(past), 'PX', ${policy.versionsKeptMs})
 end
 
 -- Marks the events as seen, and says whether any was new.

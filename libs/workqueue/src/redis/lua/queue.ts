@@ -16,7 +16,7 @@ end
 
 function ops.add(input)
   for _, item in ipairs(input.items) do
-    if item.wrote then recordWrites(item.key, item.wrote) else add(item) end
+    if item.wrote then remember(item.key, item.wrote) else add(item) end
   end
   settle()
 end

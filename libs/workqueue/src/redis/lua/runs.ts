@@ -41,7 +41,7 @@ local function take(id, token)
   return {
     key = key, tenant = entry.run.tenant, waitedMs = entry.run.waitedMs,
     failures = entry.failures or 0, recovered = entry.deaths ~= nil,
-    versions = merge(decoded(call('GET', prefix .. 'wrote:' .. key)), entry.run.versions) or {},
+    versions = merge(recall(key).versions, entry.run.versions),
   }
 end
 
@@ -70,7 +70,7 @@ local function finish(outcome)
   local key, entry, run = endRun(outcome.id, outcome.error)
   if not key then return end
   entry.deaths = nil
-  if outcome.wrote then recordWrites(key, outcome.wrote) end
+  remember(key, merge(outcome.wrote, run.versions))
   if entry.wanted then push(key, entry) end
   if outcome.againInMs then
     schedule(key, entry, outcome.error and run.lane or 'normal', outcome.againInMs)

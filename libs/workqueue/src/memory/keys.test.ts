@@ -1,0 +1,16 @@
+import { systemClock } from 'coppice/telemetry';
+import { expect, test } from 'vitest';
+import { toAdd } from '../input.ts';
+import { Keys } from './keys.ts';
+
+test('a key that keeps running forgets the streams that have been quiet for five minutes', () => {
+  let minute = 0;
+  const keys = new Keys({ ...systemClock, now: () => minute * 60_000 }, () => {});
+  let seen: string[] = [];
+  for (; minute < 20; minute += 2) {
+    keys.add(toAdd('key', 0, { versions: { [`stream-${minute}`]: '1' } }));
+    seen = Object.keys(keys.take(1)!.versions);
+    keys.finish('key', {});
+  }
+  expect(seen.sort()).toEqual(['stream-14', 'stream-16', 'stream-18']);
+});
