@@ -12,7 +12,7 @@ function boundaries(alsoAllowed) {
   const tags = (names) => [...names, ...alsoAllowed].map((name) => `layer:${name}`);
   const depConstraints = [
     ...layers.map((layer, index) => [layer, layers.slice(0, index)]),
-    ['testing', ['telemetry', 'connection']],
+    ['testing', ['telemetry', 'connection', 'testing']],
     ['cli', [...layers, 'testing']],
   ].map(([layer, below]) => ({
     sourceTag: `layer:${layer}`,

@@ -16,9 +16,10 @@ export async function reconcile(bundle: Bundle, context: ReconcileContext<Bundle
   if (deletionTimestamp) return; // Kubernetes collects what it owns.
 
   const made = new Map(bundle.status?.objects?.map((entry) => [idOf(entry), entry]));
-  const isOurs = (object: KubeObject) =>
-    controllerOf(object)?.uid === uid ||
-    object.metadata.uid === made.get(idOf(entryOf(object)))?.uid;
+  const isOurs = (object: KubeObject) => {
+    const owner = controllerOf(object); // One that has lost its owner is known by its uid.
+    return owner ? owner.uid === uid : object.metadata.uid === made.get(idOf(entryOf(object)))?.uid;
+  };
   const problems: string[] = []; // One bad object does not hold up the others.
   const note =
     ({ kind, name }: Entry) =>
@@ -32,9 +33,13 @@ export async function reconcile(bundle: Bundle, context: ReconcileContext<Bundle
     if (!made.has(idOf(entry))) {
       // Written down first, so that it can be pruned even if this process dies in a moment.
       const objects = [...made.set(idOf(entry), entry).values()];
-      await client.patch(bundle, { status: { objects } }, { subresource: 'status' });
+      await client.patch(
+        bundle,
+        { metadata: { uid }, status: { objects } },
+        { subresource: 'status' },
+      );
     }
-    const applied = await client.apply(manifest, { owner: bundle });
+    const applied = await client.apply(manifest, { owner: bundle, createOnly: !existing });
     made.set(idOf(entry), { ...entry, uid: applied.metadata.uid });
   }
 

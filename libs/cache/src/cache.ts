@@ -47,7 +47,7 @@ export class Cache implements AsyncDisposable {
       pageSize,
       telemetry,
       counters,
-      gate: new ListGate(listConcurrency),
+      gate: new ListGate(listConcurrency, telemetry.clock),
       scope: () => this.#scope,
     };
     this.setNamespaces(namespaces);
@@ -182,4 +182,4 @@ export class Cache implements AsyncDisposable {
   }
 }
 
-export type Reader = Pick<Informer<KubeObject>, 'list' | 'getFresh' | 'listFresh'>;
+export type Reader = Pick<Informer<KubeObject>, 'getFresh' | 'listFresh'>;

@@ -16,6 +16,7 @@ export async function readPastCache<T extends KubeObject>(
   const decided = () => {
     const [reason] = kind.obstacle(namespace) ?? [];
     if (reason) return reason !== 'not-synced';
+    if (kind.state(namespace) === 'disconnected') return false;
     return version === undefined || versionReaches(kind.version(namespace) ?? '', version);
   };
   await kind.waiters.until(decided, { ms: waitMs, signal });

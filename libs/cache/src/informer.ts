@@ -65,7 +65,7 @@ export class Informer<T extends KubeObject> implements Disposable {
     return matching(partial ? objects.filter(this.#readable) : objects, options);
   }
 
-  /** Like `get`, but asks the server if the cache is behind `version`, or cannot answer. */
+  /** Like `get`, but asks the server if the cache is behind `version`, is disconnected, or cannot answer. */
   async getFresh(name: ObjectName, freshness: Freshness = {}): Promise<T | undefined> {
     const live = await readPastCache(this.#kind, name, freshness);
     return live ? live[0] : this.get(name);

@@ -31,7 +31,7 @@ export interface CacheParts {
 
 /**
  * Hears of a stream's new state. A stream of the whole cluster has no namespace. `resumed` is true
- * when it is `synced` again after a mere disconnection, so that handlers have missed nothing.
+ * when it is `synced` again with no need for a list, so that handlers have missed nothing.
  */
 export type StateListener = (
   namespace: string | undefined,

@@ -69,6 +69,20 @@ describe.concurrent('a kind', () => {
       .toEqual([`add ${namespace}/a`, `delete ${namespace}/a`, `add ${namespace}/b`]);
   });
 
+  test('syncs with an object that is nested deeper than the stack', async ({ expect }) => {
+    const [namespace] = await namespaces(plane, 1);
+    const { kind, object, install } = customKind(namespace);
+    await install(client);
+    const spec = `{"deep":${'['.repeat(9_000)}${']'.repeat(9_000)}}`;
+    const input = JSON.stringify(object(namespace, 'deep')).replace('"spec":{}', `"spec":${spec}`);
+    const path = `/apis/${kind.apiVersion}/namespaces/${namespace}/things`;
+    await plane.kubectl(['create', '--raw', path, '-f', '-'], { input });
+    await using it = await openCache(plane, { namespaces: [namespace] });
+    const informer = it.cache.watch(kind);
+    await informer.settled();
+    expect(Object.isFrozen(informer.get({ namespace, name: 'deep' }).spec.deep)).toBe(true);
+  });
+
   test('added and removed 200 times leaves no handler, timer, stream or object behind', async ({
     expect,
   }) => {

@@ -20,6 +20,8 @@ test('a stuck handler is owed a bounded backlog, which still tells a consistent 
       };
       const mailbox = new Mailbox(handler, createLogger({ level: 'silent' }), () => undefined);
       const store = new Store((event) => mailbox.post(event));
+      store.put({ metadata: { name: 'first', uid: 'first', resourceVersion: '0' } });
+      await Promise.resolve(); // The handler takes that one, and is stuck on it.
       for (const [version, [action, n]] of steps.entries()) {
         const [namespace, name] = [`ns${n % 3}`, `o${n}`];
         const uid =
@@ -34,7 +36,7 @@ test('a stuck handler is owed a bounded backlog, which still tells a consistent 
       await expect.poll(() => history.versions().last, { interval: 1 }).toBeDefined();
       expect(history.faults).toEqual([]);
       expect(history.versions()).toEqual(History.versionsOf(store.list()));
-      expect(delivered).toBeLessThanOrEqual(1024 + 2 * 11);
+      expect(delivered).toBeLessThanOrEqual(1024 + 2 * 12);
       expect(mailbox.owes()).toBe(false);
     },
   );

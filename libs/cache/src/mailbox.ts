@@ -3,7 +3,7 @@ import { keyOf, type KubeObject } from 'coppice/kube';
 import type { Logger } from 'coppice/telemetry';
 import type { CacheEvent, EventHandler } from './event.ts';
 
-/** Past this backlog, an object's events are merged, which bounds it by the number of objects. */
+/** Once a waiting handler is this far behind, each object's events are merged, which bounds them. */
 const mergeFrom = 1024;
 /** A long replay lets I/O run after this many events. */
 const turnLength = 512;
@@ -24,6 +24,8 @@ export class Mailbox<T extends KubeObject> {
   /** Initial objects not yet handled, by namespace. */
   readonly #owed = new Map<string, number>();
   #draining = false;
+  /** Whether the handler is at work on a promise. One that never waits never falls behind. */
+  #busy = false;
 
   constructor(handler: EventHandler<T>, log: Logger, onSynced: () => void) {
     this.#handler = handler;
@@ -38,7 +40,8 @@ export class Mailbox<T extends KubeObject> {
 
   post(event: CacheEvent<T>): void {
     const key = keyOf(event.object.metadata);
-    const waiting = this.#letters.size >= mergeFrom ? this.#latest.get(key) : undefined;
+    const waiting =
+      this.#busy && this.#letters.size >= mergeFrom ? this.#latest.get(key) : undefined;
     if (waiting && (waiting.event.type === 'add' || waiting.event.type === 'update')) {
       const merged = merge(waiting.event, event);
       if (merged) waiting.event = merged;
@@ -66,13 +69,15 @@ export class Mailbox<T extends KubeObject> {
       const { event } = this.#take(letter);
       try {
         const result = this.#handler(event);
-        if (result instanceof Promise) await result;
+        this.#busy = result instanceof Promise;
+        if (this.#busy) await result;
       } catch (err) {
         this.#log.error(
           { err, key: keyOf(event.object.metadata), event: event.type },
           'an event handler failed',
         );
       }
+      this.#busy = false;
       this.#settle(letter);
       if (++handled % turnLength === 0) await setImmediate();
     }

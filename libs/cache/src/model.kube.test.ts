@@ -1,10 +1,12 @@
 import { ConfigMap, NotFoundError, Secret } from 'coppice/kube';
+import { systemClock } from 'coppice/telemetry';
 import { sharedControlPlane, startFaultProxy } from 'coppice/testing';
 import * as fc from 'fast-check';
 import { test } from 'vitest';
 import { openCache } from './cache.fixture.ts';
 import { History } from './history.fixture.ts';
 import { allNamespaces } from './index.ts';
+import { startRelay } from './relay.fixture.ts';
 
 const plane = await sharedControlPlane();
 const { client } = plane;
@@ -45,11 +47,22 @@ test.concurrent.for([1, 2, 3, 4])(
     const labels = { model: names[0] };
     const labelSelector = { matchLabels: labels };
     const kinds = [ConfigMap, Secret];
+    // Odd seeds lose HTTP/2 connections. Even ones are also refused, over HTTP/1.1.
+    const refusals = [];
     await using proxy = await startFaultProxy(plane);
-    await using it = await openCache(
-      { kubeconfig: plane.kubeconfigFor({ server: `https://127.0.0.1:${proxy.port}` }) },
-      { pageSize: 2 },
-    );
+    await using relay = await startRelay(plane, (url, response) => {
+      const refused = url.searchParams.has('labelSelector') && refusals.length > 0;
+      if (refused) response.writeHead(refusals.shift()).end();
+    });
+    const direct = {
+      kubeconfig: plane.kubeconfigFor({ server: `https://127.0.0.1:${proxy.port}` }),
+    };
+    // Backoffs, which are at most 15 s, pass quickly. Time-outs, which are longer, do not.
+    const after = (ms, callback) => systemClock.after(ms <= 15_000 ? ms / 30 : ms, callback);
+    await using it = await openCache(seed % 2 ? direct : relay, {
+      pageSize: 2,
+      clock: { ...systemClock, after },
+    });
     const { cache } = it;
     const [holders, histories] = [[], []];
     const reallyDeleted = new Set();
@@ -91,7 +104,11 @@ test.concurrent.for([1, 2, 3, 4])(
         holders.push({ kind, informer, history });
       },
       unwatch: () => holders.shift()?.informer[Symbol.dispose](),
-      disconnect: ({ resets }) => proxy.reset(resets),
+      disconnect({ resets }) {
+        proxy.reset(resets);
+        refusals.splice(0, Infinity, ...[410, 403, 410, 404, 500, 410].slice(resets * 2));
+        relay.cut();
+      },
       async check() {
         for (const { kind, informer, history } of holders) {
           const { items } = await client.list(kinds[kind], { labelSelector });

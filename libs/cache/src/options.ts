@@ -6,7 +6,7 @@ export interface CacheOptions {
   client: KubeClient;
   /** The scope to begin with: no namespaces by default. */
   namespaces?: Namespaces;
-  /** The most lists in flight at once: 16 by default. */
+  /** Lists in flight at once: 16 by default. Slow ones make way, up to four times as many. */
   listConcurrency?: number;
   /** Objects fetched a request: 500 by default. */
   pageSize?: number;
@@ -19,7 +19,7 @@ export interface WatchOptions<T> {
   fieldSelector?: string;
   /** Keeps only `apiVersion`, `kind` and `metadata`, and fetches no more. */
   metadataOnly?: boolean;
-  /** Trims each object before it is kept. Its name, namespace, uid and version always stay. */
+  /** Trims each object before it is kept. Its identity, versions, owners, finalizers and deletion time stay. */
   transform?: (object: T) => T;
   /** They are dropped by default, being often half of an object. */
   keepManagedFields?: boolean;

@@ -2,10 +2,14 @@ import type { KubeObject } from 'coppice/kube';
 import type { Logger } from 'coppice/telemetry';
 import type { WatchOptions } from './options.ts';
 
-function deepFreeze(value: unknown): void {
-  if (typeof value !== 'object' || value === null) return;
-  for (const field of Object.values(value)) deepFreeze(field);
-  Object.freeze(value);
+/** It does not recurse: the API server stores objects that are nested deeper than our stack. */
+function deepFreeze(root: object): void {
+  const pending = [root];
+  for (let value = pending.pop(); value; value = pending.pop()) {
+    for (const field of Object.values(Object.freeze(value)) as unknown[]) {
+      if (typeof field === 'object' && field !== null) pending.push(field);
+    }
+  }
 }
 
 /** Makes the function that turns an object from the server into the one that is kept. */
@@ -31,12 +35,21 @@ export function preparer<T extends KubeObject>(
   };
 }
 
+/** The cache and the controllers go by these, so no transform can take them away. */
+const essential = new Set([
+  'name',
+  'namespace',
+  'uid',
+  'resourceVersion',
+  'generation',
+  'deletionTimestamp',
+  'finalizers',
+  'ownerReferences',
+]);
+
 function withIdentity<T extends KubeObject>(transformed: T, { apiVersion, kind, metadata }: T): T {
-  const { name, namespace, uid, resourceVersion } = metadata;
-  return {
-    ...transformed,
-    apiVersion,
-    kind,
-    metadata: { ...transformed.metadata, name, namespace, uid, resourceVersion },
-  };
+  const kept = Object.fromEntries(
+    Object.entries(metadata).filter(([field]) => essential.has(field)),
+  );
+  return { ...transformed, apiVersion, kind, metadata: { ...transformed.metadata, ...kept } };
 }

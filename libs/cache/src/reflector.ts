@@ -52,8 +52,8 @@ export class Reflector<T extends KubeObject> {
   readonly #resource: Resource;
   readonly #stop = new AbortController();
   #mustList = true;
-  /** Whether it has been `synced`, and since then at worst `disconnected`. */
-  #readable = false;
+  /** Whether it has been `synced`, and has since at worst had to resume its watch. */
+  #unbroken = false;
   #failures = 0;
 
   constructor(host: ReflectorHost<T>, resource: Resource, namespace: string | undefined) {
@@ -101,7 +101,9 @@ export class Reflector<T extends KubeObject> {
       pageSize: paged ? host.pageSize : 0,
       signal,
     };
-    const first = !this.filled && this.#failures < patience;
+    const fresh =
+      this.state === 'syncing' || (this.state === 'forbidden' && this.#failures < patience);
+    const first = fresh && !this.filled;
     const list = await host.gate.run(first, signal, () =>
       host.client.list<T>(this.#resource, options),
     );
@@ -137,9 +139,9 @@ export class Reflector<T extends KubeObject> {
     try {
       for await (const event of events) {
         signal.throwIfAborted();
-        this.version = event.object.metadata.resourceVersion ?? this.version;
         if (event.type === 'DELETED') host.store.delete(host.prepare(event.object));
         else if (event.type !== 'BOOKMARK') host.store.put(host.prepare(event.object));
+        this.version = event.object.metadata.resourceVersion ?? this.version;
         this.#failures = 0;
         host.advanced();
       }
@@ -159,7 +161,7 @@ export class Reflector<T extends KubeObject> {
     const expired = error instanceof ExpiredError || tooNew;
     const state = stateAfter(error);
     counters.errors.inc({ kind: label, cause: expired ? 'expired' : state });
-    if (expired) this.#mustList = true;
+    if (expired) [this.#mustList, this.#unbroken] = [true, false];
     if (this.#failures === patience) {
       telemetry.log.warn(
         { err: error, namespace: this.namespace, state },
@@ -174,8 +176,8 @@ export class Reflector<T extends KubeObject> {
     if (state === this.state || this.#stopped()) return;
     if (this.state === 'synced') this.troubledSince = this.#host.telemetry.clock.now();
     this.state = state;
-    const resumed = state === 'synced' && this.#readable;
-    if (state !== 'disconnected') this.#readable = state === 'synced';
+    const resumed = state === 'synced' && this.#unbroken;
+    if (state !== 'disconnected') this.#unbroken = state === 'synced';
     this.#host.stateChanged(this, resumed);
   }
 }

@@ -1,23 +1,10 @@
-import { allNamespaces, type CacheEvent, type Informer } from 'coppice/cache';
-import {
-  describeKind,
-  keyOf,
-  parseKey,
-  type Kind,
-  type KubeObject,
-  type ObjectName,
-} from 'coppice/kube';
-import {
-  enqueueEvents,
-  toOwner,
-  watches,
-  type EnqueueOptions,
-  type Source,
-  type SourceContext,
-} from 'coppice/sources';
-import type { Worker, Workqueue } from 'coppice/workqueue';
+import type { Informer } from 'coppice/cache';
+import { describeKind, keyOf, parseKey, type Kind, type KubeObject } from 'coppice/kube';
+import { enqueueEvents, toOwner, type SourceContext } from 'coppice/sources';
+import type { Worker } from 'coppice/workqueue';
+import { Intake } from './intake.ts';
 import { OwnedKinds } from './owned-kinds.ts';
-import type { ControllerOptions } from './reconcile.ts';
+import type { ControllerOptions, OwnedKind } from './reconcile.ts';
 import type { Runtime } from './runtime.ts';
 import { KeyWorker } from './worker.ts';
 
@@ -29,84 +16,43 @@ export interface RunningController extends AsyncDisposable {
 
 /** Joins one kind's sources to its queue, and its queue to its reconciler. */
 export class Controller<T extends KubeObject> implements RunningController {
-  readonly #runtime: Runtime;
-  readonly #options: ControllerOptions<T>;
-  readonly #queue: Workqueue;
   readonly #primary: Informer<T>;
+  readonly #intake: Intake<T>;
   readonly #handler: KeyWorker<T>;
   readonly #worker: Worker;
   readonly #held = new DisposableStack();
-  /** The namespaces that were in scope at the start, and have been since. */
-  readonly #original: Set<string> | typeof allNamespaces;
-  /** Namespaces whose keys may have been dropped because they could not be read. */
-  readonly #parked = new Set<string | undefined>();
 
   constructor(runtime: Runtime, name: string, kind: Kind<T>, options: ControllerOptions<T>) {
-    const { concurrency = 8, timeoutMs = 120_000, backoff } = options;
+    const { concurrency = 8, timeoutMs = 120_000, backoff, owns = [], sources = [] } = options;
     const { cache, queues, client, signal } = runtime;
-    const { namespaces } = cache;
-    this.#runtime = runtime;
-    this.#options = options;
-    this.#original = namespaces === allNamespaces ? allNamespaces : new Set(namespaces);
-    this.#queue = queues.queue(name, { backoff });
-    this.#primary = this.#held.use(cache.watch(kind, options.watch));
+    const queue = queues.queue(name, { backoff });
+    const primary = (this.#primary = this.#held.use(cache.watch(kind, options.watch)));
+    this.#intake = this.#held.use(new Intake(runtime, queue, primary, options.when));
 
-    const telemetry = {
-      ...runtime.telemetry,
-      log: runtime.telemetry.log.child({ controller: name }),
-    };
-    const flush = () => this.#queue.flush(signal);
     const context: SourceContext = {
       cache,
       queues,
-      telemetry,
       signal,
-      enqueue: this.#enqueue,
-      flush,
+      telemetry: { ...runtime.telemetry, log: runtime.telemetry.log.child({ controller: name }) },
+      enqueue: this.#intake.enqueue,
+      flush: () => queue.flush(signal),
     };
-    enqueueEvents(this.#primary, context, {
-      map: (object) => [object.metadata],
-      when: this.#counts,
-    });
-    for (const source of sourcesOf(kind, options)) this.#held.use(source(context));
+    for (const it of owns) this.#own(context, kind, 'apiVersion' in it ? { kind: it } : it);
+    for (const source of sources) this.#held.use(source(context));
 
-    const declared = new Set(options.owns?.filter((it) => 'apiVersion' in it).map(describeKind));
+    const declared = new Set(owns.filter((it) => 'apiVersion' in it).map(describeKind));
     const shared = queues.sharedMap(`${name}.kinds`);
     const owned = this.#held.use(
       new OwnedKinds({ ...context, client, owner: kind, shared, declared }),
     );
-    this.#handler = this.#held.use(
-      new KeyWorker({
-        name,
-        kind,
-        runtime,
-        owned,
-        primary: this.#primary,
-        options: { ...options, concurrency, timeoutMs },
-      }),
-    );
+    this.#releaseKinds(owned, shared.flush(signal));
 
-    this.#held.use(this.#queue.onReset((add) => this.#enqueueAll(undefined, add)));
-    this.#held.use(runtime.onScopeChange(() => this.#followScope()));
-    this.#primary.onStateChange((namespace, state, resumed) => {
-      if (state !== 'synced' && state !== 'disconnected') this.#parked.add(namespace);
-      else if (state === 'synced' && !resumed) this.#unpark(namespace);
-    });
-    // A key's run forgets its kinds once it finds that the object is gone or out of scope.
-    const forget = (key: string) => this.#enqueue(parseKey(key), { priority: 'low' });
-    this.#primary.addEventHandler(({ type, object }) => {
-      if (type !== 'add' && type !== 'update' && owned.has(keyOf(object.metadata)))
-        forget(keyOf(object.metadata));
-    });
-    shared.flush(signal).then(
-      () =>
-        owned
-          .keys()
-          .filter((key) => !this.#primary.state(parseKey(key).namespace))
-          .forEach(forget),
-      () => undefined, // The operator stopped first.
+    const settings = { ...options, concurrency, timeoutMs };
+    this.#handler = this.#held.use(
+      new KeyWorker({ name, kind, runtime, owned, primary, options: settings }),
     );
-    this.#worker = this.#queue.work(this.#handler.handle, { concurrency });
+    this.#held.use(runtime.onScopeChange(() => this.#handler.evict()));
+    this.#worker = queue.work(this.#handler.handle, { concurrency });
   }
 
   problem(): string | undefined {
@@ -122,55 +68,28 @@ export class Controller<T extends KubeObject> implements RunningController {
     this.#held.dispose();
   }
 
-  readonly #enqueue = (target: ObjectName, { initial, ...options }: EnqueueOptions = {}): void => {
-    // An owner of a namespaced object may itself be cluster-scoped.
-    const namespace = this.#primary.resource?.namespaced === false ? undefined : target.namespace;
-    const original =
-      this.#original === allNamespaces || namespace === undefined || this.#original.has(namespace);
-    const priority = initial && original ? 'low' : options.priority;
-    const tenant = this.#runtime.tenantOf(namespace ?? target.name);
-    this.#queue.add(keyOf({ namespace, name: target.name }), { ...options, priority, tenant });
-  };
-
-  readonly #counts = (event: CacheEvent<T>): boolean => {
-    const doomed = ({ metadata }: T) => metadata.deletionTimestamp !== undefined;
-    if (event.type === 'update' && doomed(event.object) && !doomed(event.old)) return true;
-    return this.#options.when?.(event) ?? true;
-  };
-
-  #enqueueAll(namespace: string | undefined, options: EnqueueOptions = {}): void {
-    for (const object of this.#primary.list({ namespace, partial: true })) {
-      const version = object.metadata.resourceVersion ?? '';
-      if (this.#counts({ type: 'add', object, initial: true, version }))
-        this.#enqueue(object.metadata, options);
-    }
+  #own(context: SourceContext, owner: Kind<T>, { kind, when, ...options }: OwnedKind): void {
+    const informer = this.#held.use(context.cache.watch(kind, options));
+    enqueueEvents(informer, context, { map: toOwner(owner), when });
+    // A list cannot show what was made and deleted before it, so the owners look for themselves.
+    informer.onStateChange((namespace, state, resumed) => {
+      const theirs = namespace === undefined || this.#primary.resource?.namespaced;
+      if (state === 'synced' && !resumed && theirs)
+        this.#intake.enqueueAll(namespace, { priority: 'low' });
+    });
   }
 
-  #unpark(namespace: string | undefined): void {
-    // While the kind was missing, every namespace was parked. That mark goes when all are back.
-    const all = this.#parked.has(undefined);
-    if (all && this.#primary.state() === 'synced') this.#parked.delete(undefined);
-    if (this.#parked.delete(namespace) || all) this.#enqueueAll(namespace);
+  /** A key's run forgets its kinds on finding the object gone or out of scope. This causes that run. */
+  #releaseKinds(owned: OwnedKinds, loaded: Promise<void>): void {
+    const release = (key: string) => this.#intake.enqueue(parseKey(key), { priority: 'low' });
+    this.#primary.addEventHandler(({ type, object }) => {
+      const key = keyOf(object.metadata);
+      if ((type === 'delete' || type === 'evict') && owned.has(key)) release(key);
+    });
+    const outOfScope = (key: string) => !this.#primary.state(parseKey(key).namespace);
+    loaded.then(
+      () => owned.keys().filter(outOfScope).forEach(release),
+      () => undefined, // The operator stopped first.
+    );
   }
-
-  #followScope(): void {
-    const { cache } = this.#runtime;
-    this.#handler.evict();
-    const tracked =
-      this.#original === allNamespaces ? [this.#parked] : [this.#parked, this.#original];
-    for (const names of tracked) {
-      for (const namespace of names)
-        if (namespace && !cache.covers(namespace)) names.delete(namespace);
-    }
-  }
-}
-
-function sourcesOf<T extends KubeObject>(
-  kind: Kind<T>,
-  { owns = [], sources = [] }: ControllerOptions<T>,
-): Source[] {
-  const owned = owns.map((it) =>
-    'apiVersion' in it ? watches(it, toOwner(kind)) : watches(it.kind, toOwner(kind), it),
-  );
-  return [...owned, ...sources];
 }

@@ -10,6 +10,8 @@ export interface EventDetails {
   reason: string;
   /** Cut to 1,024 characters. */
   message: string;
+  /** Who the Event says that it is from: the operator by default. */
+  component?: string;
 }
 
 /** An object may have this many Events at once, and then one more each `refillMs`. */
@@ -84,10 +86,10 @@ export class EventRecorder implements AsyncDisposable {
 
   #describe(
     { apiVersion, kind, metadata }: KubeObject,
-    { type = 'Normal', reason, message }: EventDetails,
+    { type = 'Normal', reason, message, component = this.#component }: EventDetails,
   ): Event {
     const { name, namespace, uid } = metadata;
-    const digest = hash('sha256', JSON.stringify([this.#component, uid, type, reason, message]));
+    const digest = hash('sha256', JSON.stringify([component, uid, type, reason, message]));
     const stem = name
       .toLowerCase()
       .replace(/[^a-z0-9]+/g, '-')
@@ -108,8 +110,8 @@ export class EventRecorder implements AsyncDisposable {
       count: 1,
       firstTimestamp: now,
       lastTimestamp: now,
-      source: { component: this.#component },
-      reportingComponent: this.#component,
+      source: { component },
+      reportingComponent: component,
       reportingInstance: hostname(),
     };
   }

@@ -4,6 +4,7 @@ import {
   type Kind,
   type KubeClient,
   type KubeObject,
+  type Resource,
 } from 'coppice/kube';
 import {
   TerminalError,
@@ -22,15 +23,25 @@ export type RunContext<T extends KubeObject> = Omit<
   'setStatus' | 'setCondition'
 >;
 
+export interface Subject<T extends KubeObject> {
+  kind: Kind<T>;
+  options: ControllerOptions<T>;
+  resource: Resource;
+  /** Reads the object again, with the run's own writes in it. */
+  latest: () => Promise<T | undefined>;
+}
+
 /** One object's turn: its schema, its finalizer, the author's function, then its status. */
 export async function takeTurn<T extends KubeObject>(
   stored: T,
-  { kind, options }: { kind: Kind<T>; options: ControllerOptions<T> },
+  { kind, options, resource, latest }: Subject<T>,
   run: RunContext<T>,
 ): Promise<ReconcileResult | 'invalid' | undefined> {
   const { finalizer, watch = {} } = options;
   const { client } = run;
-  const { deletionTimestamp, finalizers = [], generation } = stored.metadata;
+  const { deletionTimestamp, finalizers = [] } = stored.metadata;
+  // With no subresource, writing status raises the generation, which could never be caught up with.
+  const observedGeneration = resource.hasStatus ? stored.metadata.generation : undefined;
   const finalizing = finalizer && deletionTimestamp !== undefined;
   if (finalizing && !finalizers.includes(finalizer.name)) return undefined;
 
@@ -39,28 +50,31 @@ export async function takeTurn<T extends KubeObject>(
   const context: ReconcileContext<T> = {
     ...run,
     setStatus: (fields) => status.set(fields),
-    setCondition: (it) => status.setCondition(it.type, { observedGeneration: generation, ...it }),
+    setCondition: (it) => status.setCondition(it.type, { observedGeneration, ...it }),
+  };
+  const writeStatus = async () => {
+    if (!status.empty) await status.write(client, stored, partial ? undefined : await latest());
   };
 
-  let object = structuredClone(stored);
+  let object: T;
   try {
-    if (kind.parse && !partial) object = kind.parse(object);
-    if (wasInvalid(stored)) status.setCondition(validCondition, undefined);
+    object = copyOf(stored);
+    if (kind.parse && !partial) {
+      object = kind.parse(object);
+      if (wasInvalid(stored)) status.setCondition(validCondition, undefined);
+    }
   } catch (error) {
     const report = { reason: 'SchemaViolation', message: messageOf(error) };
     run.log.warn(report, 'the object fails its schema');
     run.event({ type: 'Warning', ...report });
     context.setCondition({ type: validCondition, status: false, ...report });
     // The kind may have no conditions, and the Event has said it anyway.
-    await status
-      .write(client, stored, { partial })
-      .catch((err: unknown) => run.log.debug({ err }, 'cannot set a condition'));
+    await writeStatus().catch((err: unknown) => run.log.debug({ err }, 'cannot set a condition'));
     return 'invalid';
   }
 
-  let current = stored;
   if (finalizer && !finalizing && !finalizers.includes(finalizer.name)) {
-    current = await setFinalizers(client, stored, [...finalizers, finalizer.name]);
+    const current = await setFinalizers(client, stored, [...finalizers, finalizer.name]);
     object.metadata = {
       ...object.metadata,
       finalizers: current.metadata.finalizers,
@@ -73,16 +87,24 @@ export async function takeTurn<T extends KubeObject>(
     result = await call(finalizing ? finalizer.finalize : options.reconcile, object, context);
   } catch (error) {
     // What the author said of the failure is worth having, but the failure itself is what counts.
-    await status.write(client, current, { partial }).catch((err: unknown) => {
+    await writeStatus().catch((err: unknown) => {
       if (error instanceof TerminalError) throw err; // Or nothing would ever write it.
       if (!run.signal.aborted) run.log.warn({ err }, 'cannot write status');
     });
     throw error;
   }
-  await status.write(client, current, { partial });
+  await writeStatus();
   if (finalizing && result?.requeueAfterMs === undefined)
     await release(client, stored, finalizer.name);
   return result;
+}
+
+function copyOf<T>(object: T): T {
+  try {
+    return structuredClone(object);
+  } catch (cause) {
+    throw new RangeError('the object is nested too deeply', { cause });
+  }
 }
 
 async function call<T extends KubeObject>(

@@ -34,7 +34,7 @@ await admin.create({
   rules: [
     { apiGroups: [Chore.group], resources: ['chores'], verbs: ['get', 'list', 'watch', 'patch'] },
     { apiGroups: [Chore.group], resources: ['chores/status'], verbs: ['patch'] },
-    { apiGroups: [`late.${Chore.group}`], resources: ['*'], verbs: ['*'] },
+    { apiGroups: [`late.${Chore.group}`, `plain.${Chore.group}`], resources: ['*'], verbs: ['*'] },
     { apiGroups: [''], resources: ['configmaps'], verbs: ['*'] },
     { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] },
     {

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
-import { ConfigMap } from 'coppice/kube';
+import { ConfigMap, crdOf, defineKind } from 'coppice/kube';
 import { generationChanged } from 'coppice/sources';
+import { until } from 'coppice/testing';
 import { describe, test } from 'vitest';
 import { startLaggingGateway } from './gateway.fixture.ts';
 import { TerminalError } from './index.ts';
@@ -132,7 +133,7 @@ describe.concurrent('a reconcile', () => {
       const look = async () => seen.push((await client.find(ConfigMap, name))?.data.n);
       if (runs++ > 0) {
         await look();
-        seen.push(object.status.seen, (await client.list(ConfigMap)).items.length);
+        seen.push(object.status.seen, (await client.list(ConfigMap, { namespace })).items.length);
         await client.delete(configMap(namespace, 'made'));
         await look();
         return undefined;
@@ -186,21 +187,26 @@ describe.concurrent('a reconcile', () => {
       message: '',
       lastTransitionTime: '2020-01-01T00:00:00Z',
     };
+    const gateway = it.use(await startLaggingGateway());
+    gateway.lag();
     let runs = 0;
-    await it.control({
-      async reconcile(_, { setStatus, setCondition }) {
-        // It lands between the read and the write of the first run.
-        if (runs++ === 0)
-          await admin.patch(
-            object,
-            { status: { note: 'theirs', conditions: [theirs] } },
-            { subresource: 'status' },
-          );
-        setStatus({ seen: 1 });
-        setCondition({ type: 'Ready', status: true, reason: 'Done' });
-        return runs < 10 ? { requeueAfterMs: 0 } : undefined;
+    await it.control(
+      {
+        async reconcile(_, { setStatus, setCondition }) {
+          // It lands between the read and the write of the first run.
+          if (runs++ === 0)
+            await admin.patch(
+              object,
+              { status: { note: 'theirs', conditions: [theirs] } },
+              { subresource: 'status' },
+            );
+          setStatus({ seen: 1 });
+          setCondition({ type: 'Ready', status: true, reason: 'Done' });
+          return runs < 10 ? { requeueAfterMs: 0 } : undefined;
+        },
       },
-    });
+      gateway,
+    );
     await expect.poll(() => runs).toBeGreaterThanOrEqual(10);
     expect((await read(object)).status).toMatchObject({
       seen: 1,
@@ -210,6 +216,62 @@ describe.concurrent('a reconcile', () => {
     const requests = await plane.auditEvents({ user: it.account.username });
     const writes = requests.filter(({ objectRef }) => objectRef?.subresource === 'status');
     expect(writes.map(({ responseStatus }) => responseStatus.code)).toEqual([409, 200]);
+  });
+
+  test('sets status back to what it was, after writing something else there itself', async ({
+    expect,
+  }) => {
+    await using it = await setUp();
+    const object = await admin.create(chore(it.namespace, 'a'));
+    const replica = await it.control({
+      when,
+      async reconcile(own, { client, setStatus }) {
+        await client.patch(own, { status: { note: 'working' } }, { subresource: 'status' });
+        setStatus({ note: 'done' });
+      },
+    });
+    const successes = () => replica.metric('controller_runtime_reconcile_total', 'success');
+    await expect.poll(successes).toBe(1);
+    await admin.patch(object, { spec: { n: 1 } });
+    await expect.poll(successes).toBe(2);
+    expect((await read(object)).status.note).toBe('done');
+  });
+
+  test('settles on a kind with no status subresource, where each write raises the generation', async ({
+    expect,
+  }) => {
+    await using it = await setUp();
+    const Plain = defineKind({ ...Chore.definition, group: `plain.${Chore.group}` });
+    const crd = crdOf(Plain);
+    delete crd.spec.versions[0].subresources;
+    await admin.create(crd);
+    const object = await until('the CRD', () =>
+      admin.create({ ...chore(it.namespace, 'a'), apiVersion: Plain.apiVersion }),
+    );
+    let runs = 0;
+    function reconcile(_, { setCondition }) {
+      setCondition({ type: 'Ready', status: true, reason: 'Done' });
+      return ++runs < 10 ? { requeueAfterMs: 0 } : undefined;
+    }
+    await it.start((operator) => operator.controller(Plain, { reconcile }));
+    await expect.poll(() => runs).toBeGreaterThanOrEqual(10);
+    expect(await read(object)).toMatchObject({
+      metadata: { generation: 2 },
+      status: { conditions: [{ type: 'Ready' }] },
+    });
+  });
+
+  test('cannot list outside the scope by leaving out the namespace', async ({ expect }) => {
+    await using it = await setUp();
+    await admin.create(chore(it.namespace, 'a'));
+    let refusal;
+    await it.control({
+      reconcile: (_, { client }) =>
+        client.list(Chore).then(undefined, (error) => void (refusal = error.message)),
+    });
+    await expect
+      .poll(() => refusal)
+      .toContain('cannot list chores in a reconcile with no namespace');
   });
 
   test('counts repeats on one Event, and stops a flood', async ({ expect }) => {
@@ -290,5 +352,22 @@ describe.concurrent('a finalizer', () => {
       .poll(async () => (await read(object)).metadata.finalizers)
       .toEqual(['test.io/other']);
     expect(steps.slice(1)).toEqual(['finalize', 'finalize', 'finalize']);
+  });
+
+  test("works through a transform that trims the metadata, and keeps another's", async ({
+    expect,
+  }) => {
+    await using it = await setUp();
+    const metadata = { namespace: it.namespace, name: 'a', finalizers: ['test.io/other'] };
+    const object = await admin.create({ ...chore(it.namespace, 'a'), metadata });
+    await it.control({
+      watch: { transform: (whole) => ({ ...whole, metadata: { name: whole.metadata.name } }) },
+      finalizer: { name: 'test.io/clean', finalize: () => undefined },
+      reconcile: () => undefined,
+    });
+    const finalizers = async () => (await read(object)).metadata.finalizers;
+    await expect.poll(finalizers).toEqual(['test.io/other', 'test.io/clean']);
+    await admin.delete(object);
+    await expect.poll(finalizers).toEqual(['test.io/other']);
   });
 });

@@ -35,7 +35,7 @@ export interface ReconcileContext<T extends KubeObject = KubeObject> {
   /**
    * Reconciles this object when one of `kind` that it owns changes. The watch is on every replica,
    * in this namespace only, and lasts until a reconcile succeeds without asking for it, so ask each
-   * time. Resolves once the kind is listed; rejects if it is missing or forbidden.
+   * time. Resolves once the kind is listed; rejects if it is missing or forbidden there.
    */
   readonly watchOwned: (kind: KindRef<KubeObject>) => Promise<void>;
   /** Sets top-level fields of status; `undefined` removes one. They are written, if they differ, when the reconcile returns or throws. */

@@ -1,4 +1,4 @@
-import type { Cache, Freshness, Reader } from 'coppice/cache';
+import { allNamespaces, type Cache, type Freshness, type Reader } from 'coppice/cache';
 import {
   KubeClient,
   NotFoundError,
@@ -54,36 +54,29 @@ export class RunClient extends KubeClient {
     });
   }
 
-  /** With no namespace, a watched kind is listed across the scope. A cached list has no version. */
+  /** A list from the cache has no version. One that would reach outside the scope is refused. */
   override async list<T extends KubeObject = Unstructured>(
     kind: KindRef<T>,
     options: ListOptions = {},
   ): Promise<ObjectList<T>> {
     const { resource, namespace, reader } = await this.#source(kind, options);
+    if (
+      resource.namespaced &&
+      namespace === undefined &&
+      this.#parts.cache.namespaces !== allNamespaces
+    ) {
+      throw new TypeError(
+        `cannot list ${resource.resource} in a reconcile with no namespace; name one, or read across the scope with an informer's list() or index()`,
+      );
+    }
     if (!reader || options.fieldSelector || namespace === '') return super.list(kind, options);
-    const { labelSelector } = options;
-    const fresh = (where?: string) =>
-      reader.listFresh({
-        namespace: where,
-        labelSelector,
-        ...this.#freshness(resource, where, options),
-      });
-    const items =
-      resource.namespaced && !namespace
-        ? await this.#acrossScope(resource, reader.list({ labelSelector }), fresh)
-        : await fresh(namespace);
-    return { items: structuredClone(items.slice(0, options.limit)) as T[], resourceVersion: '' };
-  }
-
-  async #acrossScope(
-    resource: Resource,
-    cached: KubeObject[],
-    fresh: (namespace: string) => Promise<KubeObject[]>,
-  ) {
-    const { versions, cache } = this.#parts;
-    const changed = versions.namespacesOf(resource).filter((namespace) => cache.covers(namespace));
-    const others = cached.filter(({ metadata }) => !changed.includes(metadata.namespace ?? ''));
-    return [...others, ...(await Promise.all(changed.map(fresh))).flat()];
+    const { labelSelector, limit } = options;
+    const items = await reader.listFresh({
+      namespace,
+      labelSelector,
+      ...this.#freshness(resource, namespace, options),
+    });
+    return { items: structuredClone(items.slice(0, limit)) as T[], resourceVersion: '' };
   }
 
   async #source(

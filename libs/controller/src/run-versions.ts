@@ -28,19 +28,23 @@ export class RunVersions {
     else this.#raise(unversioned + stream, String(Date.now()));
   }
 
+  /** With no namespace, it is what a stream of the whole cluster must have seen. */
   freshness(resource: Resource, namespace: string | undefined): Freshness {
     const stream = streamOf(resource, namespace);
-    const unversionedAt = Number(this.#versions.get(unversioned + stream) ?? 0);
     // A worker that died took the versions of its last writes with it.
-    if (this.#run.recovered || Date.now() - unversionedAt < unversionedMs) return fromServer;
-    return { version: this.#versions.get(stream) };
+    const blind =
+      this.#run.recovered ||
+      Date.now() - Number(this.#latest(unversioned + stream) ?? 0) < unversionedMs;
+    return blind ? fromServer : { version: this.#latest(stream) };
   }
 
-  /** The namespaces in which there is a change of `resource` to see. */
-  namespacesOf(resource: Resource): string[] {
-    const prefix = streamOf(resource);
-    const streams = new Set(this.#versions.keys().map((it) => it.replace(unversioned, '')));
-    return [...streams].filter((it) => it.startsWith(prefix)).map((it) => it.slice(prefix.length));
+  /** A stream's name with no namespace is the start of each namespace's. */
+  #latest(stream: string): string | undefined {
+    if (!stream.endsWith('/')) return this.#versions.get(stream);
+    const versions = [...this.#versions]
+      .filter(([name]) => name.startsWith(stream))
+      .map(([, version]) => version);
+    return versions.find((version) => versions.every((other) => versionReaches(version, other)));
   }
 
   #raise(stream: string, version: string): void {

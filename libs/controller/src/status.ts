@@ -28,8 +28,12 @@ export class StatusChanges {
     this.#conditions.set(type, condition);
   }
 
+  get empty(): boolean {
+    return this.#conditions.size === 0 && Object.keys(this.#fields).length === 0;
+  }
+
   /** The JSON patch that makes the changes to `status`. It is empty if they change nothing. */
-  patchFor(status: Status | null | undefined): object[] {
+  #patchFor(status: Status | null | undefined): object[] {
     const wanted = { ...this.#fields };
     for (const [type, update] of this.#conditions) {
       const conditions = wanted.conditions ?? status?.conditions;
@@ -49,18 +53,20 @@ export class StatusChanges {
       );
   }
 
-  /** Writes the changes, if there are any, to `object` and never to a successor of the same name. */
+  /**
+   * Writes the changes to `object`, and never to a successor of the same name. They are compared
+   * with `known`, or if that is missing with what the server has.
+   */
   async write(
     client: KubeClient,
-    object: WithStatus,
-    { partial }: { partial: boolean },
+    object: KubeObject,
+    known: WithStatus | undefined,
   ): Promise<void> {
-    if (this.#conditions.size === 0 && Object.keys(this.#fields).length === 0) return;
     const subresource = (await client.discovery.resolve(object)).hasStatus ? 'status' : undefined;
     const reread = () => client.with({}).find<WithStatus>(object, object.metadata);
-    let current = partial ? await reread() : object;
+    let current = known ?? (await reread());
     for (let attempt = 1; current && current.metadata.uid === object.metadata.uid; attempt++) {
-      const changes = this.patchFor(current.status);
+      const changes = this.#patchFor(current.status);
       if (changes.length === 0) return;
       const precondition = {
         op: 'replace',

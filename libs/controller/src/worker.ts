@@ -116,25 +116,28 @@ export class KeyWorker<T extends KubeObject> implements Disposable {
     const resource = primary.resource ?? (await runtime.client.discovery.resolve(kind));
     if (resource.namespaced !== (name.namespace !== undefined)) return 'absent';
     const versions = new RunVersions(run);
-    const object = await primary.getFresh(name, {
-      ...versions.freshness(resource, name.namespace),
-      signal,
-    });
+    const latest = () =>
+      primary.getFresh(name, { ...versions.freshness(resource, name.namespace), signal });
+    const object = await latest();
     if (!object) return 'absent';
 
     const assertHeld = () => run.assertHeld();
     const asked = new Set<string>();
     log.debug('reconciling');
-    const result = await takeTurn(object, this.#parts, {
-      client: new RunClient(runtime.client, { cache, versions, signal, assertHeld }),
-      cache,
-      log,
-      signal,
-      key,
-      tenant,
-      watchOwned: (ref) => owned.watch(key, ref, { asked, signal }),
-      event: (details) => runtime.events.record(object, details),
-    });
+    const result = await takeTurn(
+      object,
+      { ...this.#parts, resource, latest },
+      {
+        client: new RunClient(runtime.client, { cache, versions, signal, assertHeld }),
+        cache,
+        log,
+        signal,
+        key,
+        tenant,
+        watchOwned: (ref) => owned.watch(key, ref, { asked, signal }),
+        event: (details) => runtime.events.record(object, details),
+      },
+    );
     // A reconcile that returns because it was aborted has not done its work.
     signal.throwIfAborted();
     owned.keep(key, asked);

@@ -99,7 +99,8 @@ describe.concurrent('the client', () => {
   test("applies in the owner's namespace, and drops what is no longer applied", async () => {
     const owner = await client.create(map('owner'));
     const child = { ...ConfigMap, metadata: { name: 'child' } };
-    await client.apply({ ...child, data: { a: '1', b: '2' } }, { owner });
+    await client.apply({ ...child, data: { a: '1', b: '2' } }, { owner, createOnly: true });
+    await expect(client.apply(child, { owner, createOnly: true })).rejects.toThrow(ConflictError);
     const applied = await client.apply({ ...child, data: { a: '1' } }, { owner });
     expect(applied.data).toEqual({ a: '1' });
     expect(applied.metadata).toMatchObject({

@@ -43,8 +43,9 @@ export class KubeClient implements AsyncDisposable {
     const telemetry = createTelemetry(options.telemetry);
     const target = await loadTarget(options);
     const transport = new Transport(target, { ...options, telemetry, userAgent: fieldManager });
-    const discovery = new Discovery((path) =>
-      transport.send({ action: `discover ${path}`, method: 'GET', path, signals: [] }),
+    const discovery = new Discovery(
+      (path) => transport.send({ action: `discover ${path}`, method: 'GET', path, signals: [] }),
+      telemetry.clock,
     );
     return new KubeClient(new Rest({ transport, discovery, fieldManager }, []));
   }
@@ -124,9 +125,11 @@ export class KubeClient implements AsyncDisposable {
   /** Server-side apply: creates or changes the object, and drops fields that were applied before. */
   apply<T extends KubeObject>(
     object: T,
-    { force = true, ...options }: ApplyOptions = {},
+    { force = true, createOnly, ...options }: ApplyOptions = {},
   ): Promise<T> {
     const { managedFields, ...metadata } = object.metadata;
+    // No object has this version, and the server ignores the one given for an object that it creates.
+    if (createOnly) metadata.resourceVersion = '1';
     const type = 'application/apply-patch+yaml';
     return this.#rest.write(
       { ...object, metadata },

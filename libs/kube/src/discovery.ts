@@ -1,3 +1,4 @@
+import type { Clock } from 'coppice/telemetry';
 import { NotFoundError, UnknownKindError } from './errors.ts';
 import { describeKind, groupOf, type KindRef, type ResourceName } from './kind.ts';
 import type { KubeObject } from './object.ts';
@@ -27,18 +28,28 @@ interface Group {
 
 const validApiVersion = /^(?:[a-z0-9][-a-z0-9.]*\/)?[a-z0-9][-a-z0-9]*$/;
 
-/** Maps kinds to resources. It asks the server again whenever it does not know the answer. */
+/** A CRD can change with no 404 to show it, as by gaining a status subresource. */
+const maxAgeMs = 300_000;
+
+/** Maps kinds to resources. It asks the server whenever it lacks a recent answer. */
 export class Discovery {
   readonly #get: (path: string) => Promise<unknown>;
   readonly #known = new Map<string, Resource>();
   readonly #pending = new Map<string, Promise<unknown>>();
+  readonly #clock: Clock;
+  #expiresAt = 0;
 
-  constructor(get: (path: string) => Promise<unknown>) {
+  constructor(get: (path: string) => Promise<unknown>, clock: Clock) {
     this.#get = get;
+    this.#clock = clock;
   }
 
   /** Rejects with {@link UnknownKindError} if the server does not serve the kind now. */
   async resolve(ref: KindRef<KubeObject>): Promise<Resource> {
+    if (this.#clock.now() >= this.#expiresAt) {
+      this.#known.clear();
+      this.#expiresAt = this.#clock.now() + maxAgeMs;
+    }
     const name = describeKind(ref);
     const resource = this.#known.get(name) ?? (await this.#find(ref));
     if (!resource) throw new UnknownKindError(name);

@@ -69,6 +69,8 @@ export interface CreateOptions extends WriteOptions {
 export interface ApplyOptions extends CreateOptions {
   /** Takes over fields that another manager set. True by default, as a controller should. */
   force?: boolean;
+  /** Rejects with `ConflictError` if the object exists. Later applies own its fields, unlike after `create`. */
+  createOnly?: boolean;
 }
 
 export interface PatchOptions extends WriteOptions {

@@ -30,6 +30,7 @@ export function or<T = KubeObject>(...predicates: Predicate<T>[]): Predicate<T> 
   return (event) => predicates.some((predicate) => predicate(event));
 }
 
+/** It inverts every event, so `not(labelsChanged)` passes no add, and no object is ever first reconciled. */
 export function not<T = KubeObject>(predicate: Predicate<T>): Predicate<T> {
   return (event) => !predicate(event);
 }

@@ -75,6 +75,25 @@ export function mutation<T extends KubeObject>(kind: Kind<T> | undefined, mutate
   });
 }
 
+/** A deeper object could overflow the stack, and a webhook that fails open would then admit it. */
+const maxDepth = 500;
+
+/** An object that was too deep already is let through, so that it can still be finalized. */
+function isTooDeep({
+  object,
+  oldObject,
+}: {
+  operation: string;
+  object?: object;
+  oldObject?: object;
+}): boolean {
+  const exceeds = (value: unknown, left: number): boolean =>
+    typeof value === 'object' &&
+    value !== null &&
+    (left === 0 || Object.values(value).some((field) => exceeds(field, left - 1)));
+  return exceeds(object, maxDepth) && !exceeds(oldObject, maxDepth);
+}
+
 function answering(expected: Kind<KubeObject> | undefined, decide: Decide): Route['answer'] {
   return async (body, context) => {
     const { request, ...envelope } = parseReview(admissionReview, body, 'a v1 AdmissionReview');
@@ -89,6 +108,8 @@ function answering(expected: Kind<KubeObject> | undefined, decide: Decide): Rout
       warn: (message) => warnings.push(message.replace(/\p{Cc}+/gu, ' ')),
     };
     try {
+      if (isTooDeep(request))
+        throw new Denial(`the object is nested more than ${maxDepth} deep`, { code: 422 });
       const patch = await decide({ ...request, ...context, ...extras });
       return { ...envelope, response: { uid, allowed: true, warnings, ...patch } };
     } catch (error) {

@@ -97,6 +97,7 @@ export class Dispatcher implements Disposable {
     } finally {
       cancelTimer();
       response.off('close', onClose);
+      ended.abort(new Error('the call has been answered'));
       this.#inFlight.delete(call);
       this.#requests.inc({ webhook, code: String(response.statusCode) });
       this.#latency.observe(call, (telemetry.clock.now() - started) / 1000);

@@ -74,6 +74,20 @@ test('a bad call is refused with its cause, and the server carries on', async ()
   expect(metrics).not.toContain('/other');
 });
 
+test('an object too deep to work on is denied, which no failure policy can turn into a yes', async () => {
+  await using hook = await start(() => undefined);
+  const object = {
+    ...ConfigMap,
+    metadata: { name: 'c' },
+    deep: JSON.parse('['.repeat(600) + ']'.repeat(600)),
+  };
+  expect((await hook.send(review({ object }))).text).toMatch(
+    /"allowed":false.*nested more than 500/,
+  );
+  const update = review({ operation: 'UPDATE', object, oldObject: object });
+  expect((await hook.send(update)).text).toContain('"allowed":true');
+});
+
 test('a handler that overruns is aborted and answered for', async () => {
   let signal: AbortSignal | undefined;
   await using hook = await start((request) => new Promise(() => (signal = request.signal)), {

@@ -18,6 +18,8 @@ export interface Credential {
 const maxAgeMs = 60_000;
 /** A refused credential is renewed at most this often, so a revoked user starts no plugin storm. */
 const minAgeMs = 1_000;
+/** A plugin that hangs is given up, so that a later request can start another. */
+const pluginMs = 50_000;
 
 /** Keeps the current credential. However many requests wait, one exec plugin runs. */
 export class Credentials {
@@ -39,7 +41,15 @@ export class Credentials {
   get(): Credential | Promise<Credential> {
     if (this.#pending) return this.#pending;
     if (this.#current && this.#clock.now() - this.#readAt < maxAgeMs) return this.#current;
-    return this.#share(this.#read());
+    // The old one may well be good still. If it is not, the server refuses it.
+    const old = this.#current;
+    return this.#share(
+      this.#read().catch((error: unknown) => {
+        if (!old) throw error;
+        this.#readAt = this.#clock.now();
+        return old;
+      }),
+    );
   }
 
   /** Says that the server refused `credential`. Returns whether `get` may now give a better one. */
@@ -55,6 +65,13 @@ export class Credentials {
     return (this.#pending = reading.finally(() => (this.#pending = undefined)));
   }
 
+  #inTime(work: Promise<void>): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const late = () => reject(new Error(`the exec plugin gave no answer in ${pluginMs} ms`));
+      void work.then(resolve, reject).finally(this.#clock.after(pluginMs, late));
+    });
+  }
+
   async #renew(): Promise<Credential> {
     const target = await this.#reload().catch(() => this.#target);
     // One cluster's credentials must never go to another.
@@ -68,7 +85,7 @@ export class Credentials {
     const options: RequestOptions & { headers: Record<string, string> } = { headers: {} };
     try {
       this.#config ??= await toKubeConfig(this.#target);
-      await this.#config.applyToHTTPSOptions(options);
+      await this.#inTime(this.#config.applyToHTTPSOptions(options));
       const token = user.tokenFile && (await readFile(user.tokenFile, 'utf8')).trim();
       if (token) options.headers.Authorization = `Bearer ${token}`;
     } catch (cause) {

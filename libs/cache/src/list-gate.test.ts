@@ -1,0 +1,34 @@
+import { systemClock } from 'coppice/telemetry';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { ListGate } from './list-gate.ts';
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+/** A gate of four, whose lists never end. */
+function hanging() {
+  const gate = new ListGate(4, systemClock);
+  const started = [];
+  const list = (name, first) =>
+    void gate.run(first, new AbortController().signal, () => new Promise(() => started.push(name)));
+  return { started, list };
+}
+
+test('a new namespace passes first lists that hang, and those that have waited longer', async () => {
+  const { started, list } = hanging();
+  for (let n = 0; n < 100; n++) list(n, true);
+  list('new', true);
+  await vi.advanceTimersByTimeAsync(1_999);
+  expect(started).toEqual([0, 1, 2, 3]);
+  await vi.advanceTimersByTimeAsync(1);
+  expect(started[4]).toBe('new');
+  await vi.advanceTimersByTimeAsync(600_000);
+  expect(started).toHaveLength(16);
+});
+
+test('relists keep to three quarters of the places, however slow they are', async () => {
+  const { started, list } = hanging();
+  for (let n = 0; n < 100; n++) list(n, false);
+  await vi.advanceTimersByTimeAsync(600_000);
+  expect(started).toEqual([0, 1, 2]);
+});
