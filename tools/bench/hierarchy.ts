@@ -1,0 +1,120 @@
+// From an anchor to a furnished namespace: one, many at once, after a restart and after a death.
+// `node tools/bench/hierarchy.ts BURST TOTAL` runs it at other sizes than 200 and 1,000.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { sandboxRoot } from '../../apps/cli/src/sandbox/index.ts';
+import { floor } from './hierarchy/floor.ts';
+import { startRig, type Rig } from './hierarchy/rig.ts';
+import { percentile, report, type Figure } from './report.ts';
+
+const [burstSize = 200, total = 1000] = process.argv.slice(2).map(Number);
+const [warmUp, singles] = [20, 30];
+const app = 'hierarchy-watcher';
+const tenant = 'tenant';
+const names = (prefix: string, count: number) =>
+  Array.from({ length: Math.max(count, 0) }, (_, index) => `${prefix}-${index}`);
+
+/** The time that it takes to do `work` for each name, eight at a time. */
+async function eightAtATime(all: string[], work: (name: string) => Promise<unknown>) {
+  const startedAt = performance.now();
+  const queue = all.values();
+  const worker = async () => {
+    for (const name of queue) await work(name);
+  };
+  await Promise.all(Array.from({ length: 8 }, worker));
+  return performance.now() - startedAt;
+}
+
+async function one(rig: Rig): Promise<Figure[]> {
+  const [times, floors]: [number[], number[]] = [[], []];
+  for (const name of names('one', warmUp + singles)) {
+    times.push(await rig.subnamespace(name, tenant));
+    // The watcher's remaining work must not slow the floor, which would flatter the ratio.
+    await sleep(300);
+    floors.push(await floor(rig.client, `floor-${name}`));
+    await sleep(30);
+  }
+  const [time = NaN, least = NaN] = [times, floors].map((it) => percentile(it.slice(warmUp), 0.5));
+  return [
+    { name: 'Floor for one, median', value: least, unit: 'ms' },
+    { name: 'One subnamespace, median', value: time, unit: 'ms' },
+    { name: 'One subnamespace over the floor', value: time / least, unit: '×', atMost: 2.2 },
+  ];
+}
+
+async function burst(rig: Rig): Promise<Figure[]> {
+  await rig.settled();
+  const least = await eightAtATime(names('floor', burstSize), (name) => floor(rig.client, name));
+  await sleep(1000);
+  const all = names('burst', burstSize);
+  const startedAt = performance.now();
+  const done = all.map(rig.furnished);
+  await eightAtATime(all, (name) => rig.createAnchor(name, tenant));
+  await Promise.all(done);
+  const time = performance.now() - startedAt;
+  return [
+    { name: `Floor for ${burstSize}`, value: least / 1000, unit: 's' },
+    { name: `${burstSize} at once`, value: time / 1000, unit: 's' },
+    { name: `${burstSize} at once over the floor`, value: time / least, unit: '×', atMost: 3 },
+  ];
+}
+
+async function restart(rig: Rig): Promise<Figure[]> {
+  const { sandbox } = rig;
+  const rest = names('fill', total - burstSize - warmUp - singles);
+  await eightAtATime(rest, (name) => rig.subnamespace(name, tenant));
+  await rig.settled();
+  const memory = await rig.metric('process_resident_memory_bytes');
+
+  await sandbox.stopApp(app, 'SIGKILL');
+  const user = `system:serviceaccount:coppice-system:coppice-${app}`;
+  const before = (await sandbox.plane.auditEvents({ user })).length;
+  const startedAt = performance.now();
+  await sandbox.startApp(app, { wait: false });
+  await rig.subnamespace('next', tenant);
+  const usable = performance.now() - startedAt;
+  await rig.settled();
+  const listed = performance.now() - startedAt;
+  memory.push(...(await rig.metric('process_resident_memory_bytes')));
+
+  // The new namespace also changes its parent's list of children and the counts of copies.
+  const others = (await sandbox.plane.auditEvents({ user }))
+    .slice(before)
+    .filter(({ verb }) => !['get', 'list', 'watch'].includes(verb))
+    .filter(({ objectRef: { resource = '', namespace, name } = {} }) => {
+      const isParent = namespace === tenant && resource === 'hierarchyconfigurations';
+      const isOwn = ['leases', 'hncconfigurations'].includes(resource);
+      return !isParent && !isOwn && namespace !== 'next' && name !== 'next';
+    });
+  return [
+    {
+      name: `Restart with ${total}, until the next is usable`,
+      value: usable / 1000,
+      unit: 's',
+      atMost: 10,
+    },
+    { name: 'Restart, until every namespace is watched again', value: listed / 1000, unit: 's' },
+    { name: "Writes but the Lease's and the new namespace's", value: others.length, atMost: 0 },
+    { name: `Memory with ${total}`, value: Math.max(...memory) / 1e6, unit: 'MB', atMost: 300 },
+  ];
+}
+
+async function failover(): Promise<Figure[]> {
+  await using rig = await startRig(2);
+  await rig.subnamespace(tenant, sandboxRoot);
+  const leader = (await rig.metric('leader_election_master_status')).indexOf(1);
+  const pid = rig.sandbox.processes[leader]?.pid;
+  if (!pid) throw new Error('no replica holds the Lease');
+  process.kill(pid, 'SIGKILL');
+  const gap = await rig.subnamespace('next', tenant);
+  return [
+    { name: 'Gap when the leader of two is killed', value: gap / 1000, unit: 's', atMost: 10 },
+  ];
+}
+
+async function oneReplica(): Promise<Figure[]> {
+  await using rig = await startRig(1);
+  await rig.subnamespace(tenant, sandboxRoot);
+  return [...(await one(rig)), ...(await burst(rig)), ...(await restart(rig))];
+}
+
+report([...(await oneReplica()), ...(await failover())]);
