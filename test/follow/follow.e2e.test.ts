@@ -162,8 +162,17 @@ describe.concurrent('follow mode', () => {
     const walk = walkTree(client, { roots: [top], signal, telemetry: { log, clock } });
     await expect.poll(() => walk.tree?.size).toBe(2);
     await hold('polled-child');
+    // Its rights are kept until a poll has come round, however slow the machine.
+    const metadata = { namespace: 'polled-child', name: 'walker' };
+    const holdRights = async (finalizers) => {
+      for (const kind of [Role, RoleBinding]) {
+        await admin.patch({ ...kind, metadata }, { metadata: { finalizers } });
+      }
+    };
+    await holdRights(['example.com/slow']);
     await hnc.delete('polled-child');
     await expect.poll(() => walk.tree.get('polled-child').terminating).toBe(true);
+    await holdRights(null);
     await expect.poll(() => ((skippedMs += 120_000), walk.tree.size)).toBe(1);
   });
 

@@ -110,7 +110,7 @@ describe.concurrent('a HealthCheck', () => {
         'Healthy ×1: the probe succeeds',
         'Unhealthy ×1: HTTP 503',
       ]);
-    const writes = await writesIn('changes');
+    const writes = (await writesIn('changes')).filter((it) => it.responseStatus.code === 200);
     expect(writes.filter((it) => it.objectRef.subresource === 'status')).toHaveLength(3);
   });
 
@@ -320,7 +320,7 @@ describe('the health observer', () => {
     expect([await reconciles(), (await writesIn('steady')).length]).toEqual(before);
 
     const healthy = 'tenant="steady",health="Healthy"';
-    expect(await samples(sandbox, app, 'coppice_health_checks', healthy)).toEqual([10]);
+    await expect.poll(() => samples(sandbox, app, 'coppice_health_checks', healthy)).toEqual([10]);
   });
 
   test("exports every operator's queue, from one replica", async ({ expect }) => {

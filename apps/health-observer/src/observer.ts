@@ -58,7 +58,8 @@ export class HealthObserver {
     const admission = admit(check, census.settings, census.isOverQuota(check));
     if ('refusal' in admission) {
       await this.#observers.stop(check);
-      return report(check, { health: 'Unknown', ...admission.refusal }, context);
+      report(check, { health: 'Unknown', ...admission.refusal }, context);
+      return;
     }
     const { service, http } = check.spec;
     const settings = { ...admission.settings, tenant, signal };

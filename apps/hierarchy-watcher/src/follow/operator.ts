@@ -31,7 +31,8 @@ export function followOperator(options: Omit<OperatorOptions, 'name' | 'scope'>)
         if (type !== 'add' && type !== 'update') return;
         const roots = object.data?.['roots']?.split(/\s+/).filter(Boolean);
         if (!roots) throw new Error(`the ConfigMap ${settingsName} has no "roots", and is ignored`);
-        if (walk) return walk.setRoots(roots);
+        walk?.setRoots(roots);
+        if (walk) return;
         const started = (walk = walkTree(client, { roots, resume, signal, telemetry }));
         started.onChange(() => known.resolve(started));
       });

@@ -17,6 +17,8 @@ interface Entry<State> {
   readonly uid: string;
   /** New with each observation, so that replicas can tell that they report the same change. */
   readonly id: string;
+  /** Grows with each write. */
+  readonly revision: number;
   readonly tally: Tally<State>;
 }
 
@@ -95,10 +97,17 @@ export class Ledger<Probe, State> implements Disposable {
     return entry && entry.uid === uid ? entry.tally : emptyTally;
   }
 
+  /** The revision of `key`'s state that this replica has. */
+  revision(key: string): number {
+    return this.#entries.get(key)?.revision ?? 0;
+  }
+
   record(key: string, uid: string, tally: Tally<State>): void {
     const old = this.#entries.get(key);
     const isSame = old?.uid === uid && isDeepStrictEqual(old.tally.observation, tally.observation);
-    const entry: Entry<State> = { uid, id: isSame ? old.id : randomUUID(), tally };
+    // By the clock, so that it goes on growing after the entry has been removed.
+    const revision = Math.max(this.revision(key) + 1, Date.now());
+    const entry: Entry<State> = { uid, revision, id: isSame ? old.id : randomUUID(), tally };
     this.#map.set(statePrefix + key, JSON.stringify(entry));
   }
 
@@ -109,7 +118,8 @@ export class Ledger<Probe, State> implements Disposable {
 
   #see(field: string, text: string | undefined): void {
     if (field.startsWith(assignmentPrefix)) {
-      return this.#events.reassigned(field.slice(assignmentPrefix.length));
+      this.#events.reassigned(field.slice(assignmentPrefix.length));
+      return;
     }
     const key = field.slice(statePrefix.length);
     if (text === undefined) return void this.#entries.delete(key);

@@ -133,6 +133,17 @@ describe.concurrent('observers', () => {
     expect(world.probes.length).toBeLessThanOrEqual((Date.now() - startedAt) / 300 + 2);
   });
 
+  test('count failures in a row across replicas', async (t) => {
+    const world = await setUp(t);
+    const replicas = [await world.replica(), await world.replica(), await world.replica()];
+    const settings = { ...quick, intervalMs: 10, failureThreshold: 2 };
+    const observe = () => replicas[0].observe(world.object, {}, settings);
+    await t.expect.poll(observe).toEqual(known('a'));
+    world.answer = async () => (world.probes.length % 2 ? fail() : { leader: 'a' });
+    await world.moreProbes(60);
+    t.expect(replicas[0].changes).toEqual([[{}, known('a')]]);
+  });
+
   test('are replaced by new settings at once, and keep their state', async (t) => {
     const { expect } = t;
     const world = await setUp(t);

@@ -85,7 +85,7 @@ export class Observers<T extends KubeObject, Probe, State> {
 
   #tell(change: ObservedChange<State>, context: SourceContext): void {
     const { key, previous, current } = change;
-    const { same = (a, b) => isDeepStrictEqual(a.value, b.value) } = this.#options;
+    const { same = haveEqualValues } = this.#options;
     const enqueue: ObservationListener<State> = (_, ...states) => {
       if (!same(...states)) this.#session?.enqueue(change);
     };
@@ -97,4 +97,8 @@ export class Observers<T extends KubeObject, Probe, State> {
       }
     }
   }
+}
+
+function haveEqualValues(a: Observation<unknown>, b: Observation<unknown>): boolean {
+  return isDeepStrictEqual(a.value, b.value);
 }

@@ -57,8 +57,7 @@ export class Prober<T extends KubeObject, Probe, State> {
   readonly handle = async (run: Run): Promise<RunResult | undefined> => {
     const { ledger } = this.#parts;
     const { key } = run;
-    const isStale = 'assignment' in run.versions || !ledger.isLoaded || !ledger.assignment(key);
-    if (isStale) await ledger.sync(run.signal);
+    if (this.#isBehind(run)) await ledger.sync(run.signal);
     const assignment = ledger.assignment(key);
     if (!assignment) return undefined;
 
@@ -86,6 +85,13 @@ export class Prober<T extends KubeObject, Probe, State> {
 
   cancelAll(): void {
     for (const key of this.#inFlight.keys()) this.cancel(key);
+  }
+
+  /** Whether this replica's copy may lack what another wrote about the key. */
+  #isBehind({ key, versions }: Run): boolean {
+    const { ledger } = this.#parts;
+    if (!ledger.isLoaded || !ledger.assignment(key) || 'assignment' in versions) return true;
+    return ledger.revision(key) < Number(versions['state'] ?? 0);
   }
 
   #putOff(key: string): RunResult | undefined {
@@ -157,6 +163,7 @@ export class Prober<T extends KubeObject, Probe, State> {
     if (ledger.assignment(run.key)?.uid !== uid) return;
     run.assertHeld();
     ledger.record(run.key, uid, count(ledger.tally(run.key, uid), outcome, settings));
+    run.wrote({ state: String(ledger.revision(run.key)) });
     await ledger.sync(run.signal);
   }
 }

@@ -102,7 +102,7 @@ export class NamespaceTracker {
   #fail(err: unknown, failures: number): void {
     const { clock, log } = this.#parts.telemetry;
     if (this.#stop.signal.aborted) return;
-    if (err instanceof NotFoundError) return this.#report({ gone: true });
+    if (err instanceof NotFoundError) this.#report({ gone: true });
     if (failures === 10 && !this.seen.gone) {
       log.warn({ err, namespace: this.#name }, 'cannot read a Namespace of the tree; still trying');
     }
