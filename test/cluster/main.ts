@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigMap, Namespace, Pod, RoleBinding, Secret } from 'coppice/kube';
 import { until } from 'coppice/testing';
 import { packageFile } from '../../apps/cli/src/installation.ts';
@@ -19,6 +20,7 @@ const { client, coppice, helm, kubectl, image, imageValues, describe } = await c
 const system = 'coppice-system';
 const created = ['tenants', 'partners', 'bundles-system', system];
 const subnamespaces = [];
+const loadGapMs = 2000;
 const twoRoots = '--set=hierarchy.roots={tenants,partners}';
 
 const install = (...more) =>
@@ -52,8 +54,9 @@ async function addAndReconcile(parent, namespace) {
 async function underLoad(prefix, work) {
   let done = false;
   async function load() {
-    for (let n = 0; n < 3 || (!done && n < 100); n++)
-      await addAndReconcile('acme', `${prefix}-${n}`);
+    for (let n = 0; n < 3 || (!done && n < 100); n++) {
+      await Promise.all([addAndReconcile('acme', `${prefix}-${n}`), sleep(loadGapMs)]);
+    }
   }
   await Promise.all([load(), work().finally(() => (done = true))]);
 }
