@@ -16,7 +16,8 @@ WORKDIR /opt/coppice
 COPY --from=build /opt/coppice/node_modules node_modules
 COPY --from=build /opt/coppice/dist dist
 COPY package.json LICENSE ./
-ENV NODE_ENV=production
+# A small young generation keeps the apps' resident memory down.
+ENV NODE_ENV=production NODE_OPTIONS=--max-semi-space-size=8
 # A number, so that Kubernetes can tell that it is not root. Nothing is written to disk.
 USER 1000:1000
 ENTRYPOINT ["node", "/opt/coppice/dist/apps/cli/src/main.js"]

@@ -9,6 +9,9 @@ export interface ReplicaOptions {
   onRestart: () => void;
 }
 
+/** About the heap that a pod has under the chart's limit. V8 would size it for the whole machine. */
+const heapFlags = ['--max-semi-space-size=8', '--max-old-space-size=512'];
+
 /** A run this long was not part of a crash loop. */
 const steadyMs = 10_000;
 
@@ -48,7 +51,7 @@ export class Replica {
     const running = startProcess({
       name: this.name,
       command: process.execPath,
-      args: [...nodeFlags, appScript(this.name)],
+      args: [...nodeFlags, ...heapFlags, appScript(this.name)],
       env: {
         METRICS_ADDRESS: new URL(this.url).host,
         WEBHOOK_ADDRESS: `127.0.0.1:${this.webhookPort}`,
