@@ -1,4 +1,4 @@
-import { describeKind, isDnsLabel, messageOf, type ConfigMap } from 'coppice/kube';
+import { ConfigMap, describeKind, isDnsLabel, messageOf, type KubeClient } from 'coppice/kube';
 import { z } from 'zod';
 
 /** The ConfigMap, in the controller's namespace, that the chart renders from its values. */
@@ -28,4 +28,9 @@ export function parseSettings({ data }: ConfigMap): Settings {
     const why = cause instanceof z.ZodError ? z.prettifyError(cause) : messageOf(cause);
     throw new Error(`invalid settings.json in the ConfigMap "${settingsName}": ${why}`, { cause });
   }
+}
+
+/** The settings as the API server has them now. `own` is the controller's namespace. */
+export async function readSettings(client: KubeClient, own: string): Promise<Settings> {
+  return parseSettings(await client.get(ConfigMap, { namespace: own, name: settingsName }));
 }

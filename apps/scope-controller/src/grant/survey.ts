@@ -1,5 +1,4 @@
 import {
-  ConfigMap,
   describeKind,
   ForbiddenError,
   isDnsLabel,
@@ -16,7 +15,7 @@ import { entriesOf } from '../plan/entries.ts';
 import { isSettled, needsOccupancy, type Standing } from '../plan/grant.ts';
 import { confirmedPlace } from '../plan/place.ts';
 import { termsOf } from '../plan/terms.ts';
-import { parseSettings, settingsName, type Settings } from '../settings.ts';
+import { readSettings, type Settings } from '../settings.ts';
 import type { View } from '../view/view.ts';
 
 /** A namespace and the controller's bindings in it, as the API server has them. */
@@ -59,9 +58,7 @@ export async function survey(client: KubeClient, view: View, site: Site, key: st
     const isNew = !standing.entry.state && standing.bindings.length === 0;
     if (isNew || isSettled(standing)) return { scope: cached, standing } satisfies Finding;
   }
-  const settings = parseSettings(
-    await client.get(ConfigMap, { namespace: view.own, name: settingsName }),
-  );
+  const settings = await readSettings(client, view.own);
   const scope = await readScope(client, key, settings);
   if (scope) view.scopes.learn(scope);
   return { scope, standing: await standingAt(client, site, { key, scope }, settings) };

@@ -12,7 +12,7 @@ export class NameTakenError extends Error {
   override readonly name = 'NameTakenError';
 }
 
-export function dataOf(namespaces: readonly string[]): Record<string, string> {
+function dataOf(namespaces: readonly string[]): Record<string, string> {
   return {
     WATCH_NAMESPACE: namespaces.join(',') || placeholder,
     namespaces: namespaces.map((name) => `${name}\n`).join(''),

@@ -2,6 +2,7 @@ import type { Cache, Informer } from 'coppice/cache';
 import { Secret, type KubeClient } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
 import type { Workqueue } from 'coppice/workqueue';
+import { readSettings } from '../settings.ts';
 import type { SettingsFollower } from '../view/settings-follower.ts';
 
 const copyName = 'coppice-operator-redis';
@@ -53,6 +54,8 @@ export class RedisSecrets {
     const url = source?.data?.['operator-url'];
     const copy = { namespace: home, name: copyName };
     if (!url || this.#copies.get(copy)?.data?.REDIS_URL === url) return;
+    // Helm deletes the Secret of a namespace that it has just delisted, and that is no drift.
+    if (!(await readSettings(client, own)).operatorNamespaces.has(home)) return;
     await client.apply<Secret>({
       apiVersion: Secret.apiVersion,
       kind: Secret.kind,

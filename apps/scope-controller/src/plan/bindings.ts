@@ -4,7 +4,7 @@ import { grantMarks, hnc } from 'coppice/tenancy';
 import type { Place } from './place.ts';
 import type { Account } from './terms.ts';
 
-/** The controller's own account, and the start of its ClusterRoles' names. */
+/** The controller's own account and ClusterRole. */
 export const controllerName = 'coppice-scope-controller';
 
 /** The values of the label `coppice.dev/grant`. */
