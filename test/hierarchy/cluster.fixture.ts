@@ -157,11 +157,11 @@ export const dryRun = { dryRun: true };
 
 let markers = 0;
 
-/** Waits until a change made now has flowed down, and so the changes before it too. */
-export async function flush(from: string, to: string) {
+/** Waits until a new object of `kind` has flowed down, and so the changes to that kind before it. */
+export async function flush(kind: Kind<KubeObject>, from: string, to: string) {
   const name = `marker-${++markers}`;
-  await create(RoleBinding, `${from}/${name}`, grant('view', 'nobody'));
-  await appears(RoleBinding, `${to}/${name}`);
+  await create(kind, `${from}/${name}`);
+  await appears(kind, `${to}/${name}`);
 }
 
 export async function metrics() {

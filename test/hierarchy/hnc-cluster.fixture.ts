@@ -81,6 +81,9 @@ export async function shapeAsHnc({ client }: ControlPlane) {
     await create(ConfigMap, `${name}/old`, { metadata, data: { a: '1' } });
   }
 
+  // HNC marks every namespace that it does not exclude, whether or not it is in one of our trees.
+  const labels = { [depth('bystander')]: '0', [included]: 'true' };
+  await create(Namespace, 'bystander', { metadata: { labels } });
   const subjects = [{ kind: 'ServiceAccount', namespace: 'powerful', name: 'x' }];
   await create(ClusterRoleBinding, 'powerful', { ...grant('view', ''), subjects });
   for (const name of ['powerful', 'kube-system']) await create(SubnamespaceAnchor, `org/${name}`);

@@ -29,6 +29,7 @@ import {
   inheritedFrom,
   labelsOf,
   manifest,
+  metrics,
   outcome,
   patch,
   reasonsOf,
@@ -44,6 +45,7 @@ import {
   watcherName,
   watcherUser,
 } from './cluster.fixture.ts';
+import { isIdle } from '../../tools/bench/hierarchy/idle.ts';
 import { hncTree, shapeAsHnc } from './hnc-cluster.fixture.ts';
 
 // One cluster's life, in order: each test starts from where the one before left it.
@@ -78,17 +80,38 @@ async function counted(resource: string, copies: number) {
     .toContainEqual(expect.objectContaining({ resource, numPropagatedObjects: copies }));
 }
 
+/** Waits until no pass is queued or running. */
+async function idle() {
+  await expect.poll(async () => isIdle(await metrics())).toBe(true);
+}
+
 test("HNC's namespaces, hierarchies, anchors and copies are taken over as they are", async () => {
   await counted('configmaps', 3);
-  for (const name of ['app', 'team', 'whole']) await flush('org', name);
+  await idle();
   await expect.poll(() => statusOf('org/powerful')).toBe('Forbidden');
   await expect.poll(() => statusOf('org/kube-system')).toBe('Forbidden');
   expect(await find(Namespace, 'powerful')).toBeUndefined();
 
-  const ours = /coppice-|marker-|^create events|org\/(powerful|kube-system)/;
+  const ours = /coppice-|^create events|org\/(powerful|kube-system)/;
   expect((await writes()).filter((write) => !ours.test(write))).toEqual([]);
   expect(await published()).toEqual(Object.keys(hncTree).sort());
   for (const name of ['powerful', 'kube-system']) await remove(SubnamespaceAnchor, `org/${name}`);
+});
+
+test('the webhook is shown no object from outside the trees, whatever label HNC left there', async () => {
+  const calls = async () =>
+    /^apiserver_admission_webhook_request_total\{.*name="objects.*operation="UPDATE".* (\d+)$/m.exec(
+      String(await admin.request({ path: '/metrics' })),
+    )?.[1];
+  const annotations = { 'propagate.hnc.x-k8s.io/none': 'true' };
+  for (const [namespace, expected] of [
+    ['bystander', undefined],
+    ['app', '1'],
+  ]) {
+    await create(ConfigMap, `${namespace}/seen`, { metadata: { annotations } });
+    await patch(ConfigMap, `${namespace}/seen`, { data: { a: '1' } });
+    expect(await calls()).toBe(expected);
+  }
 });
 
 test('a restart and a Redis wipe cause no write', async () => {
@@ -100,7 +123,8 @@ test('a restart and a Redis wipe cause no write', async () => {
   await using redis = connectRedis(sandbox.redisUrl);
   await until('the wipe', () => redis.client.flushall());
   expect(await published()).toEqual(Object.keys(hncTree).sort());
-  await expect.poll(() => writes(before)).toEqual(['create configmaps app/added']);
+  await idle();
+  expect(await writes(before)).toEqual(['create configmaps app/added']);
 });
 
 test('subnamespaces are made while Redis is down, and published when it is back', async () => {
@@ -136,15 +160,19 @@ test('while the watcher is down, ordinary writes go on and copies hold; it then 
   await watcher.delete(manifest(Role, 'app/dropped'));
   const own = await create(Role, 'app/dropped');
   await patch(Namespace, 'doomed', { metadata: { annotations: { [subnamespaceOf]: null } } });
-  await Promise.all([remove(Namespace, 'doomed'), remove(Namespace, 'parent')]);
-  await vanishes(Namespace, 'doomed');
+  await Promise.all(['doomed', 'whole', 'parent'].map((name) => remove(Namespace, name)));
+  await Promise.all(['doomed', 'whole'].map((name) => vanishes(Namespace, name)));
   await sandbox.startApp(app);
 
   await expect
     .poll(async () => (await find(RoleBinding, 'app/changed'))?.roleRef.name)
     .toBe('edit');
-  await flush('team', 'app');
+  await flush(Role, 'team', 'app');
   expect(await find(Role, 'app/dropped')).toEqual(own);
+  await expect.poll(published).not.toContain('whole');
+  await expect
+    .poll(async () => (await find(HierarchyConfiguration, 'org/hierarchy'))?.status?.children)
+    .not.toContain('whole');
   // The cascade that the webhook would have refused does not happen.
   await vanishes(SubnamespaceAnchor, 'parent/child');
   expect((await find(Namespace, 'child'))?.status?.phase).toBe('Active');
@@ -166,6 +194,17 @@ test('when the holder of the Lease is killed, the other replica takes over', asy
   await until('an anchor to be admitted', () => create(SubnamespaceAnchor, 'org/after'));
   await expect.poll(() => statusOf('org/after')).toBe('Ok');
   expect(await holder()).not.toBe(before);
+});
+
+test('a replica that cannot read its settings gives the Lease up', async () => {
+  const settings = 'coppice-system/coppice-hierarchy';
+  const { data } = await appears(ConfigMap, settings);
+  await sandbox.stopApp(app);
+  await patch(ConfigMap, settings, { data: { 'settings.json': '{}' } });
+  await sandbox.startApp(app, { wait: false });
+  await expect.poll(() => sandbox.logs(app)).toMatch(/have not been read yet.*giving up the Lease/);
+  await patch(ConfigMap, settings, { data });
+  await sandbox.startApp(app);
 });
 
 test('roots and adopt change with no restart, and removing a root deletes nothing', async () => {

@@ -1,6 +1,8 @@
 // From an anchor to a furnished namespace: one, many at once, after a restart and after a death.
 // `node tools/bench/hierarchy.ts BURST TOTAL` runs it at other sizes than 200 and 1,000.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { SubnamespaceAnchor } from 'coppice/tenancy';
+import { until } from 'coppice/testing';
 import { sandboxRoot } from '../../apps/cli/src/sandbox/index.ts';
 import { floor } from './hierarchy/floor.ts';
 import { startRig, type Rig } from './hierarchy/rig.ts';
@@ -63,7 +65,7 @@ async function restart(rig: Rig): Promise<Figure[]> {
   const rest = names('fill', total - burstSize - warmUp - singles);
   await eightAtATime(rest, (name) => rig.subnamespace(name, tenant));
   await rig.settled();
-  const memory = await rig.metric('process_resident_memory_bytes');
+  const memory = [await rig.memory()];
 
   await sandbox.stopApp(app, 'SIGKILL');
   const user = `system:serviceaccount:coppice-system:coppice-${app}`;
@@ -71,20 +73,26 @@ async function restart(rig: Rig): Promise<Figure[]> {
   const startedAt = performance.now();
   await sandbox.startApp(app, { wait: false });
   await rig.subnamespace('next', tenant);
+  await until('the anchor to be Ok', async () => {
+    const anchor = await rig.client.get(SubnamespaceAnchor, { namespace: tenant, name: 'next' });
+    return anchor.status?.status === 'Ok';
+  });
   const usable = performance.now() - startedAt;
   await rig.settled();
   const listed = performance.now() - startedAt;
-  memory.push(...(await rig.metric('process_resident_memory_bytes')));
+  memory.push(await rig.memory());
 
-  // The new namespace also changes its parent's list of children and the counts of copies.
   const others = (await sandbox.plane.auditEvents({ user }))
     .slice(before)
     .filter(({ verb }) => !['get', 'list', 'watch'].includes(verb))
-    .filter(({ objectRef: { resource = '', namespace, name } = {} }) => {
-      const isParent = namespace === tenant && resource === 'hierarchyconfigurations';
-      const isOwn = ['leases', 'hncconfigurations'].includes(resource);
-      return !isParent && !isOwn && namespace !== 'next' && name !== 'next';
-    });
+    .map(({ objectRef: { resource, namespace, name } = {} }) => [resource, namespace, name])
+    .filter((write) => !write.includes('leases') && !write.includes('next'))
+    .map((write) => write.filter(Boolean).join('/'));
+  // The new namespace also changes its parent's list of children and the counts of copies, once.
+  for (const due of [`hierarchyconfigurations/${tenant}/hierarchy`, 'hncconfigurations/config']) {
+    if (others.includes(due)) others.splice(others.indexOf(due), 1);
+  }
+  if (others.length > 0) console.log('Other writes:', others.slice(0, 10));
   return [
     {
       name: `Restart with ${total}, until the next is usable`,
@@ -94,17 +102,19 @@ async function restart(rig: Rig): Promise<Figure[]> {
     },
     { name: 'Restart, until every namespace is watched again', value: listed / 1000, unit: 's' },
     { name: "Writes but the Lease's and the new namespace's", value: others.length, atMost: 0 },
-    { name: `Memory with ${total}`, value: Math.max(...memory) / 1e6, unit: 'MB', atMost: 300 },
+    {
+      name: `Peak memory with ${total}`,
+      value: Math.max(...memory) / 1e6,
+      unit: 'MB',
+      atMost: 300,
+    },
   ];
 }
 
 async function failover(): Promise<Figure[]> {
   await using rig = await startRig(2);
   await rig.subnamespace(tenant, sandboxRoot);
-  const leader = (await rig.metric('leader_election_master_status')).indexOf(1);
-  const pid = rig.sandbox.processes[leader]?.pid;
-  if (!pid) throw new Error('no replica holds the Lease');
-  process.kill(pid, 'SIGKILL');
+  process.kill(await rig.leader(), 'SIGKILL');
   const gap = await rig.subnamespace('next', tenant);
   return [
     { name: 'Gap when the leader of two is killed', value: gap / 1000, unit: 's', atMost: 10 },

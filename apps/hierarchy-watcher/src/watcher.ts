@@ -1,5 +1,6 @@
 import { Operator } from 'coppice/controller';
 import { lead, type Environment } from 'coppice/kube';
+import { sleep } from 'coppice/telemetry';
 import { admission } from './admission/webhooks.ts';
 import { manage } from './manage/term.ts';
 import { watcherName } from './names.ts';
@@ -7,11 +8,14 @@ import { openView, type View } from './watch/view.ts';
 
 /** Short enough that a killed holder, even the only replica, leaves a gap below 10 s. */
 const leaseMs = 6000;
+/** How long a replica that cannot work yet keeps the Lease from one that may be able to. */
+const patienceMs = 10_000;
+const unread = 'the settings and the trees have not been read yet';
 
 /** The watcher in `manage` mode. Every replica watches and admits; the holder of the Lease writes. */
 export function manageOperator({ env }: { env: Environment }): Operator {
   const opened = Promise.withResolvers<View>();
-  let problem: string | undefined = 'the settings and the trees have not been read yet';
+  let problem: string | undefined = unread;
   const webhooks = admission(env, opened.promise);
 
   return new Operator({ name: watcherName, scope: [], env, webhooks })
@@ -19,9 +23,12 @@ export function manageOperator({ env }: { env: Environment }): Operator {
     .task(async (runtime) => {
       // The campaign begins at once, so that a dead holder's Lease runs out while the lists are made.
       const opening = openView(runtime);
-      const campaign = lead({ ...runtime, durationMs: leaseMs }, async (term) =>
-        manage(await opening, runtime, term),
-      );
+      const campaign = lead({ ...runtime, durationMs: leaseMs }, async (term) => {
+        const late = sleep(runtime.telemetry.clock, patienceMs, term.signal);
+        const view = await Promise.race([opening, late]);
+        if (!view) throw new Error(unread);
+        await manage(view, runtime, term);
+      });
       await using view = await opening;
       opened.resolve(view);
       problem = undefined;

@@ -1,4 +1,11 @@
-import { ClusterRoleBinding, ConfigMap, Namespace, Role, RoleBinding } from 'coppice/kube';
+import {
+  ClusterRole,
+  ClusterRoleBinding,
+  ConfigMap,
+  Namespace,
+  Role,
+  RoleBinding,
+} from 'coppice/kube';
 import { HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
 import { test } from 'vitest';
 import {
@@ -48,13 +55,14 @@ export function admissionRules() {
         patch(ConfigMap, 'copy-a/it', {
           metadata: { ownerReferences: [{ apiVersion, kind, name, uid }] },
         }),
+      () => patch(ConfigMap, 'copy-a/it', finalizers),
       () => remove(ConfigMap, 'copy-a/it'),
       () => patch(RoleBinding, 'copy-a/it', finalizers),
       () => remove(RoleBinding, 'copy-a/it'),
     ]) {
       expect(await outcome(request())).toMatch(/403.*its source in the namespace "copy"/);
     }
-    expect(await outcome(patch(ConfigMap, 'copy-a/it', finalizers))).toBe('allowed');
+
     const forged = { metadata: { labels: { [inheritedFrom]: 'tenants' } } };
     expect(await tryCreate(Role, 'copy-a/forged', forged)).toMatch(/only inherited objects/);
     expect(await outcome(patch(ConfigMap, 'copy/it', forged))).toMatch(/only inherited objects/);
@@ -179,11 +187,43 @@ export function admissionRules() {
     const move = () => outcome(setSpec('full-mover', { parent: 'full-to' }, user));
     const leave = user.delete(manifest(HierarchyConfiguration, 'full-mover/hierarchy'));
     expect(await outcome(leave)).toMatch(/in "full-from", the highest ancestor/);
+    const owner = { apiVersion: 'v1', kind: 'ConfigMap', name: 'gone', uid: '1' };
+    for (const metadata of [{ ownerReferences: [owner] }, { finalizers: ['example.com/x'] }]) {
+      const request = user.patch(manifest(HierarchyConfiguration, 'full-mover/hierarchy'), {
+        metadata,
+      });
+      expect(await outcome(request)).toMatch(/an owner or a finalizer/);
+    }
     expect(await move()).toMatch(/in "full-from", the highest ancestor/);
     await create(RoleBinding, 'full-from/from', grant('admin', 'mover'));
     await expect.poll(move).toMatch(/in "full-to", the new parent/);
     await create(RoleBinding, 'full-to/to', grant('admin', 'mover'));
     await expect.poll(move).toBe('allowed');
+  });
+
+  test('a hierarchy that is being deleted takes no parent', async ({ expect }) => {
+    await chain('full-going');
+    await create(HierarchyConfiguration, 'full-going/hierarchy', {
+      metadata: { finalizers: ['example.com/x'] },
+    });
+    await remove(HierarchyConfiguration, 'full-going/hierarchy');
+    await expect(setSpec('full-going', { parent: 'tenants' })).rejects.toThrow(/being deleted/);
+  });
+
+  test('the right to create namespaces is not the right to choose their parent', async ({
+    expect,
+  }) => {
+    const user = await userOf('founder', []);
+    await create(ClusterRole, 'founder', {
+      rules: [{ apiGroups: [''], resources: ['namespaces'], verbs: ['create'] }],
+    });
+    await create(ClusterRoleBinding, 'founder', grant('founder', 'founder'));
+    const found = (annotations: object) =>
+      outcome(
+        user.create(manifest(Namespace, 'full-founded', { metadata: { annotations } }), dryRun),
+      );
+    await expect.poll(() => found({})).toBe('allowed');
+    expect(await found({ [subnamespaceOf]: 'tenants' })).toMatch(/cluster-wide/);
   });
 
   test("a source, a selector or a move cannot collide with a descendant's own object", async ({

@@ -17,6 +17,8 @@ import {
   remove,
   sandbox,
   setSpec,
+  statusOf,
+  subnamespaceOf,
   userOf,
   vanishes,
 } from '../cluster.fixture.ts';
@@ -91,6 +93,25 @@ export function deletionRules() {
     await remove(Namespace, 'full-felled');
     await vanishes(Namespace, 'full-felled');
     expect(await find(Namespace, 'felled-a')).toBeUndefined();
+  });
+
+  test("an anchor that was waiting for a name does not get that name's orphans", async ({
+    expect,
+  }) => {
+    await grow('tenants', 'lurker', 'full-wanted');
+    await patch(Namespace, 'full-wanted', {
+      metadata: { annotations: { [subnamespaceOf]: null } },
+    });
+    await setSpec('full-wanted', { parent: 'tenants' });
+    await chain('full-wanted', 'full-left');
+    await remove(Namespace, 'full-wanted');
+    await expect.poll(() => reasonsOf('full-left')).toEqual(['ActivitiesHalted/ParentMissing']);
+    await expect.poll(() => statusOf('lurker/full-wanted')).toBe('Forbidden');
+    expect(await find(Namespace, 'full-wanted')).toBeUndefined();
+
+    await remove(SubnamespaceAnchor, 'lurker/full-wanted');
+    await grow('lurker', 'full-wanted');
+    await expect.poll(() => reasonsOf('full-left')).toEqual([]);
   });
 
   test('an anchor that is deleted at once leaves no namespace behind', async ({ expect }) => {

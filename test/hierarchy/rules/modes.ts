@@ -1,4 +1,4 @@
-import { CustomResourceDefinition, kindOf } from 'coppice/kube';
+import { CustomResourceDefinition, kindOf, Role } from 'coppice/kube';
 import { HNCConfiguration } from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import { test } from 'vitest';
@@ -8,6 +8,7 @@ import {
   configure,
   create,
   dryRun,
+  eventsIn,
   find,
   flush,
   grow,
@@ -56,7 +57,8 @@ export function modeRules() {
     await configure(widgets('AllowPropagate'));
     await appears(Widget, 'mode-a/chosen');
     await remove(Widget, 'mode-a/plain');
-    await flush('mode', 'mode-a');
+    await create(Widget, 'mode/later', { metadata: { annotations } });
+    await appears(Widget, 'mode-a/later');
     expect(await find(Widget, 'mode-a/plain')).toBeUndefined();
 
     await configure(widgets('Propagate'));
@@ -65,10 +67,18 @@ export function modeRules() {
       .poll(async () => (await status())?.resources)
       .toContainEqual({
         ...{ group, version: 'v1', resource: 'widgets', mode: 'Propagate' },
-        ...{ numSourceObjects: 2, numPropagatedObjects: 2 },
+        ...{ numSourceObjects: 3, numPropagatedObjects: 3 },
       });
     const tryDelete = () => outcome(admin.delete(manifest(Widget, 'mode-a/plain'), dryRun));
     await expect.poll(tryDelete).toMatch(/is inherited/);
+
+    // An operator's finalizer holds a copy, which is then reported and still kept up to date.
+    await patch(Widget, 'mode-a/later', { metadata: { finalizers: ['example.com/x'] } });
+    await remove(Widget, 'mode/later');
+    await expect.poll(() => eventsIn('mode-a')).toContain('hnc.x-k8s.io CannotUpdateObject later');
+    await create(Widget, 'mode/later', { spec: 2 });
+    await expect.poll(() => find(Widget, 'mode-a/later')).toMatchObject({ spec: 2 });
+
     const lists = (await sandbox.plane.auditEvents({ user: watcherUser })).filter(
       (it) => it.objectRef?.resource === 'widgets',
     );
@@ -76,7 +86,7 @@ export function modeRules() {
 
     await configure(widgets('Ignore'));
     await remove(Widget, 'mode/plain');
-    await flush('mode', 'mode-a');
+    await flush(Role, 'mode', 'mode-a');
     await expect.poll(tryDelete).toBe('allowed');
 
     await configure(widgets('Remove'));

@@ -167,7 +167,7 @@ export function propagationRules() {
       metadata: { ...source.metadata, ...steered('select', '!!').metadata },
     });
     await expect.poll(() => eventsIn('pick')).toContain('hnc.x-k8s.io CannotParseSelector it');
-    await flush('pick', 'pick-b');
+    await flush(Secret, 'pick', 'pick-b');
     expect(await holders()).toEqual(['pick-b']);
 
     await patch(Secret, 'pick/it', {

@@ -1,5 +1,6 @@
 import { Namespace, Role, RoleBinding } from 'coppice/kube';
 import { HierarchyConfiguration, HNCConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
+import { until } from 'coppice/testing';
 import { test } from 'vitest';
 import {
   appears,
@@ -7,7 +8,6 @@ import {
   create,
   depth,
   find,
-  flush,
   grant,
   grow,
   included,
@@ -200,7 +200,10 @@ export function treeRules() {
 
   test("a subnamespace's hierarchy is made again if it is deleted", async ({ expect }) => {
     await grow('tenants', 'remade', 'remade-a');
-    await flush('remade', 'remade-a');
+    await until(
+      'the finalizer',
+      async () => (await find(HierarchyConfiguration, 'remade/hierarchy'))?.metadata.finalizers,
+    );
     const { uid } = (await appears(HierarchyConfiguration, 'remade/hierarchy')).metadata;
     await remove(HierarchyConfiguration, 'remade/hierarchy');
     await expect

@@ -1,9 +1,11 @@
+import { readFile } from 'node:fs/promises';
 import { allNamespaces, Cache } from 'coppice/cache';
 import { AlreadyExistsError } from 'coppice/kube';
 import { hnc, HNCConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import { sandboxRoot, startSandbox } from '../../../apps/cli/src/sandbox/index.ts';
 import { fiveObjects, prepareFloor } from './floor.ts';
+import { isIdle } from './idle.ts';
 
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
@@ -39,7 +41,13 @@ export async function startRig(replicas: number) {
 
   /** Resolves once the namespace holds its five copies. Call it before the anchor is made. */
   const furnished = (name: string) =>
-    new Promise<void>((resolve) => awaited.set(name, { left: sources.length, resolve }));
+    new Promise<void>((resolve, reject) => {
+      awaited.set(name, { left: sources.length, resolve });
+      setTimeout(() => reject(new Error(`"${name}" did not get its copies`)), 120_000).unref();
+    });
+
+  const scrape = () =>
+    Promise.all(sandbox.processes.map(async ({ url }) => (await fetch(`${url}/metrics`)).text()));
 
   const createAnchor = (name: string, namespace: string) =>
     client.create({ ...SubnamespaceAnchor, metadata: { namespace, name } });
@@ -65,7 +73,7 @@ export async function startRig(replicas: number) {
       return performance.now() - startedAt;
     },
 
-    /** Waits until the watcher has listed every namespace, as its count of the copies shows. */
+    /** Waits until the watcher has listed every namespace, as its counts show, and is idle. */
     async settled(): Promise<void> {
       await until('the watcher to have listed everything', async () => {
         const counts = (await readConfig()).status?.resources ?? [];
@@ -73,16 +81,26 @@ export async function startRig(replicas: number) {
           (it) => it.resource === 'secrets' && it.numPropagatedObjects === awaited.size,
         );
       });
+      await until('the watcher to be idle', async () => isIdle((await scrape()).join('')));
     },
 
-    /** One value from each replica's metrics. */
-    metric: (name: string) =>
-      Promise.all(
-        sandbox.processes.map(async ({ url }) => {
-          const text = await (await fetch(`${url}/metrics`)).text();
-          return Number(new RegExp(`^${name}\\S* (\\S+)$`, 'm').exec(text)?.[1]);
-        }),
-      ),
+    /** The process of the replica that holds the Lease. */
+    async leader(): Promise<number> {
+      const index = (await scrape()).findIndex((it) =>
+        /^leader_election_master_status.* 1$/m.test(it),
+      );
+      const pid = sandbox.processes[index]?.pid;
+      if (!pid) throw new Error('no replica holds the Lease');
+      return pid;
+    },
+
+    /** The most that the one replica has had resident, in bytes. Without /proc, what it has now. */
+    async memory(): Promise<number> {
+      const status = await readFile(`/proc/${await this.leader()}/status`, 'utf8').catch(() => '');
+      const peak = /^VmHWM:\s*(\d+) kB/m.exec(status)?.[1];
+      if (peak) return Number(peak) * 1024;
+      return Number(/^process_resident_memory_bytes (\d+)/m.exec((await scrape()).join())?.[1]);
+    },
 
     [Symbol.asyncDispose]: () => owned.disposeAsync(),
   };

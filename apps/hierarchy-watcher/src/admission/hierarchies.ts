@@ -33,6 +33,9 @@ export async function admitHierarchy(request: Request, view: View): Promise<void
   const isImplied = parent === undefined && !oldObject && forest.ownerOf(name) !== undefined;
   if (parent === forest.parentOf(name) || isImplied) return;
 
+  if (object && oldObject?.metadata.deletionTimestamp) {
+    throw new Denial('this hierarchy is being deleted; set the parent once it has gone');
+  }
   const refusal = moveRefusal(forest, name, parent);
   if (refusal) throw new Denial(refusal.message, refusal);
   for (const { namespace, what } of approversOf(forest, name, parent)) {

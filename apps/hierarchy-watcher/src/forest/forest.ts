@@ -103,10 +103,11 @@ export class Forest {
     }
   }
 
-  /** The child of the top that `name` is, or is below. A top is its own tenant. */
+  /** The child of a root that `name` is, or is below. Any other top is one tenant with its tree. */
   tenantOf(name: string): string {
-    const { line, halt } = this.placeOf(name);
-    return halt?.at ?? line.at(-2) ?? name;
+    const { line } = this.placeOf(name);
+    const top = line.at(-1) ?? name;
+    return this.settings.roots.includes(top) ? (line.at(-2) ?? top) : top;
   }
 
   /** Whether `name` or an ancestor has `allowCascadingDeletion`. */

@@ -2,7 +2,13 @@ import { messageOf, NotFoundError } from 'coppice/kube';
 import { hnc, type SubnamespaceAnchor } from 'coppice/tenancy';
 import { confirmed, isCrdGoing } from '../forest/confirm.ts';
 import { anchorCrdName } from '../names.ts';
-import { cascadeObstacle, planRemoval, standingOf, type Standing } from '../plan/anchor.ts';
+import {
+  cascadeObstacle,
+  orphanObstacle,
+  planRemoval,
+  standingOf,
+  type Standing,
+} from '../plan/anchor.ts';
 import { finalizersWith } from '../plan/finalizers.ts';
 import { planSubnamespace } from '../plan/marks.ts';
 import { isStale, type Pass } from './pass.ts';
@@ -65,7 +71,7 @@ export async function settleAnchor(
     // during this very pass has left it to us to take its namespace back.
     const namespace = pass.isNew && state === 'Bound' && forest.records.namespace(name);
     if (!namespace || !(error instanceof NotFoundError)) throw error;
-    await pass.client.delete(namespace);
+    if (!(await isCrdGoing(pass.client, anchorCrdName))) await pass.client.delete(namespace);
   }
 }
 
@@ -102,7 +108,9 @@ async function write(
 function standing({ name, forest }: Pass, anchor: SubnamespaceAnchor, births: Births): Standing {
   const unborn = [...births].filter(([it]) => it !== name && !forest.records.namespace(it));
   const parents = unborn.map(([, parent]) => parent);
-  return standingOf(forest, anchor, parents);
+  const found = standingOf(forest, anchor, parents);
+  const why = found.state === 'Missing' && orphanObstacle(forest, anchor);
+  return why ? { state: 'Forbidden', why } : found;
 }
 
 function warn(pass: Pass, object: SubnamespaceAnchor, message: string): void {

@@ -42,7 +42,7 @@ export async function reconcileConfiguration(view: View, client: KubeClient): Pr
  */
 export async function reconcileWebhookRules(
   configuration: ValidatingWebhookConfiguration,
-  { propagated }: Resolution,
+  { propagated, problems }: Resolution,
   client: KubeClient,
 ): Promise<void> {
   const rules = propagated
@@ -55,7 +55,10 @@ export async function reconcileWebhookRules(
       scope: 'Namespaced',
     }));
   const webhook = configuration.webhooks?.find(({ name }) => name === objectsWebhookName);
-  if (!webhook || isDeepStrictEqual(webhook.rules, rules)) return;
-  const webhooks = [{ name: objectsWebhookName, rules }];
+  // A resource that cannot be looked up may still have copies to guard.
+  const kept = problems.some(({ type }) => type === 'OutOfSync') ? (webhook?.rules ?? []) : [];
+  const added = rules.filter((rule) => !kept.some((it) => isDeepStrictEqual(it, rule)));
+  if (!webhook || isDeepStrictEqual(webhook.rules, [...kept, ...added])) return;
+  const webhooks = [{ name: objectsWebhookName, rules: [...kept, ...added] }];
   await client.patch(configuration, { webhooks }, { type: 'strategic' });
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf, NotFoundError, type Unstructured } from 'coppice/kube';
+import { messageOf, Namespace, NotFoundError, type Unstructured } from 'coppice/kube';
 import { confirmed, isCrdGoing } from '../forest/confirm.ts';
 import { hierarchyCrdName } from '../names.ts';
 import { inParallel } from '../parallel.ts';
@@ -69,6 +69,12 @@ function notice({ name, notices }: Pass, { kind, situation }: Work): void {
     const selection = selectionOf(object);
     if (!(selection instanceof Error)) continue;
     notices.push({ object, reason: 'CannotParseSelector', message: selection.message });
+  }
+  for (const object of situation.existing) {
+    const { deletionTimestamp, finalizers = [] } = object.metadata;
+    if (!deletionTimestamp || originOf(object) === undefined) continue;
+    const message = `this copy is to go, and is held by the finalizers ${finalizers.join(', ')}`;
+    notices.push({ object, reason: 'CannotUpdateObject', message });
   }
   for (const { source, own } of collisionsIn(situation)) {
     const why = `"${name}" has its own ${own.kind} of that name, which is kept; rename or remove one of the two`;
@@ -140,10 +146,13 @@ async function discard({ client }: Pass, copy: Unstructured): Promise<void> {
 
 /** Whether the server agrees with the cache about the source of a copy that is to go. */
 async function checkSource(pass: Pass, copy: Unstructured, { above }: Situation): Promise<boolean> {
-  const [name, namespace] = [copy.metadata.name, originOf(copy)];
+  const [name, namespace] = [copy.metadata.name, originOf(copy) ?? ''];
   const live = await pass.client.find(copy, { namespace, name }, { metadataOnly: true });
   const cached = above.find(({ metadata: it }) => it.name === name && it.namespace === namespace);
-  return !live || live.metadata.resourceVersion === cached?.metadata.resourceVersion;
+  if (live) return live.metadata.resourceVersion === cached?.metadata.resourceVersion;
+  // A source that was swept away with its namespace has not been withdrawn.
+  const origin = await pass.client.find(Namespace, { name: namespace }, { metadataOnly: true });
+  return origin !== undefined && !origin.metadata.deletionTimestamp;
 }
 
 /** Whether the server agrees with the cache about the namespace's ancestors. */

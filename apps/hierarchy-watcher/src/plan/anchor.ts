@@ -47,6 +47,24 @@ export function standingOf(
   return limit ? forbidden(limit) : { state: 'Missing' };
 }
 
+/**
+ * Orphans go under whichever namespace takes their parent's name. Admission asks their admins when
+ * an anchor is created, so one that has been waiting since before they were orphaned was never asked.
+ */
+export function orphanObstacle(
+  forest: Forest,
+  { metadata }: SubnamespaceAnchor,
+): string | undefined {
+  const unasked = forest.childrenOf(metadata.name).filter((orphan) => {
+    const { conditions = [] } = forest.records.hierarchy(orphan)?.status ?? {};
+    const since = conditions.find(({ reason }) => reason === 'ParentMissing')?.lastTransitionTime;
+    const isAsked = since !== undefined && since <= (metadata.creationTimestamp ?? '');
+    return !isAsked && !forest.isTerminating(orphan);
+  });
+  if (unasked.length === 0) return undefined;
+  return `the former "${metadata.name}" has left children (${listed(unasked)}); have an admin of theirs create this anchor again`;
+}
+
 /** Why deleting a bound anchor must not delete its namespace, if it must not. */
 export function cascadeObstacle(forest: Forest, name: string): string | undefined {
   const parent = forest.ownerOf(name) ?? '';

@@ -44,10 +44,10 @@ export function planCopies(situation: Situation, strip: Stripping): Step[] {
     const existing = byName.get(name);
     const copy = copyOf(source, situation.namespace, strip);
     if (!existing) steps.push({ action: 'create', source, copy });
-    else if (!isLiveCopy(existing) || isUpToDate(existing, copy)) continue;
-    else if (needsReplacing(existing, copy))
-      steps.push({ action: 'replace', source, copy, existing });
-    else steps.push({ action: 'update', source, copy: updateOf(existing, copy) });
+    else if (originOf(existing) === undefined || isUpToDate(existing, copy)) continue;
+    else if (!needsReplacing(existing, copy)) {
+      steps.push({ action: 'update', source, copy: updateOf(existing, copy) });
+    } else if (isLiveCopy(existing)) steps.push({ action: 'replace', source, copy, existing });
   }
   for (const [name, existing] of byName) {
     if (isLiveCopy(existing) && !sources.has(name)) steps.push({ action: 'delete', existing });

@@ -7,11 +7,10 @@ import { isHncKey, type Settings } from '../settings/settings.ts';
 type Entries = Record<string, string> | undefined;
 export type Stripping = Pick<Settings, 'unpropagatedLabels' | 'unpropagatedAnnotations'>;
 
+/** It repeats the source, with the keys that are to be left off. */
+const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';
 /** Each object has its own value for these, so a difference is not drift. */
-const localAnnotations = [
-  'deployment.kubernetes.io/revision',
-  'kubectl.kubernetes.io/last-applied-configuration',
-];
+const localAnnotations = ['deployment.kubernetes.io/revision', lastApplied];
 const localSecretTypes: unknown[] = ['kubernetes.io/service-account-token', 'helm.sh/release.v1'];
 const localConfigMaps = ['kube-root-ca.crt', 'istio-ca-root-cert'];
 
@@ -48,7 +47,7 @@ export function copyOf(source: Unstructured, namespace: string, strip: Stripping
         [hnc.labels.inheritedFrom]: metadata.namespace ?? '',
         'app.kubernetes.io/managed-by': hnc.group,
       },
-      annotations: without(metadata.annotations, strip.unpropagatedAnnotations),
+      annotations: without(metadata.annotations, [...strip.unpropagatedAnnotations, lastApplied]),
     },
   };
 }

@@ -19,7 +19,8 @@ export function limitPassed(forest: Forest, addition: Addition): string | undefi
   if (depth > maxDepth) {
     return `the tree would be ${depth} levels deep, and hierarchy.maxDepth is ${maxDepth}; choose a higher parent`;
   }
-  const tenant = line.at(-2);
+  const startsTenant = line.length === 1 && forest.settings.roots.includes(parent);
+  const tenant = startsTenant ? undefined : forest.tenantOf(parent);
   const held =
     tenant === undefined
       ? 0

@@ -47,7 +47,7 @@ export function moveRefusal(
       `the parent ${quoted} is outside the trees; have it added to hierarchy.adopt first`,
     );
   }
-  const { line } = forest.placeOf(parent);
+
   if (leadsTo(forest, parent, name)) {
     return refuse(
       `that would make a cycle, as ${quoted} is "${name}" or below it; choose another parent`,
@@ -60,7 +60,7 @@ export function moveRefusal(
   const subtree = forest.subtreeOf(name);
   const levelOf = (it: string) => forest.placeOf(it).line.indexOf(name) + 1;
   const levels = subtree.reduce((most, it) => Math.max(most, levelOf(it)), 1);
-  const staysInTenant = line.length > 1 && forest.tenantOf(parent) === forest.tenantOf(name);
+  const staysInTenant = forest.tenantOf(parent) === forest.tenantOf(name);
   const limit = limitPassed(forest, { parent, levels, count: staysInTenant ? 0 : subtree.length });
   return limit === undefined ? undefined : refuse(limit);
 }

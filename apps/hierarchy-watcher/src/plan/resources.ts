@@ -37,12 +37,14 @@ export function nameOf({ group, resource }: { group?: string; resource: string }
 
 /**
  * Looks up each configured resource, after Roles and RoleBindings. A faulty entry becomes a problem
- * and the others go ahead. It rejects if the server cannot be asked about RBAC or a policy.
+ * and the others go ahead. If the server cannot be asked about one, what was `known` of it stands;
+ * with nothing known of RBAC or a policy, it rejects.
  */
 export async function resolveResources(
   spec: HNCConfiguration['spec'],
   discovery: KubeClient['discovery'],
   settings: Pick<Settings, 'mayPropagate'>,
+  known: readonly Propagated[] = [],
 ): Promise<Resolution> {
   const propagated: Propagated[] = [];
   const problems: Problem[] = [];
@@ -54,15 +56,20 @@ export async function resolveResources(
   }
   for (const { mode = 'Propagate', ...entry } of spec?.resources ?? []) {
     const asked = nameOf(entry);
-    let resource: Resource;
-    try {
-      resource = await discovery.resolve(entry.group ? entry : asked);
-    } catch (error) {
-      if (error instanceof UnknownKindError) bad('ResourceNotFound', error.message);
-      else if (policies.some((name) => name.startsWith(asked))) throw error;
-      else bad('Unknown', messageOf(error), 'OutOfSync');
-      continue;
-    }
+    const resource = await discovery
+      .resolve(entry.group ? entry : asked)
+      .catch((error: unknown) => {
+        if (error instanceof UnknownKindError) {
+          bad('ResourceNotFound', error.message);
+          return undefined;
+        }
+        const isAsked = (name: string) => `${name}.`.startsWith(`${asked}.`);
+        const before = known.find(({ name }) => isAsked(name));
+        if (!before && policies.some(isAsked)) throw error;
+        bad('Unknown', messageOf(error), 'OutOfSync');
+        return before?.resource;
+      });
+    if (!resource) continue;
     const name = nameOf(resource);
     if (enforced.includes(name)) {
       bad('MultipleConfigurationsForType', `${name} are always propagated; remove their entry`);

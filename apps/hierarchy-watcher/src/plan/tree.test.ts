@@ -1,3 +1,4 @@
+import type { Resource } from 'coppice/kube';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { anchor, anyName, anySketches, depth, forestOf } from '../forest/forest.fixture.ts';
@@ -7,6 +8,7 @@ import { problemsOf } from './conditions.ts';
 import { planHierarchy } from './hierarchy.ts';
 import { marksPatch, planMarks } from './marks.ts';
 import { approversOf, moveRefusal } from './move.ts';
+import { resolveResources } from './resources.ts';
 
 const runs = { seed: 5, numRuns: 400 };
 const included = { 'hnc.x-k8s.io/included-namespace': 'true' };
@@ -120,6 +122,31 @@ test.each([
     c: { parent: 'a2' },
   });
   expect(approversOf(forest, 'c', parent).map((it) => it.namespace)).toEqual(approvers);
+});
+
+test('an adopted top is one tenant with all its children', () => {
+  const forest = forestOf(
+    { top: {}, a: { sub: 'top', labels: { [depth('top')]: '1' } } },
+    { maxNamespacesPerTenant: 2 },
+  );
+  expect(forest.tenantOf('a')).toBe('top');
+  expect(standingOf(forest, anchor('top', 'b')).why).toContain('"top" would have 3 namespaces');
+});
+
+test('a resource that cannot be looked up stays as it was known', async () => {
+  const spec = { resources: [{ resource: 'secrets' }] };
+  const { settings } = forestOf({}, { propagatableResources: spec.resources });
+  const discovery = (failing?: string) => ({
+    resolve: (name: unknown) =>
+      name === failing
+        ? Promise.reject(new Error('503'))
+        : Promise.resolve({ group: '', resource: name, namespaced: true } as Resource),
+  });
+  const { propagated } = await resolveResources(spec, discovery(), settings);
+  expect(await resolveResources(spec, discovery('secrets'), settings, propagated)).toEqual({
+    propagated,
+    problems: [{ type: 'OutOfSync', reason: 'Unknown', message: '503' }],
+  });
 });
 
 test('faulty settings are refused by name', () => {

@@ -58,7 +58,8 @@ export class Configuration {
       this.#wake = new AbortController();
       try {
         const { spec } = this.object ?? {};
-        const next = await resolveResources(spec, client.discovery, this.#settings.current);
+        const known = this.resolution.propagated;
+        const next = await resolveResources(spec, client.discovery, this.#settings.current, known);
         if (!isDeepStrictEqual(next, this.resolution)) {
           this.resolution = next;
           this.changes.call(true);

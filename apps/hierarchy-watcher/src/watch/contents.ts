@@ -75,8 +75,8 @@ export class Contents {
       const isInherited = isSource(event.object) || ('old' in event && isSource(event.old));
       this.changes.call({ namespace, isInherited, isListing: false });
     });
-    informer.onStateChange((namespace, state) => {
-      if (namespace === undefined || state === undefined || this.isListing(namespace)) return;
+    informer.onStateChange((namespace) => {
+      if (namespace === undefined || this.isListing(namespace)) return;
       this.changes.call({ namespace, isInherited: true, isListing: true });
     });
     return informer;

@@ -70,13 +70,14 @@ export class Structure {
       const isInherited = specChanged(states);
       const parents = isInherited ? states.flatMap(({ spec }) => spec?.parent ?? []) : [];
       this.changes.call({ name, isInherited, parents: parents.filter(Boolean) });
+      if (states.some(({ status }) => status?.conditions)) this.reprieves.call();
     });
     follow(anchors, ({ metadata: { name, namespace = '' } }, states, type) => {
       const parents = type === 'update' ? [] : [namespace];
       this.changes.call({ name, isInherited: specChanged(states), parents });
     });
     follow(access, ({ metadata: { namespace: name = '' } }) => {
-      this.changes.call({ name, isInherited: false, parents: [] });
+      this.changes.call({ name, isInherited: true, parents: [] });
     });
     follow(clusterBindings, () => this.reprieves.call());
     follow(hierarchyCrd, upheaval);

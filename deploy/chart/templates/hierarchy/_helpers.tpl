@@ -71,6 +71,11 @@ authorizer.group('admissionregistration.k8s.io').resource('validatingadmissionpo
 object.metadata.?{{ . }}.orValue([]) == oldObject.metadata.?{{ . }}.orValue([])
 {{- end }}
 
+{{/* CEL: whether a write adds nothing to a list in the metadata. Takes its name. */}}
+{{- define "coppice.hierarchy.addsNo" -}}
+object.metadata.?{{ . }}.orValue([]).all(it, oldObject != null && it in oldObject.metadata.?{{ . }}.orValue([]))
+{{- end }}
+
 {{/* A policy's binding, and the policy up to its spec. Takes (list $ NAME). */}}
 {{- define "coppice.hierarchy.policy" -}}
 apiVersion: admissionregistration.k8s.io/v1

@@ -47,7 +47,8 @@ spec:
         {{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }}
     - name: wasCopy
       expression: oldObject != null && 'hnc.x-k8s.io/inherited-from' in oldObject.metadata.?labels.orValue({})
-    # An operator may set a copy's status and finalizers. A finalizer would keep a revoked grant alive.
+    # An operator may set a copy's status. It may add a finalizer too, but not to a grant, a policy
+    # or the like, which that would keep in force after its source had gone.
     - name: isHarmless
       expression: >-
         request.operation == 'DELETE' ? has(namespaceObject.metadata.deletionTimestamp) : (
@@ -56,7 +57,8 @@ spec:
           object.metadata.?labels == oldObject.metadata.?labels &&
           object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
           {{ include "coppice.hierarchy.keeps" "ownerReferences" }} &&
-          (!variables.isGrant || {{ include "coppice.hierarchy.keeps" "finalizers" }}))
+          (!(request.resource.group in ['', 'networking.k8s.io', 'rbac.authorization.k8s.io']) ||
+            {{ include "coppice.hierarchy.addsNo" "finalizers" }}))
   validations:
     - reason: Forbidden
       message: only inherited objects carry the label hnc.x-k8s.io/inherited-from; remove it

@@ -77,7 +77,7 @@ spec:
           : request.operation == 'UPDATE' && request.resource.group == 'hnc.x-k8s.io' &&
             object.?spec == oldObject.?spec && object.?status == oldObject.?status &&
             {{ include "coppice.hierarchy.keeps" "ownerReferences" }} &&
-            object.metadata.?finalizers.orValue([]).all(it, it in oldObject.metadata.?finalizers.orValue([]))
+            {{ include "coppice.hierarchy.addsNo" "finalizers" }}
   validations:
     - reason: Forbidden
       message: the watcher is fenced out of namespaces that are outside the trees
@@ -108,6 +108,7 @@ spec:
     - reason: Forbidden
       message: the watcher changes only caBundle, and the namespaced resources of its objects' webhook
       expression: >-
+        {{ include "coppice.hierarchy.keeps" "ownerReferences" }} &&
         object.webhooks.map(it, it.name) == oldObject.webhooks.map(it, it.name) &&
         object.webhooks.all(it, oldObject.webhooks.exists(old, old.name == it.name &&
           it.clientConfig.?url == old.clientConfig.?url &&

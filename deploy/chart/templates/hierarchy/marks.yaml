@@ -16,6 +16,7 @@ spec:
       expression: request.userInfo.username != {{ $watcher }}
   variables:
     {{- include "coppice.hierarchy.changes" "Labels" | nindent 4 }}
+    {{- include "coppice.hierarchy.changes" "Annotations" | nindent 4 }}
     - name: isSeed
       expression: >-
         {{ include "coppice.hierarchy.isSeed" (list . "object.metadata.name") }}
@@ -39,6 +40,11 @@ spec:
       expression: >-
         variables.changedLabels.all(key, key != 'hnc.x-k8s.io/included-namespace' ||
           (key in variables.newLabels ? variables.newLabels[key] == 'true' && variables.isSeed : variables.hasLeft))
+    - reason: Forbidden
+      message: changing the annotation subnamespace-of or managed-by needs cluster-wide rights to patch namespaces; ask a cluster admin
+      expression: >-
+        !variables.changedAnnotations.exists(key, key in ['hnc.x-k8s.io/subnamespace-of', 'hnc.x-k8s.io/managed-by']) ||
+        {{ $clusterWide }}.check('patch').allowed()
 ---
 # A RoleBinding reaches its own Namespace object too, and the watcher can bind anyone in a tree. So
 # these changes need the right across the cluster, whoever asks.
@@ -59,7 +65,6 @@ spec:
         'hnc.x-k8s.io/included-namespace' in oldObject.metadata.?labels.orValue({})
   variables:
     {{- include "coppice.hierarchy.changes" "Labels" | nindent 4 }}
-    {{- include "coppice.hierarchy.changes" "Annotations" | nindent 4 }}
   validations:
     - reason: Forbidden
       message: deleting a root needs cluster-wide rights on namespaces; ask a cluster admin
@@ -67,14 +72,33 @@ spec:
         request.operation != 'DELETE' || !(oldObject.metadata.name in {{ toJson .Values.hierarchy.roots }}) ||
         authorizer.group('').resource('namespaces').name(oldObject.metadata.name).check('delete').allowed()
     - reason: Forbidden
-      message: changing a namespace's owners, parent, manager or pod-security labels needs cluster-wide rights on namespaces; ask a cluster admin
+      message: changing a namespace's owners or pod-security labels needs cluster-wide rights on namespaces; ask a cluster admin
       expression: >-
         request.operation == 'DELETE' || (
           variables.changedLabels.all(key, !key.startsWith('pod-security.kubernetes.io/')) &&
-          variables.changedAnnotations.all(key, !(key in variables.newAnnotations) ||
-            !(key in ['hnc.x-k8s.io/subnamespace-of', 'hnc.x-k8s.io/managed-by'])) &&
           {{ include "coppice.hierarchy.keeps" "ownerReferences" }}) ||
         {{ $clusterWide }}.check('patch').allowed()
+---
+# Either would let a hierarchy be deleted, and its namespace leave the tree, with no check of a move.
+{{ include "coppice.hierarchy.policy" (list . "coppice-hierarchies") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [hnc.x-k8s.io]
+        apiVersions: ['*']
+        operations: [CREATE, UPDATE]
+        resources: [hierarchyconfigurations]
+  matchConditions:
+    - name: not-watcher
+      expression: request.userInfo.username != {{ $watcher }}
+  validations:
+    - reason: Forbidden
+      message: only a cluster admin can give a hierarchy an owner or a finalizer; leave them out
+      expression: >-
+        ({{ include "coppice.hierarchy.addsNo" "ownerReferences" }} &&
+          {{ include "coppice.hierarchy.addsNo" "finalizers" }}) ||
+        {{ include "coppice.hierarchy.isClusterAdmin" . }}
 ---
 {{ include "coppice.hierarchy.policy" (list . "coppice-watcher-binding") }}
 spec:

@@ -67,6 +67,14 @@ webhooks:
       - name: not-control-plane
         expression: >-
           {{ include "coppice.hierarchy.notControlPlane" . }}
+      # The included label can outlast membership, and HNC puts it almost everywhere. So the watcher
+      # is shown an object only where it could read it anyway.
+      - name: inside-the-fence
+        expression: >-
+          {{ include "coppice.hierarchy.isSeed" (list . "request.namespace") }} ||
+          authorizer.serviceAccount({{ toJson .Release.Namespace }}, 'coppice-hierarchy-watcher')
+            .group(request.resource.group).resource(request.resource.resource)
+            .namespace(request.namespace).check('list').allowed()
       - name: can-be-copied
         expression: object.metadata.?finalizers.orValue([]).size() == 0
     failurePolicy: Ignore
