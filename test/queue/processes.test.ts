@@ -6,7 +6,7 @@ import { test } from 'vitest';
 import { now, startFleet, type Step } from './fleet.fixture.ts';
 
 const name = 'test.replicas';
-const lockMs = 6_000;
+const deadlineMs = 5_000;
 const config = `user operator on >secret ${redisAclRules().operator}\nrepl-diskless-sync-delay 0`;
 const quiet = { telemetry: { log: createLogger({ level: 'silent' }) } };
 const keys = Array.from({ length: 40 }, (_, n) => `tenant-${n % 5}/${n}`);
@@ -23,7 +23,7 @@ async function startSentinel() {
     await startValkey({
       args: ['--sentinel'],
       config: `sentinel monitor main 127.0.0.1 ${first.port} 1
-        sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 5000`,
+        sentinel down-after-milliseconds main 3000\nsentinel failover-timeout main 5000`,
     }),
   );
   await until('the sentinel', () => /\+(slave|replica) /.test(sentinel.output()));
@@ -102,17 +102,27 @@ test.concurrent(
     await through(async (slow) => {
       const paused = fleet.processes.get(slow.pid)!;
       paused.kill('SIGSTOP');
+      const deadline = now() + deadlineMs;
       await takenOver(slow);
       paused.kill('SIGCONT');
       await refused(slow);
+      const writes = fleet.journal().filter(({ id, what }) => id === slow.id && what === 'write');
+      expect(writes.filter(({ at }) => at > deadline)).toEqual([]);
     });
     expect(overtaken(fleet.journal())).toEqual([]);
 
-    await through(async () => {
-      await servers.first.stop();
-      await until('a failover', () => servers.sentinel.output().includes('+switch-master'));
-      losses.push(now());
-    });
+    // The replica is cut off first, so the failover loses the pause and the whole backlog.
+    process.kill(servers.second.pid, 'SIGSTOP');
+    await root.client.call('CLIENT', 'KILL', 'TYPE', 'replica');
+    await pileUp();
+    await servers.first.stop();
+    process.kill(servers.second.pid, 'SIGCONT');
+    await until('a failover', () => servers.sentinel.output().includes('+switch-master'));
+    losses.push(now());
+    await fleet.until('convergence', () => fleet.stale().every((key) => key === 'slow/run'));
+    const logs = [...fleet.processes.values()].map((replica) => replica.output());
+    expect(logs.join('')).toContain('Redis has lost data');
+
     for (const lose of [
       () => root.client.flushall(),
       () => servers.second.stop().then(() => servers.second.start()),
@@ -133,7 +143,7 @@ test.concurrent(
     });
     // Only a run whose lock Redis forgot can overlap another, and then only until its deadline.
     const excused = ({ startedAt, at }: { startedAt: number; at: number }) =>
-      losses.some((loss) => startedAt < loss + 1_000 && at < loss + lockMs);
+      losses.some((loss) => startedAt < loss + 1_000 && at < loss + deadlineMs);
     expect(overtaken(fleet.journal()).filter((write) => !excused(write))).toEqual([]);
   },
 );

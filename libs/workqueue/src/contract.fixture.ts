@@ -246,6 +246,23 @@ export function contractSuite(open: () => Rig) {
       expect(runs.keys.slice(45)).toEqual(['b/0', 'b/1', 'c/0']);
     });
 
+    test("a stopping worker's slots are no reserve, and its runs hold nobody back", async ({
+      expect,
+    }) => {
+      await using rig = open();
+      const [a, b, runs] = [rig.queue(), rig.queue(), rig.runs()];
+      const stopping = a.work(runs.handler, { concurrency: 8 });
+      for (const key of ['slow/a', 'slow/b']) a.add(key);
+      await expect.poll(() => runs.started.length).toBe(2);
+      void stopping[Symbol.asyncDispose]();
+      b.work(runs.handler, { concurrency: 4 });
+      await rig.reaches({ slots: 4 });
+      for (const key of range(20, (i) => `slow/${i}`)) b.add(key);
+      await expect.poll(() => runs.started.length).toBe(5);
+      b.add('quiet/key');
+      await expect.poll(() => runs.keys.slice(5)).toEqual(['quiet/key']);
+    });
+
     test('a freed slot goes to the tenant that holds the fewest', async ({ expect }) => {
       await using rig = open();
       const [queue, runs] = [rig.queue(), rig.runs()];

@@ -26,7 +26,7 @@ export interface Run {
    * last five minutes were added with or wrote. So no run sees less than the one before it had to.
    */
   readonly versions: Versions;
-  /** The worker of the key's last run died or stalled, so `versions` may lack its last writes. */
+  /** `versions` may lack the last run's writes: its worker died, or Redis has just lost data. */
   readonly recovered: boolean;
   /** Aborts before the worker can lose its hold on the key, and when the run ends. */
   readonly signal: AbortSignal;

@@ -9,6 +9,10 @@ export class Listeners<Args extends unknown[]> {
     this.#log = log;
   }
 
+  get size(): number {
+    return this.#entries.size;
+  }
+
   add(listener: (...args: Args) => void): Disposable {
     const entry = { listener };
     this.#entries.add(entry);

@@ -13,7 +13,7 @@ export interface QueueStatus {
   delayed: number;
   /** Keys whose last run failed. */
   failing: number;
-  /** Workers that were heard from in the last 10 s, and the sum of their concurrency. */
+  /** Workers that were heard from in the last 10 s, and the slots of those not stopping. */
   workers: number;
   slots: number;
   paused: boolean;
@@ -34,7 +34,11 @@ const gauges: [name: string, help: string, read: (status: QueueStatus) => number
   ['workqueue_delayed_keys', 'Keys that wait for a timer.', (s) => s.delayed],
   ['workqueue_backoff_keys', 'Keys whose last run failed.', (s) => s.failing],
   ['workqueue_workers', 'Live workers.', (s) => s.workers],
-  ['workqueue_slots', 'The summed concurrency of the live workers.', (s) => s.slots],
+  [
+    'workqueue_slots',
+    'The summed concurrency of the live workers that are not stopping.',
+    (s) => s.slots,
+  ],
   ['workqueue_paused', '1 while the queue is paused.', (s) => Number(s.paused)],
 ];
 

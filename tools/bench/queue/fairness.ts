@@ -29,12 +29,15 @@ async function quietWait(start: StartSubject, valkey: Valkey): Promise<number> {
     if (added !== undefined) waits.push(performance.now() - added);
     return sleep(reconcileMs);
   });
-  await subject.add(keysOf(10_000, 1));
+  await subject.add(['first/key']);
+  // The first quiet keys come while the backlog is still on its way to Redis.
+  const adds = [subject.add(keysOf(10_000, 1))];
   for (let n = 0; n < quietKeys; n++) {
     addedAt.set(`quiet/${n}`, performance.now());
-    await subject.add([`quiet/${n}`]);
+    adds.push(subject.add([`quiet/${n}`]));
     await sleep(5 + ((n * 7) % 40));
   }
+  await Promise.all(adds);
   await until('the quiet keys', () => waits.length === quietKeys);
   return percentile(waits, 0.99);
 }

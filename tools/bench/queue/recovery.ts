@@ -6,7 +6,7 @@ import { machineTime, startReplicas, type Start, type Task } from './replicas.ts
 import { keysOf } from './subjects.ts';
 
 const runMs = 100;
-const keys = keysOf(60, 20);
+const keys = keysOf(80, 40);
 
 /** What SIGKILL of one busy replica of three costs, beside a leader with two standbys. */
 export async function recovery({ plane, redisUrls }: Sandbox): Promise<Figure[]> {
@@ -19,6 +19,16 @@ export async function recovery({ plane, redisUrls }: Sandbox): Promise<Figure[]>
       value: shared.pauseMs,
       unit: 'ms',
       atMost: 2 * runMs,
+    },
+    {
+      name: "SIGKILL: longest between a key's runs, other tenants",
+      value: shared.othersMs,
+      unit: 'ms',
+    },
+    {
+      name: "SIGKILL: the same, other keys of the dead runs' tenants",
+      value: shared.siblingsMs,
+      unit: 'ms',
     },
     { name: 'SIGKILL: until its keys ran again, one leader', value: leader.rerunS, unit: 's' },
     { name: 'SIGKILL: until its keys ran again', value: shared.rerunS, unit: 's', atMost: 10 },
@@ -42,7 +52,21 @@ async function kill(backend: (Task & { role: 'worker' })['backend']) {
     const times = keys.map((key) => firstOf(all, key) ?? Infinity);
     return times.every(Number.isFinite) ? Math.max(...times) : undefined;
   });
-  const times = [killedAt, ...since().map(({ at }) => at)].sort((a, b) => a - b);
-  const pauseMs = Math.max(...times.map((at, index) => at - (times[index - 1] ?? at)));
-  return { pauseMs, rerunS: (lastRerun - killedAt) / 1000 };
+  const longestGap = (all: Start[]) => {
+    const times = [killedAt, ...all.map(({ at }) => at)].sort((a, b) => a - b);
+    return Math.max(...times.map((at, index) => at - (times[index - 1] ?? at)));
+  };
+  const longestOf = (some: string[]) =>
+    Math.max(...some.map((key) => longestGap(since().filter((start) => start.key === key))));
+  const tenantOf = (key: string) => key.split('/')[0];
+  const held = starts
+    .filter(({ replica, at }) => replica === victim && at > killedAt - 2 * runMs)
+    .map(({ key }) => key);
+  const hit = new Set(held.map(tenantOf));
+  return {
+    pauseMs: longestGap(since()),
+    othersMs: longestOf(keys.filter((key) => !hit.has(tenantOf(key)))),
+    siblingsMs: longestOf(keys.filter((key) => hit.has(tenantOf(key)) && !held.includes(key))),
+    rerunS: (lastRerun - killedAt) / 1000,
+  };
 }

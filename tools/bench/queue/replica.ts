@@ -15,7 +15,15 @@ if (task.role === 'operator') {
   operator.controller(ConfigMap, {
     reconcile: (_, { key }) => Promise.resolve(void started(key)),
   });
+  // Until its list is in, a replica would queue the objects that it finds as well as their changes.
+  const listed = Promise.withResolvers<undefined>();
+  operator.task(async ({ cache }) => {
+    using informer = cache.watch(ConfigMap);
+    await informer.synced();
+    listed.resolve(undefined);
+  });
   await operator.start();
+  await listed.promise;
 } else {
   const { name, backend, keys = [], concurrency, runMs, again } = task;
   const queues =

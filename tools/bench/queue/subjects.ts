@@ -17,6 +17,7 @@ export type StartSubject = (
 
 export const coppice: StartSubject = ({ url }, concurrency, handle) => {
   const stack = new AsyncDisposableStack();
+  let changes = 0;
   const queue = stack.use(redisQueues(stack.use(connectRedis(url)))).queue(randomUUID());
   queue.work(
     async ({ key }) => {
@@ -27,7 +28,11 @@ export const coppice: StartSubject = ({ url }, concurrency, handle) => {
   );
   return {
     add(keys, priority) {
-      for (const key of keys) queue.add(key, { priority });
+      for (const key of keys) {
+        // As an operator's adds do, each names its event and the version that it must see.
+        const version = String(++changes);
+        queue.add(key, { priority, event: version, versions: { objects: version } });
+      }
       return queue.flush();
     },
     [Symbol.asyncDispose]: () => stack.disposeAsync(),

@@ -14,7 +14,7 @@ interface Entry {
   failures: number;
   /** Set while a run is wanted. During a run, the key enters its lane only at the end. */
   wanted?: { lane: Lane; since: number };
-  run?: { tenant: string; lane: Lane; versions?: Versions };
+  run?: { tenant: string; lane: Lane; versions?: Versions; released?: boolean };
   timer?: { lane: Lane; due: number; cancel(): void };
   versions?: Versions;
 }
@@ -35,6 +35,10 @@ export class Keys {
     this.#past = new Expiring(policy.versionsKeptMs, clock);
     this.#clock = clock;
     this.#onWanted = onWanted;
+  }
+
+  get size(): number {
+    return this.#entries.size;
   }
 
   add({ key, tenant, lane, delayMs, versions, event }: Add): void {
@@ -83,6 +87,14 @@ export class Keys {
     }
   }
 
+  /** Stops counting a run against its tenant, once its worker's slots have stopped counting. */
+  release(key: string): void {
+    const run = this.#entries.get(key)?.run;
+    if (!run || run.released) return;
+    run.released = true;
+    this.#lanes.release(run.tenant);
+  }
+
   finish(key: string, { error, againInMs }: Outcome): void {
     const entry = this.#entries.get(key);
     if (!entry?.run) return;
@@ -93,7 +105,7 @@ export class Keys {
     entry.failures = failed ? entry.failures + 1 : 0;
     if (failed) entry.versions = mergeVersions(entry.versions, run.versions);
     if (entry.wanted) this.#lanes.push(key, entry.tenant, entry.wanted.lane);
-    this.#lanes.release(run.tenant);
+    if (!run.released) this.#lanes.release(run.tenant);
     if (againInMs !== undefined) {
       this.#schedule(key, entry, failed ? run.lane : 'normal', againInMs);
     }
@@ -102,8 +114,9 @@ export class Keys {
 
   status() {
     const now = this.#clock.now();
-    const counts = { depth: 0, oldestWaitingMs: 0, delayed: 0, failing: 0 };
+    const counts = { depth: 0, running: 0, oldestWaitingMs: 0, delayed: 0, failing: 0 };
     for (const { wanted, run, timer, failures } of this.#entries.values()) {
+      if (run) counts.running++;
       if (timer) counts.delayed++;
       if (failures > 0) counts.failing++;
       if (!wanted || run) continue;
@@ -114,7 +127,7 @@ export class Keys {
       .map(([tenant, depth]) => ({ tenant, depth }))
       .sort((a, b) => b.depth - a.depth)
       .slice(0, backlogsReported);
-    return { ...counts, running: this.#lanes.running, backlogs };
+    return { ...counts, backlogs };
   }
 
   cancelTimers(): void {

@@ -17,10 +17,6 @@ export class Lanes {
   #running = 0;
   #startsSinceLow = 0;
 
-  get running(): number {
-    return this.#running;
-  }
-
   push(key: string, tenant: string, lane: Lane): void {
     const line = this.#lanes[lane].get(tenant);
     if (line) {

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
-import type { Handler, Worker, Workqueue } from '../contract.ts';
+import type { AddOptions, Handler, Worker, Workqueue } from '../contract.ts';
 import { checkConcurrency, toAdd } from '../input.ts';
+import { Listeners } from '../listeners.ts';
 import type { Hold, Runner, Turn } from '../runner.ts';
 import type { QueueStatus } from '../status.ts';
 import { Keys } from './keys.ts';
@@ -8,25 +9,29 @@ import { Keys } from './keys.ts';
 interface Slots {
   handler: Handler;
   concurrency: number;
-  runs: Set<Promise<void>>;
+  /** The key of each run in progress. */
+  runs: Map<Promise<void>, string>;
 }
+
+/** A standby runs nothing, so without a limit it would keep every key that ever existed. */
+const mostStandbyKeys = 10_000;
 
 /** A queue in this process. It takes adds at all times, and runs keys while it has a hold. */
 export class MemoryQueue implements AsyncDisposable {
   readonly #runner: Runner;
-  readonly #keys: Keys;
+  readonly #resets: Listeners<[AddOptions]>;
   readonly #workers = new Set<Slots>();
   readonly #runs = new Set<Promise<void>>();
+  #keys: Keys;
   #hold: Hold | undefined;
+  #overflowed = false;
   #dispatching = false;
   #closed = false;
 
   constructor(runner: Runner) {
     this.#runner = runner;
-    this.#keys = new Keys(runner.telemetry.clock, () => {
-      runner.metrics.added(1);
-      this.#dispatchSoon();
-    });
+    this.#resets = new Listeners(runner.telemetry.log);
+    this.#keys = this.#newKeys();
   }
 
   /** A view of the queue. Disposing of it stops the workers that were started through it. */
@@ -34,19 +39,20 @@ export class MemoryQueue implements AsyncDisposable {
     const own = new Set<Worker>();
     let closed = false;
     const addAfter: Workqueue['addAfter'] = (key, ms, options) => {
-      if (closed || this.#closed) return;
+      if (closed || this.#closed || this.#overflowed) return;
       this.#keys.add(toAdd(key, ms, options));
+      this.#limitStandby();
       this.#dispatchSoon();
     };
     return {
       add: (key, options) => addAfter(key, 0, options),
       addAfter,
       flush: () => Promise.resolve(),
-      onReset: () => new DisposableStack(),
+      onReset: (listener) => this.#resets.add(listener),
       work: (handler, options) => {
         checkConcurrency(this.#runner.name, options);
         if (closed || this.#closed) throw new Error(`queue "${this.#runner.name}" is closed`);
-        const worker = this.#work({ handler, concurrency: options.concurrency, runs: new Set() });
+        const worker = this.#work({ handler, concurrency: options.concurrency, runs: new Map() });
         own.add(worker);
         return worker;
       },
@@ -62,6 +68,9 @@ export class MemoryQueue implements AsyncDisposable {
     setMaxListeners(0, hold.signal);
     this.#hold = hold;
     this.#dispatchSoon();
+    if (!this.#overflowed) return;
+    this.#overflowed = false;
+    this.#resets.emit({ priority: 'low' });
   }
 
   /** Resolves when the runs that are in progress have ended. */
@@ -83,6 +92,22 @@ export class MemoryQueue implements AsyncDisposable {
     this.#runner[Symbol.dispose]();
   }
 
+  #newKeys(): Keys {
+    return new Keys(this.#runner.telemetry.clock, () => {
+      this.#runner.metrics.added(1);
+      this.#dispatchSoon();
+    });
+  }
+
+  /** Drops a standby's keys if there are too many, provided that someone can name them again. */
+  #limitStandby(): void {
+    const standsBy = (this.#hold?.signal.aborted ?? true) && this.#runs.size === 0;
+    if (!standsBy || this.#keys.size <= mostStandbyKeys || this.#resets.size === 0) return;
+    this.#keys.cancelTimers();
+    this.#keys = this.#newKeys();
+    this.#overflowed = true;
+  }
+
   #work(slots: Slots): Worker {
     this.#workers.add(slots);
     this.#dispatchSoon();
@@ -90,7 +115,9 @@ export class MemoryQueue implements AsyncDisposable {
       problem: () => undefined,
       [Symbol.asyncDispose]: async () => {
         this.#workers.delete(slots);
-        await Promise.all(slots.runs);
+        for (const key of slots.runs.values()) this.#keys.release(key);
+        this.#dispatchSoon();
+        await Promise.all(slots.runs.keys());
       },
     };
   }
@@ -120,7 +147,7 @@ export class MemoryQueue implements AsyncDisposable {
         this.#runs.delete(run);
         this.#dispatchSoon();
       });
-      worker.runs.add(run);
+      worker.runs.set(run, turn.key);
       this.#runs.add(run);
     }
   }

@@ -110,7 +110,8 @@ export class QueueAdmin {
   async retry(name: string, keys?: readonly string[]): Promise<number> {
     const { client, keys: layout } = this.#redis;
     await this.#assertRegistered(name);
-    const all = keys ?? (await client.zrange(`${prefixOf(layout, 'queue', name)}failing`, 0, '-1'));
+    const failing = `${prefixOf(layout, 'queue', name)}failing`;
+    const all = keys ?? (await this.#ask(`use queue "${name}"`, client.zrange(failing, 0, '-1')));
     let retried = 0;
     for (let at = 0; at < all.length; at += longestPage) {
       const reply = await this.#run(name, 'retry', { keys: all.slice(at, at + longestPage) });
@@ -132,26 +133,32 @@ export class QueueAdmin {
   async remove(name: string): Promise<void> {
     const { workers } = await this.#run(name, 'remove', {});
     if (workers > 0) throw new Error(`cannot remove queue "${name}": stop its workers first`);
-    await this.#redis.client.srem(registryOf(this.#redis.keys, name), name);
+    const { client, keys } = this.#redis;
+    await this.#ask(`remove queue "${name}"`, client.srem(registryOf(keys, name), name));
   }
 
   async #assertRegistered(name: string): Promise<void> {
     checkName('queue', name);
     const { client, keys } = this.#redis;
-    const known = await client.sismember(registryOf(keys, name), name).catch((error: unknown) => {
-      throw this.#error(`find queue "${name}"`, error);
-    });
+    const known = await this.#ask(
+      `find queue "${name}"`,
+      client.sismember(registryOf(keys, name), name),
+    );
     if (!known) throw new Error(`there is no queue "${name}" in this Redis and installation`);
   }
 
   async #run<Op extends keyof AdminOps>(name: string, op: Op, input: AdminOps[Op]['input']) {
     await this.#assertRegistered(name);
     const { client, keys } = this.#redis;
-    return adminScript
-      .run(client, prefixOf(keys, 'queue', name), { op, input })
-      .catch((error: unknown) => {
-        throw this.#error(`use queue "${name}"`, error);
-      });
+    const reply = adminScript.run(client, prefixOf(keys, 'queue', name), { op, input });
+    return this.#ask(`use queue "${name}"`, reply);
+  }
+
+  /** Lets no error of the client's out, since one can hold a password. */
+  #ask<T>(action: string, reply: Promise<T>): Promise<T> {
+    return reply.catch((error: unknown) => {
+      throw this.#error(action, error);
+    });
   }
 
   #error(action: string, cause: unknown): Error {

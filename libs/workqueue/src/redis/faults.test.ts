@@ -137,12 +137,23 @@ describe.concurrent('outages', () => {
     const worker = queue.work(runs.handler, { concurrency: 1 });
     expect(await runs.pass(1)).toEqual(['t/before']);
     await expect.poll(worker.problem).toContain('OOM');
+    await expect.poll(() => it.lines.join('')).toContain('cannot look for stalled runs');
     await it.root.config('SET', 'maxmemory', '0');
     expect(await runs.pass(1)).toEqual(['t/after']);
   });
 });
 
 describe.concurrent('losses', () => {
+  test('the first runs after a loss are told that versions may be missing', async ({ expect }) => {
+    await using it = await setUp();
+    const [queue, runs] = [it.queue(), it.runs()];
+    queue.onReset((options) => queue.add('t/key', options));
+    queue.work(runs.handler, { concurrency: 1 });
+    await it.reaches({ workers: 1 });
+    await it.root.flushall();
+    expect(await runs.next()).toMatchObject({ key: 't/key', recovered: true });
+  });
+
   test.for(Object.keys(losses))(
     'every key is queued again if Redis %s',
     async (how, { expect }) => {
@@ -262,6 +273,27 @@ describe.concurrent('locks', () => {
     expect(await runs.pass(1)).toEqual(['u/next']);
     await it.reaches({ running: 1, failing: 1 });
     second.assertHeld();
+  });
+
+  test("a silent worker's run holds its tenant back no longer than its silence", async ({
+    expect,
+  }) => {
+    await using it = await setUp();
+    const [cutOff, other, runs] = [it.faulty(), it.queue(), it.runs()];
+    cutOff.work(runs.handler, { concurrency: 1 });
+    for (const key of ['t/held', 't/next']) cutOff.add(key);
+    await runs.next();
+    const [lock] = await it.root.keys(`${it.prefix}*:lock`);
+    it.proxy.reset(Infinity);
+    await it.root.persist(lock);
+    other.work(runs.handler, { concurrency: 1 });
+    expect((await runs.next()).key).toBe('t/next');
+    expect(await it.sample('workqueue_recovered_total')).toBe(0);
+    it.proxy.heal();
+    await expect.poll(() => it.root.hget(`${it.prefix}held`, 't')).toBe('2');
+    runs.release();
+    await it.reaches({ running: 0 });
+    expect(await it.root.exists(`${it.prefix}held`, `${it.prefix}uncharged`)).toBe(0);
   });
 
   test('a deadline holds even if no timer has fired, and fails the run', async ({ expect }) => {

@@ -44,7 +44,7 @@ export class Idle {
 
   /** Resolves when it is worth asking for a key, and after a second in any case. */
   async wait(): Promise<void> {
-    const limit = this.#clock.now() + timing.beatMs;
+    const limit = this.#clock.now() + timing.pollMs;
     const left = () => Math.min(limit, this.#due) - this.#clock.now();
     while (!this.#called && !this.#closed && left() > 0) {
       void this.#listen();

@@ -7,8 +7,9 @@ import {
   type MinimalJob,
   type WorkerOptions,
 } from 'bullmq';
+import { messageOf } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
-import { backoffMs, sleep, type Clock } from 'coppice/telemetry';
+import { backoffMs, sleep, type Telemetry } from 'coppice/telemetry';
 import type { Outcome, Turn } from '../runner.ts';
 import { Deadline } from './deadline.ts';
 import { Idle } from './idle.ts';
@@ -19,7 +20,7 @@ type Next = WorkOps['next'];
 
 export interface JobsOptions {
   redis: RedisConnection;
-  clock: Clock;
+  telemetry: Telemetry;
   worker: { id: string; slots: number };
   next(input: Next['input']): Promise<Next['reply']>;
 }
@@ -36,6 +37,7 @@ export class Jobs extends RedisQueueBackend {
   readonly #taken = new Map<string, { turn: Turn; deadline: Deadline }>();
   /** The ids of takes that got no reply. Redis may have locked a key for each. */
   readonly #unanswered: string[] = [];
+  readonly #failing = new Set<string>();
   readonly #stopping = new AbortController();
 
   constructor(name: string, bull: WorkerOptions, options: JobsOptions) {
@@ -49,7 +51,7 @@ export class Jobs extends RedisQueueBackend {
     });
     super(connection, name, layout.getKeys(name), toKey, bull);
     this.#options = options;
-    this.#idle = new Idle(options.redis, toKey('marker'), options.clock);
+    this.#idle = new Idle(options.redis, toKey('marker'), options.telemetry.clock);
   }
 
   /** The key that a job stands for. */
@@ -81,14 +83,13 @@ export class Jobs extends RedisQueueBackend {
       const finish = { ...(outcome as Outcome), id };
       const result = await this.#next(finish, fetchNext && !last ? token : undefined);
       if (result ?? last) return { result: result ?? [], finishedOn: Date.now() };
-      await sleep(this.#options.clock, backoffMs(failures, timing.retry), signal);
+      await sleep(this.#options.telemetry.clock, backoffMs(failures, timing.retry), signal);
     }
   }
 
   override async extendLocks(ids: string[], tokens: string[], ms: number): Promise<string[]> {
-    if (this.#options.redis.problem()) return [];
-    const askedAt = this.#options.clock.now();
-    const lost = await super.extendLocks(ids, tokens, ms).catch(() => undefined);
+    const askedAt = this.#options.telemetry.clock.now();
+    const lost = await this.#attempt('renew locks', () => super.extendLocks(ids, tokens, ms));
     if (!lost) return [];
     for (const id of ids) {
       const deadline = this.#taken.get(id)?.deadline;
@@ -99,7 +100,9 @@ export class Jobs extends RedisQueueBackend {
   }
 
   override async moveStalledJobsToWait(): Promise<string[]> {
-    return this.#options.redis.problem() ? [] : super.moveStalledJobsToWait().catch(() => []);
+    return (
+      (await this.#attempt('look for stalled runs', () => super.moveStalledJobsToWait())) ?? []
+    );
   }
 
   override async waitForJob(): Promise<null> {
@@ -114,9 +117,28 @@ export class Jobs extends RedisQueueBackend {
     return Promise.resolve();
   }
 
+  /** Runs one of BullMQ's scripts. Gives nothing on a failure, and logs the first of a series. */
+  async #attempt<T>(action: string, script: () => Promise<T>): Promise<T | undefined> {
+    const { redis, telemetry } = this.#options;
+    if (redis.problem()) return undefined;
+    try {
+      const result = await script();
+      this.#failing.delete(action);
+      return result;
+    } catch (error) {
+      if (!this.#failing.has(action))
+        telemetry.log.warn({ cause: messageOf(error) }, `cannot ${action}`);
+      this.#failing.add(action);
+      return undefined;
+    }
+  }
+
   /** Gives BullMQ's tuple for the next job, an empty one for none, and nothing on a failure. */
   async #next(finish: Next['input']['finish'], token?: string): Promise<unknown[] | undefined> {
-    const { clock, worker } = this.#options;
+    const {
+      telemetry: { clock },
+      worker,
+    } = this.#options;
     const id = (token === undefined ? undefined : this.#unanswered.pop()) ?? randomUUID();
     const take =
       token === undefined ? undefined : { id, token, worker: worker.id, slots: worker.slots };

@@ -23,6 +23,17 @@ test('a real change overtakes an initial list, which keeps a share of each batch
   expect(new Set(batches.flat()).size).toBe(1_200);
 });
 
+test("one tenant's flood does not hold up another's add", async () => {
+  const { outbox, batches } = open();
+  for (let n = 0; n < 1_000; n++) outbox.add(toAdd(`flood/${n}`, 0));
+  outbox.add(toAdd('quiet/key', 0));
+  await outbox.flush();
+  expect(batches[0]).toContain('quiet/key');
+  expect(batches.flat().filter((key) => key !== 'quiet/key')).toEqual(
+    Array.from({ length: 1_000 }, (_, n) => `flood/${n}`),
+  );
+});
+
 test('a flush does not wait for the adds that come after it', async () => {
   const { outbox, batches } = open(() => outbox.add(toAdd('later', 0)));
   outbox.add(toAdd('first', 0));

@@ -6,6 +6,7 @@ import { mergeVersions } from '../versions.ts';
 import { Alarm } from './alarm.ts';
 import type { AddItem, WroteItem } from './protocol.ts';
 import { timing } from './timing.ts';
+import { Turns } from './turns.ts';
 import { Waiters } from './waiters.ts';
 
 interface Held {
@@ -23,7 +24,7 @@ const batchSize = 200;
  * merged by key, so an outage of any length holds only a few items for each key.
  */
 export class Outbox {
-  readonly #held = { normal: new Map<string, Held>(), low: new Map<string, Held>() };
+  readonly #held = { normal: new Turns<Held>(), low: new Turns<Held>() };
   readonly #waiters = new Waiters();
   readonly #alarm: Alarm;
   readonly #send: (items: Held['item'][]) => Promise<unknown>;
@@ -45,10 +46,9 @@ export class Outbox {
 
   add({ key, tenant, lane, delayMs, versions, event }: Add): void {
     const slot = `${delayMs === undefined ? 'now' : 'later'}:${key}`;
-    const held = this.#hold(lane, slot, { key, tenant, lane });
+    const held = this.#hold(lane, tenant, slot, { key, tenant, lane });
     const { item } = held;
     if ('wrote' in item) return;
-    item.tenant = tenant;
     item.versions = mergeVersions(item.versions, versions);
     if (delayMs !== undefined) {
       held.due = Math.min(held.due ?? Infinity, this.#clock.now() + delayMs);
@@ -62,7 +62,7 @@ export class Outbox {
   }
 
   wrote(key: string, versions: Versions): void {
-    const { item } = this.#hold('normal', `wrote:${key}`, { key, wrote: versions });
+    const { item } = this.#hold('normal', '', `wrote:${key}`, { key, wrote: versions });
     if ('wrote' in item) item.wrote = mergeVersions(item.wrote, versions) ?? versions;
   }
 
@@ -82,11 +82,9 @@ export class Outbox {
     this.#waiters.close(reason);
   }
 
-  #hold(lane: Lane, slot: string, item: Held['item']): Held {
-    const held = this.#held[lane].get(slot) ?? { number: this.#changes + 1, item };
-    if (this.#closing) return held;
-    this.#changes++;
-    this.#held[lane].set(slot, held);
+  #hold(lane: Lane, tenant: string, slot: string, item: Held['item']): Held {
+    if (this.#closing) return { number: 0, item };
+    const held = this.#held[lane].ensure(tenant, slot, { number: ++this.#changes, item });
     this.#sending ??= this.#drain();
     return held;
   }
@@ -99,7 +97,7 @@ export class Outbox {
         await this.#send(this.#batch.map((held) => this.#itemOf(held)));
         this.#batch = [];
         failures = 0;
-        this.#waiters.reached(Math.min(this.#oldest('normal'), this.#oldest('low')) - 1);
+        if (this.#waiters.size > 0) this.#waiters.reached(this.#oldest() - 1);
       } catch {
         if (this.#closing) break;
         await this.#alarm.sleep(backoffMs(++failures, timing.retry));
@@ -108,20 +106,11 @@ export class Outbox {
     this.#sending = undefined;
   }
 
-  /** Real changes go first here too, and leave a share for the rest. */
+  /** As in the queue, tenants take turns, and real changes go first but leave a share. */
   #fillBatch(): void {
-    const share = Math.min(this.#held.low.size, batchSize / policy.lowEvery);
-    for (const [lane, limit] of [
-      [this.#held.normal, batchSize - share],
-      [this.#held.low, batchSize],
-    ] as const) {
-      for (const [slot, held] of lane) {
-        if (this.#batch.length >= limit) break;
-        this.#batch.push(held);
-        lane.delete(slot);
-      }
-    }
-    // Of a key's adds at two priorities, the later one names its tenant.
+    const { normal, low } = this.#held;
+    const urgent = normal.take(batchSize - Math.min(low.size, batchSize / policy.lowEvery));
+    this.#batch = [...urgent, ...low.take(batchSize - urgent.length)];
     this.#batch.sort((a, b) => a.number - b.number);
   }
 
@@ -129,7 +118,8 @@ export class Outbox {
     return due === undefined ? item : { ...item, delayMs: Math.max(due - this.#clock.now(), 0) };
   }
 
-  #oldest(lane: Lane): number {
-    return this.#held[lane].values().next().value?.number ?? Infinity;
+  #oldest(): number {
+    const heads = [...this.#held.normal.heads(), ...this.#held.low.heads()];
+    return heads.reduce((oldest, { number }) => Math.min(oldest, number), Infinity);
   }
 }

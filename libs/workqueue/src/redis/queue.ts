@@ -32,6 +32,7 @@ export class RedisQueue implements Workqueue {
   #departures: number | undefined;
   #closing: Promise<void> | undefined;
   #drained = false;
+  #lostAt = -Infinity;
 
   constructor(redis: RedisConnection, runner: Runner, onClosed: () => void) {
     const { metrics, telemetry } = runner;
@@ -86,13 +87,16 @@ export class RedisQueue implements Workqueue {
       redis: this.#redis,
       prefix: this.#prefix,
       runner: this.#runner,
-      clock: this.#runner.telemetry.clock,
-      next: (input) => this.#call('next', input),
+      telemetry: this.#runner.telemetry,
+      next: (input) => this.#next(input),
       wrote: (key, versions) => this.#outbox.wrote(key, versions),
     });
     let stopping: Promise<void> | undefined;
     const leave = async () => {
-      await stop();
+      const stopped = stop();
+      this.#workers.set(worker.id, { slots: 0, handle });
+      this.#alarm.ring();
+      await stopped;
       this.#workers.delete(worker.id);
       await this.#beat(worker.id);
     };
@@ -133,6 +137,13 @@ export class RedisQueue implements Workqueue {
     return reply;
   }
 
+  async #next(input: WorkOps['next']['input']) {
+    const reply = await this.#call('next', input);
+    const sinceLoss = this.#runner.telemetry.clock.now() - this.#lostAt;
+    if (reply.turn && sinceLoss < timing.afterLossMs) reply.turn.recovered = true;
+    return reply;
+  }
+
   async #keepBeating(): Promise<void> {
     const { name } = this.#runner;
     const { client, keys } = this.#redis;
@@ -161,6 +172,7 @@ export class RedisQueue implements Workqueue {
     this.#runner.telemetry.log.warn('Redis has lost data; queueing every key again');
     this.#losses.inc(labelsOf(this.#runner.name));
     this.#departures = undefined;
+    this.#lostAt = this.#runner.telemetry.clock.now();
     this.#alarm.ring();
     this.#reset({ priority: 'low' });
   }

@@ -59,13 +59,14 @@ export class Session<Ops extends Operations<Ops>> {
         throw error;
       });
     this.#refusals.delete(op);
-    if (reply instanceof Object && 'lost' in reply) {
-      if (state === this.#state) {
-        this.#state = newState();
-        this.#options.onLoss();
-      }
-      throw new Error('Redis has lost data');
+    const { lost, previousCall = 0 } = reply as { lost?: true; previousCall?: number };
+    // A cluster's client can take a call to another node, after later news than the call carries.
+    const overtaken = previousCall < state.confirmed && state.confirmed < session.call;
+    if ((lost ?? overtaken) && state === this.#state) {
+      this.#state = newState();
+      this.#options.onLoss();
     }
+    if (lost) throw new Error('Redis has lost data');
     state.confirmed = Math.max(state.confirmed, session.call);
     return reply;
   }

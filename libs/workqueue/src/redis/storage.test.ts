@@ -65,3 +65,19 @@ test('a key that keeps running forgets the streams that have been quiet for five
   expect(kept.versions).toEqual({ recent: '2', added: '3' });
   expect(await client.pttl(it.key('past:t/key'))).toBeGreaterThan(0);
 });
+
+test('every key of a map expires, unless a replica keeps it alive', async () => {
+  await using it = setUp();
+  const map = it.replica().sharedMap(it.name);
+  map.set('kept', 'v');
+  map.set('deleted', undefined);
+  await map.flush();
+  const keys = ['entries', 'changes', 'deleted', 'revision'].map(
+    (name) => `${root.keys.operators}map:{${it.name}}:${name}`,
+  );
+  const shortestLife = async () =>
+    Math.min(...(await Promise.all(keys.map((key) => root.client.ttl(key)))));
+  expect(await shortestLife()).toBeGreaterThan(86_400);
+  for (const key of keys) await root.client.expire(key, 1_000);
+  await expect.poll(shortestLife).toBeGreaterThan(86_400);
+});

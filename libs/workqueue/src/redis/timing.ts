@@ -8,11 +8,19 @@ export const timing = {
   renewMs: 1_500,
   /** Between searches for expired locks. One is found at the first or the second after it. */
   stalledMs: 750,
-  beatMs: 1_000,
-  /** A silent worker's slots count until its keys have been recovered, or they would seem taken. */
+  beatMs: 500,
+  /** An idle worker asks for a key this often, in case it has missed a wake-up. */
+  pollMs: 1_000,
+  /** After this long with no beat, a worker's slots and runs are left out of the fair shares. */
+  silentMs: 1_500,
+  /** After this long, it has left the queue. */
   workerMs: 10_000,
   /** How long Redis knows a client, and the deletions from a map that a client may have missed. */
   sessionMs: 600_000,
+  /** For this long after a loss, runs are told that the versions of earlier ones may be missing. */
+  afterLossMs: 5_000,
+  /** How long a map outlives the last replica that used it. */
+  mapLifeMs: 604_800_000,
   /** Between a map's requests for the other replicas' changes. */
   mapPollMs: 250,
   retry: { baseMs: 50, maxMs: 500 },

@@ -3,6 +3,10 @@ export class Waiters {
   readonly #waiting = new Set<{ upTo: number; settle(error?: Error): void }>();
   #closed: Error | undefined;
 
+  get size(): number {
+    return this.#waiting.size;
+  }
+
   /** Rejects if `signal` aborts, or if the owner closes first. */
   async wait(upTo: number, signal?: AbortSignal): Promise<void> {
     signal?.throwIfAborted();

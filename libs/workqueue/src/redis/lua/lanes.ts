@@ -9,6 +9,7 @@ import { policy } from '../../policy.ts';
  * | `lane:LANE:TENANT` | sorted set | A tenant's waiting keys, by turn |
  * | `tenants:LANE` | sorted set | The tenants that wait, by slots held and then by turn |
  * | `held` | hash | The slots of each tenant that has any |
+ * | `uncharged` | set | Jobs that hold no slot, because their worker is silent or stopping |
  * | `passed` | hash | Each tenant's normal starts since its last low one, while it has low keys |
  * | `waiting`, `backlog` | sorted sets | Keys by age and tenants by depth, for the status |
  */
@@ -68,7 +69,9 @@ local function eligible(lane)
   if not head[1] then return nil end
   local held = math.floor(head[2] / slotWeight)
   local reserve = math.min(held, math.ceil(slots / ${policy.reserveOneIn}))
-  if held == 0 or slots - call('HLEN', prefix .. 'runs') > reserve then return head[1] end
+  if held == 0 then return head[1] end
+  local running = call('HLEN', prefix .. 'runs') - call('SCARD', prefix .. 'uncharged')
+  if slots - running > reserve then return head[1] end
 end
 
 local function choose()

@@ -40,12 +40,21 @@ local function forgetDeleted()
   call('ZREM', prefix .. 'deleted', unpack(old))
 end
 
+-- A map that no replica has used for a long time belongs to an operator that is gone.
+local function keepAlive(written)
+  if not written and call('PTTL', prefix .. 'revision') > ${timing.mapLifeMs / 2} then return end
+  for _, name in ipairs({ 'entries', 'changes', 'deleted', 'revision' }) do
+    call('PEXPIRE', prefix .. name, ${timing.mapLifeMs})
+  end
+end
+
 function ops.sync(input)
   for i, entry in ipairs(input.entries) do
     reply.stamps = reply.stamps or {}
     reply.stamps[i] = write(entry)
   end
   forgetDeleted()
+  keepAlive(#input.entries > 0)
   local found = call('ZRANGE', prefix .. 'changes', input.revision + 1, '+inf', 'BYSCORE',
     'LIMIT', 0, ${mapPage}, 'WITHSCORES')
   for i = 1, #found, 2 do

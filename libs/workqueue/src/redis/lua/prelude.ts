@@ -21,6 +21,7 @@ local function intact(session)
   local key = prefix .. 'session:' .. session.id
   local stored = tonumber(call('GET', key)) or 0
   if stored < session.confirmed then return false end
+  reply.previousCall = stored
   -- A full Redis refuses only a script's first write, and never this one. So all but adds go on,
   -- and the queue can drain.
   if request.op ~= 'add' then call('PEXPIRE', key, ${timing.sessionMs}) end

@@ -3,6 +3,7 @@ import { keys } from './keys.ts';
 import { lanes } from './lanes.ts';
 import { dispatch, prelude } from './prelude.ts';
 import { runs } from './runs.ts';
+import { workers } from './workers.ts';
 
 /** What replicas ask for. `protocol.ts` has the type of each input and reply. */
 const work = /* lua */ `
@@ -25,12 +26,11 @@ function ops.next(input)
   if input.finish then finish(input.finish) end
   local ask = input.take
   if ask then
-    if call('HEXISTS', prefix .. 'workers', ask.worker) == 0 then
-      updateWorkers({ [ask.worker] = ask.slots })
-    end
+    local worker = decoded(call('HGET', prefix .. 'workers', ask.worker))
+    if not (worker and worker.counts) then updateWorkers({ [ask.worker] = ask.slots }) end
     recoverStalled()
     fireTimers()
-    reply.turn = take(ask.id, ask.token)
+    reply.turn = take(ask.id, ask.token, ask.worker)
   end
   settle()
 end
@@ -111,10 +111,12 @@ function ops.remove()
   end
   for _, id in ipairs(call('HKEYS', prefix .. 'runs')) do call('UNLINK', prefix .. id) end
   local names = 'state tenants:normal tenants:low held passed waiting backlog keys timers failing '
-    .. 'runs workers active wait stalled marker meta events'
+    .. 'runs uncharged workers active wait stalled marker meta events'
   for name in string.gmatch(names, '%S+') do call('UNLINK', prefix .. name) end
 end
 `;
 
 /** The one script that reads and changes a queue, so that each change is atomic. */
-export const queueLua = [prelude, lanes, keys, runs, work, administration, dispatch].join('');
+export const queueLua = [prelude, lanes, keys, runs, workers, work, administration, dispatch].join(
+  '',
+);

@@ -2,16 +2,15 @@ import { policy } from '../../policy.ts';
 import { timing } from '../timing.ts';
 
 /**
- * Runs and workers. A run is a BullMQ job that is born active: it is in BullMQ's `active` list and
+ * A run is a BullMQ job that is born active: it is in BullMQ's `active` list and
  * has an `ID:lock`, which BullMQ renews. If that expires, BullMQ moves the job to its `wait` list.
  *
  * | Key | Type | Holds |
  * | --- | --- | --- |
  * | `runs` | hash | The key of each job |
- * | `workers` | hash | Each worker's slots, and until when it counts as alive |
  */
 export const runs = /* lua */ `
-local function start(id, tenant, wonIn)
+local function start(id, worker, tenant, wonIn)
   local lane = laneFor(tenant, wonIn)
   local key = call('ZRANGE', lineOf(tenant, lane), 0, 0)[1]
   local entry = load(key)
@@ -19,7 +18,10 @@ local function start(id, tenant, wonIn)
   charge(tenant, 1)
   countStart(wonIn)
   cancelTimer(key, entry)
-  entry.run = { tenant = tenant, lane = lane, versions = entry.versions, waitedMs = now - entry.since }
+  entry.run = {
+    worker = worker, tenant = tenant, lane = lane,
+    versions = entry.versions, waitedMs = now - entry.since,
+  }
   entry.wanted, entry.since, entry.versions = nil, nil, nil
   save(key, entry)
   call('HSET', prefix .. 'runs', id, key)
@@ -29,13 +31,13 @@ end
 
 -- Locks the next key, if any may start. A worker that missed the reply asks again with the same
 -- job id, and gets the same key.
-local function take(id, token)
+local function take(id, token, worker)
   local key = call('HGET', prefix .. 'runs', id)
   local entry = key and load(key)
   if not key then
     local tenant, lane = choose()
     if not tenant then return nil end
-    key, entry = start(id, tenant, lane)
+    key, entry = start(id, worker, tenant, lane)
   end
   call('SET', prefix .. id .. ':lock', token, 'PX', ${timing.lockMs})
   return {
@@ -54,7 +56,7 @@ local function endRun(id, error)
   call('DEL', prefix .. id .. ':lock')
   local entry = load(key)
   local run = entry.run
-  charge(run.tenant, -1)
+  if call('SREM', prefix .. 'uncharged', id) == 0 then charge(run.tenant, -1) end
   if error then
     call('ZADD', prefix .. 'failing', 'NX', now, key)
     entry.failures, entry.versions = (entry.failures or 0) + 1, merge(entry.versions, run.versions)
@@ -103,32 +105,5 @@ local function recoverStalled()
     recover(id)
     call('DEL', prefix .. id, prefix .. 'events')
   end
-end
-
-local function liveWorkers()
-  local live, dead, sum = 0, {}, 0
-  local fields = call('HGETALL', prefix .. 'workers')
-  for i = 1, #fields, 2 do
-    local worker = cjson.decode(fields[i + 1])
-    if worker.aliveUntil > now then
-      live, sum = live + 1, sum + worker.slots
-    else
-      table.insert(dead, fields[i])
-    end
-  end
-  return live, sum, dead
-end
-
--- Renews these workers, and removes the one that has left and those that have fallen silent.
-local function updateWorkers(workers, left)
-  for id, count in pairs(workers) do
-    local worker = { slots = count, aliveUntil = now + ${timing.workerMs} }
-    call('HSET', prefix .. 'workers', id, cjson.encode(worker))
-  end
-  if left then departures = departures + call('HDEL', prefix .. 'workers', left) end
-  local _, sum, dead = liveWorkers()
-  for _, id in ipairs(dead) do departures = departures + call('HDEL', prefix .. 'workers', id) end
-  slots = sum
-  call('HSET', prefix .. 'state', 'slots', slots, 'departures', departures)
 end
 `;
