@@ -74,6 +74,26 @@ async function costOf(subject: keyof typeof subjects, count: number): Promise<Co
   return running.cost;
 }
 
+/** The median of three runs, for each figure. One run is short enough for noise to halve or double it. */
+async function typicalCostOf(count: number): Promise<Cost> {
+  const runs = [
+    await costOf('coppice', count),
+    await costOf('coppice', count),
+    await costOf('coppice', count),
+  ];
+  const median = (of: keyof Cost) =>
+    percentile(
+      runs.map((run) => run[of]),
+      0.5,
+    );
+  return {
+    ...runs[0],
+    ms: median('ms'),
+    cpuMs: median('cpuMs'),
+    addedMb: median('addedMb'),
+  } as Cost;
+}
+
 /** Median times to add a namespace. The three take turns, so that they meet the same server. */
 async function timeAdding(namespace: string) {
   await using few = await start('coppice', 10);
@@ -100,16 +120,17 @@ const figuresOf = (who: string, cost: Cost): Figure[] => [
   { name: `${who}: time to sync`, value: cost.ms / 1000, unit: 's' },
   { name: `${who}: CPU`, value: cost.cpuMs / 1000, unit: 's' },
   { name: `${who}: added memory`, value: cost.addedMb, unit: 'MB' },
+  { name: `${who}: of that, live heap`, value: cost.heapMb, unit: 'MB' },
   { name: `${who}: sockets`, value: cost.sockets },
 ];
 
 await populate(names.slice(0, main + 1));
-const [ours, bare] = [await costOf('coppice', main), await costOf('bare', main)];
+const [ours, bare] = [await typicalCostOf(main), await costOf('bare', main)];
 const adding = await timeAdding(`bench-${main}`);
 const stock = await costOf('stock', main);
-const least = await costOf('coppice', small);
+const least = await typicalCostOf(small);
 await populate(names.slice(main + 1));
-const most = await costOf('coppice', large);
+const most = await typicalCostOf(large);
 const growth = (of: keyof Cost) => most[of] / large / (least[of] / small);
 
 report([

@@ -9,8 +9,7 @@ afterEach(() => void vi.useRealTimers());
 function hanging() {
   const gate = new ListGate(4, systemClock);
   const started = [];
-  const list = (name, first) =>
-    void gate.run(first, new AbortController().signal, () => new Promise(() => started.push(name)));
+  const list = (name, first) => void gate.run(first, () => new Promise(() => started.push(name)));
   return { started, list };
 }
 

@@ -25,20 +25,22 @@ export class ListGate {
     this.#clock = clock;
   }
 
-  /** Runs `list` when its turn comes, unless `signal` has aborted by then. */
-  async run<R>(first: boolean, signal: AbortSignal, list: () => Promise<R>): Promise<R> {
-    await new Promise<void>((resolve) => {
-      (first ? this.#first : this.#relists).push(resolve);
+  /** Runs `list` when its turn comes. Thousands may wait, so one that waits holds next to nothing. */
+  run(first: boolean, list: () => Promise<void>): Promise<void> {
+    return new Promise((resolve) => {
+      (first ? this.#first : this.#relists).push(() => resolve(this.#occupy(list)));
       this.#admit();
     });
+  }
+
+  async #occupy(list: () => Promise<void>): Promise<void> {
     let slow = 0;
     const cancel = this.#clock.after(slowMs, () => {
       this.#slow += slow = 1;
       this.#admit();
     });
     try {
-      signal.throwIfAborted();
-      return await list();
+      await list();
     } finally {
       cancel();
       this.#slow -= slow;

@@ -6,7 +6,9 @@ import type { WatchOptions } from './options.ts';
 function deepFreeze(root: object): void {
   const pending = [root];
   for (let value = pending.pop(); value; value = pending.pop()) {
-    for (const field of Object.values(Object.freeze(value)) as unknown[]) {
+    const fields = Object.freeze(value) as Record<string, unknown>;
+    for (const name in fields) {
+      const field = fields[name];
       if (typeof field === 'object' && field !== null) pending.push(field);
     }
   }

@@ -74,7 +74,7 @@ export class Reflector<T extends KubeObject> {
     let paged = true;
     while (!this.#stopped()) {
       try {
-        if (this.#mustList) await this.#list(paged);
+        if (this.#mustList) await this.#host.gate.run(this.#isNew(), () => this.#list(paged));
         paged = true;
         await this.#watch();
       } catch (error) {
@@ -92,6 +92,12 @@ export class Reflector<T extends KubeObject> {
     return this.#stop.signal.aborted;
   }
 
+  /** Whether its list goes first. One that has failed does so only while a grant may be on its way. */
+  #isNew(): boolean {
+    const awaitingGrant = this.state === 'forbidden' && this.#failures < patience;
+    return !this.filled && (this.state === 'syncing' || awaitingGrant);
+  }
+
   async #list(paged: boolean): Promise<void> {
     const host = this.#host;
     const { signal } = this.#stop;
@@ -101,12 +107,7 @@ export class Reflector<T extends KubeObject> {
       pageSize: paged ? host.pageSize : 0,
       signal,
     };
-    const fresh =
-      this.state === 'syncing' || (this.state === 'forbidden' && this.#failures < patience);
-    const first = fresh && !this.filled;
-    const list = await host.gate.run(first, signal, () =>
-      host.client.list<T>(this.#resource, options),
-    );
+    const list = await host.client.list<T>(this.#resource, options);
     signal.throwIfAborted();
     host.counters.lists.inc({ kind: host.label, cause: this.filled ? 'relist' : 'first' });
     this.version = list.resourceVersion;

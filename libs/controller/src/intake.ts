@@ -28,7 +28,7 @@ export class Intake<T extends KubeObject> implements Disposable {
       if (state !== 'synced' && state !== 'disconnected') this.#parked.add(namespace);
       else if (state === 'synced' && !resumed) this.#unpark(namespace);
     });
-    this.#held.use(queue.onReset((options) => this.enqueueAll(undefined, options)));
+    this.#held.use(queue.onReset((options) => this.#restore(options)));
     this.#held.use(runtime.onScopeChange(() => this.#forgetDeparted()));
   }
 
@@ -46,8 +46,8 @@ export class Intake<T extends KubeObject> implements Disposable {
   enqueueAll(namespace: string | undefined, options: EnqueueOptions = {}): void {
     for (const object of this.#primary.list({ namespace, partial: true })) {
       const version = object.metadata.resourceVersion ?? '';
-      const counts = this.#counts({ type: 'add', object, initial: true, version });
-      if (counts) this.enqueue(object.metadata, options);
+      if (this.#counts({ type: 'add', object, initial: true, version }))
+        this.enqueue(object.metadata, options);
     }
   }
 
@@ -57,7 +57,7 @@ export class Intake<T extends KubeObject> implements Disposable {
 
   readonly #counts = (event: CacheEvent<T>): boolean => {
     const doomed = ({ metadata }: T) => metadata.deletionTimestamp !== undefined;
-    if (event.type === 'update' && doomed(event.object) && !doomed(event.old)) return true;
+    if (doomed(event.object) && !(event.type === 'update' && doomed(event.old))) return true;
     try {
       return this.#when?.(event) ?? true;
     } catch (err) {
@@ -66,6 +66,14 @@ export class Intake<T extends KubeObject> implements Disposable {
       return true;
     }
   };
+
+  /** A departed worker's reset names an event. After a loss there is no telling what was queued, or why. */
+  #restore(options: EnqueueOptions): void {
+    if (options.event !== undefined) this.enqueueAll(undefined, options);
+    else
+      for (const { metadata } of this.#primary.list({ partial: true }))
+        this.enqueue(metadata, options);
+  }
 
   #unpark(namespace: string | undefined): void {
     // While the kind was missing, every namespace was parked. That mark goes when all are back.

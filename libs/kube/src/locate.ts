@@ -20,23 +20,17 @@ export function locate(
 ): { path: string; action: string } {
   const { name, subresource } = place;
   const namespace = resource.namespaced ? place.namespace : undefined;
-  const action = [
-    verb,
-    subresource ? `${resource.resource}/${subresource}` : resource.resource,
-    name !== undefined && JSON.stringify(name),
-    namespace !== undefined && `in ${JSON.stringify(namespace)}`,
-  ]
-    .filter(Boolean)
-    .join(' ');
+  const under = subresource ? `/${encodeURIComponent(subresource)}` : '';
+  const named = name === undefined ? '' : ` ${JSON.stringify(name)}`;
+  const where = namespace === undefined ? '' : ` in ${JSON.stringify(namespace)}`;
+  const action = `${verb} ${resource.resource}${under}${named}${where}`;
 
   const problem = problemWith(verb, resource, { namespace, name, subresource });
   if (problem) throw new TypeError(`cannot ${action}: ${problem}`);
-  const segments = [
-    ...(namespace === undefined ? [] : ['namespaces', namespace]),
-    resource.resource,
-    ...(verb === 'create' && !subresource ? [] : [name, subresource]),
-  ].filter((segment) => segment !== undefined);
-  return { path: `${basePath(resource)}/${segments.map(encodeURIComponent).join('/')}`, action };
+  const scope = namespace === undefined ? '' : `/namespaces/${namespace}`;
+  const whole = name === undefined || (verb === 'create' && !subresource);
+  const item = whole ? '' : `/${encodeURIComponent(name)}${under}`;
+  return { path: `${basePath(resource)}${scope}/${resource.resource}${item}`, action };
 }
 
 function problemWith(verb: string, resource: Resource, { namespace, name, subresource }: Place) {

@@ -6,6 +6,7 @@ export interface Cost {
   ms: number;
   cpuMs: number;
   addedMb: number;
+  heapMb: number;
   sockets: number;
   objects: number;
 }
@@ -15,19 +16,21 @@ export type Order = { hold: string[] } | { visit: string };
 const [name, kubeconfig = ''] = process.argv.slice(2);
 const subject = await subjects[name as keyof typeof subjects](kubeconfig);
 
-function residentMb(): number {
+function memory() {
   globalThis.gc?.();
-  return process.memoryUsage.rss() / 2 ** 20;
+  return process.memoryUsage();
 }
 
 async function hold(namespaces: string[]): Promise<Cost> {
-  const [before, cpu, start] = [residentMb(), process.cpuUsage(), performance.now()];
+  const [before, cpu, start] = [memory(), process.cpuUsage(), performance.now()];
   await subject.add(namespaces);
   const [ms, { user, system }] = [performance.now() - start, process.cpuUsage(cpu)];
-  const addedMb = residentMb() - before;
+  const after = memory();
+  const addedMb = (after.rss - before.rss) / 2 ** 20;
+  const heapMb = (after.heapUsed - before.heapUsed) / 2 ** 20;
   const { libuv } = process.report.getReport() as { libuv: { type: string }[] };
   const sockets = libuv.filter(({ type }) => type === 'tcp').length;
-  return { ms, cpuMs: (user + system) / 1000, addedMb, sockets, objects: subject.count() };
+  return { ms, cpuMs: (user + system) / 1000, addedMb, heapMb, sockets, objects: subject.count() };
 }
 
 /** Adds one namespace and takes it away again. Gives how long the adding took. */

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
 import http2 from 'node:http2';
 import { text } from 'node:stream/consumers';
-import { KubeConfig, KubernetesObjectApi, makeInformer } from '@kubernetes/client-node';
 import { Cache } from 'coppice/cache';
 import {
   ConfigMap,
@@ -12,6 +12,7 @@ import {
   type KubeObject,
 } from 'coppice/kube';
 import { Metrics, type Counter, type MetricSpec } from 'coppice/telemetry';
+import { parse } from 'yaml';
 
 /** One way to keep three kinds in many namespaces. */
 export interface Subject {
@@ -83,14 +84,11 @@ async function coppice(kubeconfig: string): Promise<Subject> {
   };
 }
 
-function configOf(kubeconfig: string): KubeConfig {
+async function stock(kubeconfig: string): Promise<Subject> {
+  // Only this subject loads it, as only its users would.
+  const { KubeConfig, KubernetesObjectApi, makeInformer } = await import('@kubernetes/client-node');
   const config = new KubeConfig();
   config.loadFromFile(kubeconfig);
-  return config;
-}
-
-async function stock(kubeconfig: string): Promise<Subject> {
-  const config = configOf(kubeconfig);
   const api = KubernetesObjectApi.makeApiClient(config);
   const informers: { list(): readonly unknown[] }[] = [];
   for (const [{ apiVersion, kind }] of kinds) await api.list(apiVersion, kind, 'default');
@@ -110,10 +108,13 @@ async function stock(kubeconfig: string): Promise<Subject> {
 }
 
 /** The floor: a list and a watch on shared HTTP/2 connections, with no recovery and no handlers. */
-function bare(kubeconfig: string): Promise<Subject> {
-  const config = configOf(kubeconfig);
-  const { server = '', caData = '' } = config.getCurrentCluster() ?? {};
-  const authorization = `Bearer ${config.getCurrentUser()?.token ?? ''}`;
+async function bare(kubeconfig: string): Promise<Subject> {
+  const { clusters, users } = parse(await readFile(kubeconfig, 'utf8')) as {
+    clusters: [{ cluster: { server: string; 'certificate-authority-data': string } }];
+    users: [{ user: { token: string } }];
+  };
+  const { server, 'certificate-authority-data': caData } = clusters[0].cluster;
+  const authorization = `Bearer ${users[0].user.token}`;
   const sessions: { session: http2.ClientHttp2Session; streams: number }[] = [];
   const held = new Map<string, { items: unknown[]; watch: http2.ClientHttp2Stream }>();
 
@@ -125,7 +126,7 @@ function bare(kubeconfig: string): Promise<Subject> {
     return slot.session.request({ ':path': path, authorization }).on('close', () => slot.streams--);
   }
 
-  return Promise.resolve({
+  return {
     add: (namespaces) =>
       inParallel(streamsOf(namespaces), async ({ path }) => {
         const { items, metadata } = JSON.parse(await text(request(`${path}?limit=500`))) as {
@@ -143,7 +144,7 @@ function bare(kubeconfig: string): Promise<Subject> {
       }
     },
     count: () => [...held.values()].flatMap(({ items }) => items).length,
-  });
+  };
 }
 
 export const subjects = { coppice, stock, bare };

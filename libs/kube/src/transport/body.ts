@@ -10,7 +10,7 @@ export function readText(body: Readable): Promise<string> {
     if (body.destroyed) cut();
     body
       .on('data', (chunk: Buffer) => chunks.push(chunk))
-      .on('end', () => resolve(Buffer.concat(chunks).toString()))
+      .on('end', () => resolve(String(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks))))
       .on('close', () => body.readableEnded || cut());
   });
 }

@@ -115,6 +115,17 @@ describe.concurrent('credentials', () => {
     await expect(whoAmI(client)).rejects.toThrow(/certificate/);
   });
 
+  test('the name that the server must have can be given, or its check turned off', async () => {
+    const user = { token: plane.token };
+    await whoAmI(await connect(user, { 'tls-server-name': 'kubernetes.default' }));
+    await expect(whoAmI(await connect(user, { 'tls-server-name': 'other' }))).rejects.toThrow(
+      /altnames/,
+    );
+    await whoAmI(
+      await connect(user, { 'certificate-authority': '', 'insecure-skip-tls-verify': true }),
+    );
+  });
+
   test('a tokenFile is read again when its token is refused', async () => {
     const old = await plane.serviceAccount('default', 'filed');
     const client = await connect({

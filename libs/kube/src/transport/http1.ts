@@ -1,6 +1,6 @@
 import http from 'node:http';
 import type { Duplex } from 'node:stream';
-import type { Credential } from './credentials.ts';
+import type { Credential } from './identity.ts';
 import { dial, type Route } from './dial.ts';
 import type { Incoming, Slot } from './exchange.ts';
 

@@ -81,10 +81,8 @@ export class Http2Session {
   #send({ method, path, headers, body }: Outgoing): Exchange {
     let stream: http2.ClientHttp2Stream;
     try {
-      stream = this.#session.request(
-        { ':method': method, ':path': path, ...headers },
-        { endStream: body === undefined },
-      );
+      const fields = { ':method': method, ':path': path, ...headers };
+      stream = this.#session.request(fields, { endStream: body === undefined });
     } catch (error) {
       this.#release();
       throw error;
@@ -111,6 +109,7 @@ function responseOf(stream: http2.ClientHttp2Stream): Promise<Incoming> {
 }
 
 function cancel(this: http2.ClientHttp2Stream, error?: Error): void {
+  if (this.destroyed) return;
   if (!this.closed) this.close(http2.constants.NGHTTP2_CANCEL);
   this.destroy(error);
 }

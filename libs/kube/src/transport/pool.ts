@@ -1,5 +1,5 @@
 import { TLSSocket } from 'node:tls';
-import type { Credential } from './credentials.ts';
+import type { Credential } from './identity.ts';
 import { dial, type Route } from './dial.ts';
 import type { Slot } from './exchange.ts';
 import { Http1Agent } from './http1.ts';
@@ -12,6 +12,8 @@ export class Pool {
   readonly #sessions = new Set<Http2Session>();
   readonly #agents: Http1Agent[] = [];
   #opening: Promise<void> | undefined;
+  /** The last to be asked for a slot, and so the likeliest to have another. */
+  #latest: Http2Session | undefined;
   #closed = false;
   /** Whether the server has turned out to have no HTTP/2. */
   http1: boolean;
@@ -26,9 +28,12 @@ export class Pool {
   reserve(credential: Credential): Slot | undefined {
     if (this.#closed) throw new Error('the client is closed');
     if (this.http1) return this.#agentFor(credential).reserve();
+    const again = this.#latest?.certificate === credential.certificate && this.#latest.reserve();
+    if (again) return again;
     for (const session of this.#sessions) {
       if (session.certificate !== credential.certificate) session.retire();
       const slot = session.reserve();
+      this.#latest = session;
       if (slot) return slot;
     }
     return undefined;

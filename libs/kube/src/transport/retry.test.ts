@@ -74,11 +74,10 @@ test('a lost read is sent again, and a lost or failed write is not', async () =>
 });
 
 test('an answer that stalls half way times out', async () => {
-  await using server = await scripted([answer(200), (response) => response.write('{')], {
-    requestTimeoutMs: 3_000,
+  await using server = await scripted([(response) => response.write('{')], {
+    requestTimeoutMs: 300,
   });
-  await server.send().catch(() => undefined); // The first request also loads the credentials' library.
-  await expect(server.send()).rejects.toThrow('cannot test: timed out after 3000 ms');
+  await expect(server.send()).rejects.toThrow('cannot test: timed out after 300 ms');
 });
 
 test.each([

@@ -1,8 +1,9 @@
 import { sleep, type Counter, type Telemetry } from 'coppice/telemetry';
 import { apiError, ConnectionError } from '../errors.ts';
 import { parseStatus, readText } from './body.ts';
-import { Credentials, type Credential } from './credentials.ts';
+import { Credentials } from './credentials.ts';
 import type { Incoming, Slot } from './exchange.ts';
+import type { Credential } from './identity.ts';
 import { Limit } from './limit.ts';
 import { Lines } from './lines.ts';
 import { loadTarget, type KubeconfigOptions, type Target } from './kubeconfig.ts';
@@ -34,7 +35,9 @@ export interface Call {
 /** Sends requests to one API server, with its credentials, retries and limits. */
 export class Transport {
   readonly namespace: string;
-  readonly #server: URL;
+  readonly #host: string;
+  /** The path under which a gateway serves the API. */
+  readonly #prefix: string;
   readonly #credentials: Credentials;
   readonly #prompt: Pool;
   readonly #bulk: Pool;
@@ -50,9 +53,11 @@ export class Transport {
   ) {
     const { silenceMs = 30_000, requestTimeoutMs = 60_000, telemetry } = options;
     const proxy = target.cluster['proxy-url'];
-    this.#server = new URL(target.server);
+    const server = new URL(target.server);
+    this.#host = server.host;
+    this.#prefix = server.pathname.replace(/\/$/, '');
     const route = {
-      server: this.#server,
+      server,
       proxy: proxy ? new URL(proxy) : undefined,
       connectTimeoutMs: Math.min(silenceMs, 10_000),
     };
@@ -136,7 +141,7 @@ export class Transport {
 
   async #attempt(call: Call, credential: Credential, limit: Limit): Promise<Incoming> {
     const count = (code: string) =>
-      this.#requests.inc({ code, method: call.method, host: this.#server.host });
+      this.#requests.inc({ code, method: call.method, host: this.#host });
     const fail = (error: unknown): never => {
       const explained = limit.explain(error);
       if (explained instanceof ConnectionError) count('<error>');
@@ -175,13 +180,15 @@ export class Transport {
   }
 
   #encode({ method, path, query = {}, headers, body }: Call, credential: Credential) {
-    const search = Object.entries(query)
-      .filter(([, value]) => value !== undefined)
-      .map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`)
-      .join('&');
+    let search = '';
+    for (const name in query) {
+      const value = query[name];
+      if (value !== undefined)
+        search += `${search ? '&' : '?'}${name}=${encodeURIComponent(value)}`;
+    }
     return {
       method,
-      path: this.#server.pathname.replace(/\/$/, '') + path + (search && `?${search}`),
+      path: this.#prefix + path + search,
       headers: {
         accept: 'application/json',
         'user-agent': this.#userAgent,
