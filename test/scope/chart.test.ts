@@ -7,7 +7,7 @@ import { parseSettings } from '../../apps/scope-controller/src/settings.ts';
 
 async function render(file, values = {}) {
   const args = ['template', 'coppice', 'deploy/chart', '--namespace', 'coppice-system'];
-  const only = ['--show-only', `templates/scope/${file}.yaml`, '--values', '-'];
+  const only = ['--show-only', `templates/${file}.yaml`, '--values', '-'];
   const text = await run(await findProgram('helm'), [...args, ...only], {
     input: JSON.stringify(values),
   });
@@ -15,26 +15,35 @@ async function render(file, values = {}) {
 }
 
 test("the chart's CRD is the kind's", async () => {
-  const [crd] = await render('crd');
+  const [crd] = await render('scope/crd');
   expect(crd.spec).toEqual(crdOf(OperatorScope).spec);
 });
 
 test('with no ClusterRole listed, the controller may bind none', async () => {
   const binds = async (clusterRoles) =>
-    (await render('rbac', { scope: { clusterRoles } }))
+    (await render('scope/rbac', { scope: { clusterRoles } }))
       .flatMap(({ rules = [] }) => rules)
       .filter(({ verbs }) => verbs.includes('bind'));
   expect(await binds([])).toEqual([]);
   expect(await binds(['a'])).toMatchObject([{ resourceNames: ['a'] }]);
 });
 
+test("Valkey's NetworkPolicy admits the operator namespaces", async () => {
+  const objects = await render('valkey/workload', { scope: { operatorNamespaces: ['ops'] } });
+  const policy = objects.find(({ kind }) => kind === 'NetworkPolicy');
+  const listed = { key: 'kubernetes.io/metadata.name', operator: 'In', values: ['ops'] };
+  expect(policy.spec.ingress[0].from).toContainEqual({
+    namespaceSelector: { matchExpressions: [listed] },
+  });
+});
+
 test('the default settings can be read', async () => {
-  const [settings] = await render('settings');
+  const [settings] = await render('scope/settings');
   expect(parseSettings(settings)).toMatchObject({ redisSecret: 'coppice-redis' });
 });
 
 test("the policy reserves the controller's marks", async () => {
-  const [{ spec }] = await render('policies');
+  const [{ spec }] = await render('scope/policies');
   for (const mark of [grantMarks.prefix, grantMarks.label, grantMarks.finalizer]) {
     expect(spec.matchConditions[1].expression).toContain(`'${mark}'`);
   }
@@ -44,5 +53,5 @@ test.for([
   [{ namespaces: ['coppice-system'] }, 'scope.namespaces has "coppice-system"'],
   [{ resources: [{ group: '', resource: '*' }] }, /resource/],
 ] as const)('the values %j are refused', async ([scope, message]) => {
-  await expect(render('settings', { scope })).rejects.toThrow(message);
+  await expect(render('scope/settings', { scope })).rejects.toThrow(message);
 });

@@ -138,10 +138,13 @@ describe('through faults and changes to the installation', () => {
     for (const name of [kept, left, lost]) await hnc.add(name, team);
     const scope = await world.addScope({ subtrees: [team] });
     const idle = await world.addScope({ subtrees: [team], grant: 'OnDemand' });
-    await Promise.all([scope.settled(), idle.settled()]);
+    const forced = await world.addScope({ namespaces: ['shared'] });
+    await Promise.all([scope.settled(), idle.settled(), forced.settled()]);
     const before = await Promise.all([team, kept].map(world.bindingsIn));
 
     await world.sandbox.stopApp('scope-controller', 'SIGKILL');
+    await forced.delete();
+    await world.admin.patch(forced.created, { metadata: { finalizers: null } });
     hnc.feed.stop();
     await hnc.detach(left);
     hnc.feed.delete(left);
@@ -168,6 +171,7 @@ describe('through faults and changes to the installation', () => {
     hnc.feed.start();
     expect(await unknown.settled()).toMatchObject({ namespaces: [] });
     await unknown.delete();
+    await expect.poll(() => forced.bindings()).toEqual([]);
     await expect.poll(() => redis.client.flushall()).toBe('OK');
     const added = await hnc.add(`${team}-new`, team);
     await expect.poll(scope.namespaces).toEqual([team, kept, added]);

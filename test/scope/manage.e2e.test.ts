@@ -4,6 +4,7 @@ import { until } from 'coppice/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import {
   clusterRole,
+  controller,
   firstEvent,
   Gadget,
   scopeValues,
@@ -401,7 +402,14 @@ describe.concurrent('refusing', () => {
     const team = await addTeam();
     const scope = await world.addScope({ subtrees: [team], clusterRoles: ['gadgets', 'unborn'] });
     expect(await scope.settled('ClusterRoleNotFound')).toMatchObject({ namespaces: [] });
+    const working = await world.addScope({ subtrees: [team] });
+    await working.settled();
+    await working.edit({ clusterRoles: ['unborn'] });
+    await working.settled('ClusterRoleNotFound');
+    expect(await working.worksIn(team)).toBe(true);
+
     await world.admin.create(clusterRole('unborn', []));
+    await expect.poll(() => working.worksIn(team)).toBe(false);
     expect(await scope.settled()).toMatchObject({ namespaces: [team] });
   });
 
@@ -439,6 +447,10 @@ describe.concurrent('refusing', () => {
     });
     expect(await own.bindings()).toEqual([]);
     expect(await own.worksIn('shared')).toBe(false);
+    const places = (await world.plane.auditEvents({ user: controller }))
+      .filter(({ objectRef }) => objectRef?.resource === 'operatorscopes')
+      .map(({ objectRef }) => objectRef?.namespace);
+    expect(new Set(places)).toEqual(new Set(['operators']));
   });
 
   test('RBAC itself stops the controller from binding an unlisted role', async ({ expect }) => {
@@ -464,7 +476,7 @@ describe.concurrent('output', () => {
     const { team, scope } = await scopeOverTeam({ configMapName: name, grant: 'OnDemand' });
     const find = (it) => world.admin.find(ConfigMap, { namespace: 'operators', name: it });
     const data = async () => (await find(name))?.data;
-    expect(await data()).toEqual({ WATCH_NAMESPACE: 'coppice-empty-scope', namespaces: '' });
+    expect(await data()).toEqual({ WATCH_NAMESPACE: 'kube-empty-scope', namespaces: '' });
 
     const child = await addNamespace(`${team}-child`, team);
     await Promise.all([team, child].map((it) => world.addGadget(it)));

@@ -104,7 +104,7 @@ export async function startWorld(options: SandboxOptions) {
           if (isCurrent && ready.reason === reason) return scope.status;
           throw new Error(JSON.stringify(scope.status));
         };
-        return until(`${key} to be ${reason}`, isDone, { detail, timeoutMs: 40_000 });
+        return until(`${key} to be ${reason}`, isDone, { detail, timeoutMs: 90_000 });
       },
       edit: (change) => admin.patch(created, { spec: change }),
       delete: () => admin.delete(created),

@@ -33,7 +33,7 @@ followNamespaces().catch((error: unknown) => {
 
 const tenants: string[] = [];
 await growTo(small);
-await measure('warm', samples);
+await measure('warm', 30);
 const few = await measure('few', samples);
 const filledIn = await growTo(large);
 const many = await measure('many', samples);

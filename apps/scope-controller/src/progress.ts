@@ -24,7 +24,8 @@ export async function progressOf(
         settled: false,
         waitingFor: 'waiting for the hierarchy watcher to publish the tree',
       };
-    if (problem || state === 'held' || isSettled(view.standingOf(scope, place))) continue;
+    if (state === 'held' || (state && terms.blind)) continue;
+    if (problem || isSettled(view.standingOf(scope, place))) continue;
     if (selects(terms, place) !== undefined) return { settled: false };
     unlabelled.push(place);
   }

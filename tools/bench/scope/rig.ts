@@ -61,6 +61,9 @@ export async function startRig(stack: AsyncDisposableStack, { audit }: { audit: 
     },
     /** Resolves with the time of the first reconcile in a namespace. */
     firstReconcileIn: (where: string) =>
-      new Promise<number>((resolve) => awaited.set(where, () => resolve(performance.now()))),
+      new Promise<number>((resolve, reject) => {
+        awaited.set(where, () => resolve(performance.now()));
+        setTimeout(() => reject(new Error(`no reconcile in ${where} within 60 s`)), 60_000).unref();
+      }),
   };
 }

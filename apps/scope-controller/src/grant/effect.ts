@@ -51,11 +51,15 @@ export class EffectCheck {
       assertRolesExist(reason, bindings);
       if (allowed) break;
     }
+    // Asked before the witness too, so that the retries for a missing role write nothing.
+    const checkRoles = async () =>
+      assertRolesExist((await this.#ask(account, unanswerable)).reason, bindings);
+    await checkRoles();
     // The hold has room for one witness, so scopes take turns.
     const turn = this.#lastWitness.then(() => this.#awaitWitness());
     this.#lastWitness = turn.catch(() => undefined);
     await turn;
-    assertRolesExist((await this.#ask(account, unanswerable)).reason, bindings);
+    await checkRoles();
   }
 
   async #awaitWitness(): Promise<void> {

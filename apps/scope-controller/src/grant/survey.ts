@@ -93,21 +93,28 @@ async function standingAt(
     bindings: site.bindings.filter((binding) => scopeBehind(binding) === key),
   };
   if (!standing.terms || !needsOccupancy(standing)) return standing;
+  const { resources, deleted } = standing.terms;
+  const isEnding = deleted || place.terminating;
   const found = await Promise.all(
-    standing.terms.resources.map((resource) => holdsAny(client, place.name, resource)),
+    resources.map(async (name) => {
+      const resource = await servedAs(client, name);
+      if (resource?.namespaced) {
+        const options = { namespace: place.name, metadataOnly: true, limit: 1 };
+        // A 404 here may mean only that the version has gone, so it is a failure and not "none".
+        return (await client.list(name, options)).items.length > 0;
+      }
+      if (!resource || isEnding) return false;
+      throw new Error(`${describeKind(name)} in spec.resources is not namespaced`);
+    }),
   );
   return { ...standing, occupied: found.includes(true) };
 }
 
-/** Asks for one object's metadata, however many there are. A kind that is not served has none. */
-async function holdsAny(client: KubeClient, namespace: string, name: ResourceName) {
+async function servedAs(client: KubeClient, name: ResourceName) {
   try {
-    const { namespaced } = await client.discovery.resolve(name);
-    if (!namespaced) throw new Error(`${describeKind(name)} in spec.resources is not namespaced`);
-    const { items } = await client.list(name, { namespace, metadataOnly: true, limit: 1 });
-    return items.length > 0;
+    return await client.discovery.resolve(name);
   } catch (error) {
-    if (error instanceof UnknownKindError) return false;
+    if (error instanceof UnknownKindError) return undefined;
     throw error;
   }
 }

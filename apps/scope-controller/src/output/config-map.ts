@@ -4,8 +4,8 @@ import { grantMarks, hnc, OperatorScope } from 'coppice/tenancy';
 import { purposes, scopeBehind } from '../plan/bindings.ts';
 import { scopeKey } from '../plan/terms.ts';
 
-/** Stands for no namespace, since an empty or missing WATCH_NAMESPACE means every one. */
-const placeholder = 'coppice-empty-scope';
+/** An empty or missing WATCH_NAMESPACE means every namespace. No tenant may take a `kube-` name. */
+const placeholder = 'kube-empty-scope';
 
 /** The name in `spec.configMapName` belongs to a ConfigMap that is not this scope's. */
 export class NameTakenError extends Error {

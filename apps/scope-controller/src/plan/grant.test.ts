@@ -55,8 +55,16 @@ test.for([
     { ...granted, spec: gold, place: { labels: undefined } },
     '=> granted',
   ],
-  ['a change of role', { ...granted, spec: { clusterRoles: ['b'] } }, 'create remove => granted'],
-  ['a change of account', { ...granted, spec: { serviceAccountName: 'new' } }, 'update => granted'],
+  [
+    'a change of role',
+    { ...granted, spec: { clusterRoles: ['b'] } },
+    'create confirm remove => granted',
+  ],
+  [
+    'a change of account',
+    { ...granted, spec: { serviceAccountName: 'new' } },
+    'update confirm => granted',
+  ],
   ['a scope without its finalizer', { metadata: { finalizers: [] } }, '=> none'],
   ['a refused scope, somewhere new', { spec: { clusterRoles: ['a', 'admin'] } }, '=> none'],
   [
@@ -112,6 +120,29 @@ test.for([
       occupied: true,
     },
     revokes,
+  ],
+  [
+    'terminating, after a change of role',
+    { ...granted, spec: { clusterRoles: ['b'] }, place: terminating, occupied: true },
+    'held => held',
+  ],
+  [
+    'terminating, with a resource that may not be watched',
+    { ...granted, spec: { resources: [{ resource: 'typo' }] }, place: terminating },
+    '=> granted',
+  ],
+  [
+    'a withdrawn role',
+    { ...granted, bindings: [binding(), binding('admin')] },
+    'remove confirm => granted',
+  ],
+  [
+    'a grant that could not be confirmed',
+    {
+      ...granted,
+      entry: { ...granted.entry, problem: { reason: 'ClusterRoleNotFound', message: '' } },
+    },
+    'confirm granted => granted',
   ],
 ] as const)('%s', ([, situation, expected]) => {
   expect(outline(standingOf(situation))).toBe(expected);

@@ -58,7 +58,7 @@ export function planGrant(standing: Standing): GrantPlan {
   const tenant = (place.terminating ? old.tenant : undefined) ?? tenantAt(place);
   const entry: Entry = { state, tenant: inScope ? tenant : undefined, problem };
   const account = inScope ? terms?.account : undefined;
-  const roles = terms && state ? terms.roles : [];
+  const roles = terms && state ? rolesAt(terms, standing) : [];
   const wanted = roles.map((role) => operatorBinding(place.name, { scope, role, account }));
 
   const steps: Step[] = [];
@@ -67,8 +67,17 @@ export function planGrant(standing: Standing): GrantPlan {
     recorded = { state: 'standby', problem };
     steps.push({ do: 'record', entry: recorded });
   }
-  steps.push(...planBindings(wanted, bindings, place.terminating));
-  if (inScope && !isInScope(old.state)) steps.push({ do: 'confirm', bindings: wanted });
+  const writes = planBindings(wanted, bindings, place.terminating);
+  // An old role stays until the new ones are in effect, unless the admin has withdrawn it.
+  const isHandover = ({ binding: { metadata, roleRef } }: BindingStep) =>
+    terms?.allowedRoles.has(roleRef.name) &&
+    !wanted.some((it) => it.metadata.name === metadata.name);
+  const hasFailed = old.problem !== undefined && !problem;
+  steps.push(...writes.filter((write) => !isHandover(write)));
+  if (inScope && (!isInScope(old.state) || writes.length > 0 || hasFailed)) {
+    steps.push({ do: 'confirm', bindings: wanted });
+  }
+  steps.push(...writes.filter(isHandover));
   if (state && !isSameEntry(recorded, entry)) steps.push({ do: 'record', entry });
   return { steps, entry, certain: true };
 }
@@ -79,14 +88,20 @@ export function isSettled(standing: Standing): boolean {
   return certain && steps.length === 0 && isSameEntry(entry, standing.entry);
 }
 
+/** A terminating namespace takes no new binding, so it keeps those it has, whatever the spec says. */
+function rolesAt(terms: Terms, { place, bindings }: Standing): readonly string[] {
+  if (!place.terminating) return terms.roles;
+  const bound = new Set(bindings.map(({ roleRef }) => roleRef.name));
+  return [...bound.intersection(terms.allowedRoles)];
+}
+
 function decide(terms: Terms, standing: Standing): State | 'unknown' | undefined {
   const { place, entry, bindings } = standing;
-  const occupied = terms.resources.length > 0 && standing.occupied;
-  if (terms.roles.length === 0) return undefined;
-  if (place.terminating) {
-    // Ancestry no longer counts: a cascade may have taken the parent first.
-    if (!bindings.some(({ roleRef }) => terms.roles.includes(roleRef.name))) return undefined;
-  } else {
+  const found = terms.resources.length > 0 && standing.occupied;
+  const occupied = terms.blind && !found ? undefined : found;
+  if (rolesAt(terms, standing).length === 0) return undefined;
+  // In a terminating namespace ancestry no longer counts: a cascade may have taken the parent first.
+  if (!place.terminating) {
     if (!terms.mayGrow && !entry.state && bindings.length === 0) return undefined;
     const selected = selects(terms, place);
     if (!selected) return selected === false ? undefined : 'unknown';

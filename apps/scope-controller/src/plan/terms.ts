@@ -17,7 +17,11 @@ export interface Account {
 export interface Terms {
   readonly account: Account;
   readonly roles: readonly string[];
+  /** Every role that it could have. */
+  readonly allowedRoles: ReadonlySet<string>;
   readonly resources: readonly ResourceName[];
+  /** Whether it names a resource that may not be watched, so that no namespace is known to be empty. */
+  readonly blind: boolean;
   readonly subtrees: ReadonlySet<string>;
   readonly namespaces: ReadonlySet<string>;
   readonly selector?: (labels: Readonly<Record<string, string>>) => boolean;
@@ -79,10 +83,13 @@ function negotiate(scope: OperatorScope, settings: Settings): Terms {
     });
   }
   const deleted = deletionTimestamp !== undefined;
+  const released = deleted && annotations?.[grantMarks.release] === 'true';
   return {
     account: { namespace, name: spec.serviceAccountName },
     roles: counts ? roles : [],
-    resources: deleted && annotations?.[grantMarks.release] === 'true' ? [] : resources,
+    allowedRoles: counts ? settings.clusterRoles : new Set(),
+    resources: released ? [] : resources,
+    blind: !released && resources.length < (spec.resources?.length ?? 0),
     subtrees: new Set(spec.subtrees),
     namespaces: new Set(spec.namespaces),
     selector,

@@ -40,6 +40,8 @@ export function connectTriggers(
   };
   const reviewAll = () => {
     for (const [key, scope] of view.scopes.all) review(key, scope);
+    // The feed never names these, and they may have the bindings of a scope that has gone.
+    for (const name of view.settings.current.namespaces) check(name, 'low');
   };
 
   view.scopes.on('change', (key, now, before) => {
