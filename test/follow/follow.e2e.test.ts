@@ -10,7 +10,7 @@ import {
 import { connectRedis } from 'coppice/redis';
 import { HealthCheck, openScope } from 'coppice/sources';
 import { createLogger, createTelemetry, systemClock } from 'coppice/telemetry';
-import { followTree, hncTreeScope, walkTree } from 'coppice/tenancy';
+import { followTree, HierarchyConfiguration, hncTreeScope, walkTree } from 'coppice/tenancy';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { startSandbox } from '../../apps/cli/src/sandbox/index.ts';
 import { addPod, addService, checkOf, samples, startTarget } from '../health/target.fixture.ts';
@@ -100,6 +100,21 @@ describe.concurrent('follow mode', () => {
     expect(history.get('greedy')).toEqual([root]);
     expect(feed.tree.has('kube-public')).toBe(false);
     await hnc.setParent('greedy', root);
+  });
+
+  test("is not held up by one tenant's 10,000 false children", async ({ expect }) => {
+    await catchUp(expect, root, 'liar');
+    const hierarchy = {
+      ...HierarchyConfiguration,
+      metadata: { namespace: 'liar', name: 'hierarchy' },
+    };
+    const children = Array.from({ length: 10_000 }, (_, i) => `false-${i}`);
+    await admin.patch(hierarchy, { status: { children } });
+    await expect.poll(unconfirmed).toBeGreaterThanOrEqual(10_000);
+    await catchUp(expect, root, 'honest');
+    await admin.patch(hierarchy, { status: null });
+    const asked = (await sandbox.plane.auditEvents({ user })).map((it) => it.objectRef?.namespace);
+    expect(new Set(asked.filter((it) => it?.startsWith('false-'))).size).toBeLessThan(2_000);
   });
 
   test('keeps a subtree through a move, and drops it when it leaves', async ({ expect }) => {
@@ -206,11 +221,14 @@ describe('follow mode, from outside', () => {
     expect(sandbox.processes.map(({ pid }) => pid)).toEqual(pids);
   });
 
-  test('changes nothing in the feed by a restart, even in mid-deletion', async ({ expect }) => {
+  test('changes nothing in the feed by a restart, with a deletion or a 403 under way', async ({
+    expect,
+  }) => {
     await catchUp(expect, root, 'lingering');
     await hold('lingering');
     await hnc.delete('lingering');
     await expect.poll(() => history.get('lingering')).toEqual([root, 'terminating']);
+    await admin.delete({ ...RoleBinding, metadata: { namespace: 'to', name: 'coppice-follow' } });
     const before = structuredClone(history);
     await sandbox.stopApp('hierarchy-watcher');
     // The API server can then no longer watch a Namespace from that Namespace's own version.

@@ -220,8 +220,12 @@ describe.concurrent('treeScope', () => {
     const scopes = treeScope({ subtrees: ['a'] })(feed.context)[Symbol.asyncIterator]();
     const next = async () => Object.fromEntries((await scopes.next()).value);
     expect(await next()).toEqual({ a: 'a', a1: 'a' });
+    const afterMove = next();
+    const follower = feed.follow();
+    publisher.set({ ...child('a'), labels: { alters: 'no scope' } });
+    await expect.poll(() => follower.tree?.get('a').labels).toBeDefined();
     publisher.set(child('a', 'b'));
-    expect(await next()).toEqual({ a: 'b', a1: 'b' });
+    expect(await afterMove).toEqual({ a: 'b', a1: 'b' });
   });
 
   test('names what is wrong with its set-up', ({ expect }) => {

@@ -38,11 +38,20 @@ export async function* scopesOf(
 ): AsyncGenerator<Scope> {
   let changed = Promise.withResolvers<undefined>();
   const wake = () => changed.resolve(undefined);
-  using _listener = follower.onChange(wake);
+  // A scope depends only on who is there and under whom, and is costly to work out.
+  let parents: Map<string, string | undefined> | undefined;
+  const hasMoved = (name: string) => {
+    const node = follower.tree?.get(name);
+    return parents?.has(name) !== Boolean(node) || parents.get(name) !== node?.parent;
+  };
+  using _listener = follower.onChange((names) => {
+    if (!parents || names.some(hasMoved)) wake();
+  });
   using _abort = addAbortListener(signal, wake);
   while (!signal.aborted) {
     const { tree } = follower;
     if (tree) {
+      parents = new Map(Array.from(tree, ([name, { parent }]) => [name, parent]));
       const names = subtrees ? subtreeOf(tree, subtrees) : tree.keys();
       yield new Map(Array.from(names, (name) => [name, tenantOf(tree, name)]));
     }

@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from 'node:util';
+import { versionReaches } from 'coppice/cache';
 import {
   ExpiredError,
   ForbiddenError,
@@ -29,7 +31,7 @@ export interface TrackerParts {
 export class NamespaceTracker {
   seen: Omit<Sighting, 'hierarchy'> = {};
   /** When the present run of 403s began. */
-  forbiddenSince: number | undefined;
+  #forbiddenSince: number | undefined;
   readonly #name: string;
   readonly #parts: TrackerParts;
   readonly #stop = new AbortController();
@@ -56,7 +58,7 @@ export class NamespaceTracker {
       try {
         const namespace = await this.#client.get(Namespace, { name: this.#name });
         failures = 0;
-        this.forbiddenSince = undefined;
+        this.#forbiddenSince = undefined;
         this.#see(namespace);
         await this.#watch(namespace).catch((err: unknown) => {
           this.#parts.telemetry.log.debug({ err, namespace: this.#name }, 'polling a Namespace');
@@ -70,8 +72,10 @@ export class NamespaceTracker {
   }
 
   async #watch(namespace: Namespace): Promise<void> {
+    // From the later of the two, or old events would be replayed over what was just read.
+    const [read, bookmark] = [namespace.metadata.resourceVersion ?? '', this.#bookmark ?? ''];
     try {
-      await this.#watchFrom(this.#bookmark ?? namespace.metadata.resourceVersion ?? '');
+      await this.#watchFrom(versionReaches(bookmark, read) ? bookmark : read);
     } catch (error) {
       if (!(error instanceof ExpiredError)) throw error;
       // An old Namespace's own version is too old to watch from, so borrow a list's.
@@ -107,11 +111,16 @@ export class NamespaceTracker {
       log.warn({ err, namespace: this.#name }, 'cannot read a Namespace of the tree; still trying');
     }
     if (!(err instanceof ForbiddenError)) return;
-    this.forbiddenSince ??= clock.now();
-    this.#report({ ...this.seen, lost: clock.now() - this.forbiddenSince >= lostAfterMs });
+    this.#forbiddenSince ??= clock.now();
+    this.#report({
+      ...this.seen,
+      refused: true,
+      lost: clock.now() - this.#forbiddenSince >= lostAfterMs,
+    });
   }
 
   #report(seen: Omit<Sighting, 'hierarchy'>): void {
+    if (isDeepStrictEqual(seen, this.seen)) return;
     this.seen = seen;
     this.#parts.onChange();
   }

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { subtreeOf } from '../tree/index.ts';
-import { planWalk } from './plan.ts';
+import { planWalk, triedPerTenant } from './plan.ts';
 
 const names = [...'rabcde'];
 const name = fc.constantFrom(...names);
@@ -15,12 +15,12 @@ const world = fc.record(Object.fromEntries(names.map((it) => [it, sighting])));
 const plan = (seen, previous = new Map()) =>
   planWalk({ roots: ['r'], previous, sightingOf: (it) => seen[it] });
 
-test('the tree is exactly what hangs from the root by links on which both sides agree', () => {
-  fc.assert(
+test('the tree is exactly what hangs from the root by links on which both sides agree', async () => {
+  await fc.assert(
     fc.property(world, world, (before, seen) => {
       const agreed = names.flatMap((it) => {
+        if (it === 'r' && (seen.r.hierarchy || before.r.hierarchy)) return [[it, { name: it }]];
         if (!seen[it].hierarchy) return [];
-        if (it === 'r') return [[it, { name: it }]];
         const { parent } = seen[it].hierarchy;
         return seen[parent].hierarchy?.children.includes(it) ? [[it, { name: it, parent }]] : [];
       });
@@ -47,4 +47,44 @@ test.each([
   const r = { hierarchy: { children: [] }, namespace: { ...inTree, ancestors: [] } };
   const previous = new Map([['a', { name: 'a', uid: '1', parent: 'r' }]]);
   expect(plan({ r, a }, previous).tree.has('a')).toBe(stays);
+});
+
+const readable = (parent, children) => ({ hierarchy: { parent, children }, namespace: inTree });
+
+test("a tenant's false children are tried a few at a time, and take no room from another's", () => {
+  const invented = Array.from({ length: 1_000 }, (_, i) => `false-${i}`);
+  const seen = {
+    r: readable(undefined, ['a', 'b']),
+    a: readable('r', invented),
+    b: readable('r', ['new']),
+  };
+  const everTried = new Set();
+  for (let round = 0; round < 8; round++) {
+    const state = { roots: ['r'], previous: new Map(), round, sightingOf: (it) => seen[it] };
+    const { watched, untried } = planWalk(state);
+    expect([watched.size, untried]).toEqual([4 + triedPerTenant, 1_000 - triedPerTenant]);
+    expect(watched).toContain('new');
+    for (const it of watched) everTried.add(it);
+  }
+  expect(everTried.size).toBe(1_004);
+});
+
+test.each([
+  ['the root refuses', { refused: true }, ['r', 'a', 'a1']],
+  ['the root still lists them', readable(undefined, ['a']), ['r', 'a', 'a1']],
+  ['the root has dropped them', readable(undefined, []), ['r']],
+  ['the root is lost', { ...readable(undefined, ['a']), lost: true }, []],
+])("of an earlier walk's nodes that refuse, when %s, the right ones stay", (_, r, stay) => {
+  const nodes = [
+    { name: 'a1', parent: 'a' },
+    { name: 'a', parent: 'r' },
+    { name: 'r' },
+    { name: 'x' },
+  ];
+  const refused = { refused: true };
+  const { tree } = plan(
+    { r, a: refused, a1: refused, x: refused },
+    new Map(nodes.map((it) => [it.name, it])),
+  );
+  expect([...tree.keys()]).toEqual(stay);
 });

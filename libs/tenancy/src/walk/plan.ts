@@ -1,4 +1,4 @@
-import type { Tree, TreeNode } from '../tree/index.ts';
+import { ancestorsOf, tenantOf, type Tree, type TreeNode } from '../tree/index.ts';
 
 /** The last that was seen of one namespace. What has never been read is left out. */
 export interface Sighting {
@@ -12,6 +12,8 @@ export interface Sighting {
   };
   /** Its deletion was seen. */
   readonly gone?: boolean;
+  /** The last read of the Namespace got 403. */
+  readonly refused?: boolean;
   /** It has been forbidden to us for so long that we no longer expect to see what becomes of it. */
   readonly lost?: boolean;
 }
@@ -19,30 +21,36 @@ export interface Sighting {
 export interface WalkState {
   roots: readonly string[];
   previous: Tree;
+  /** Raising it moves on to others of the children that there is no room to try. */
+  round?: number;
   sightingOf: (name: string) => Sighting | undefined;
 }
 
 export interface WalkPlan {
   tree: Map<string, TreeNode>;
-  /** The members, and the namespaces that a member names as children. */
+  /** The roots, the members, and the listed children that are being tried. */
   watched: Set<string>;
+  /** How many listed children are not being tried. */
+  untried: number;
 }
+
+/** A tenant can list any names as its children, and each that is tried costs requests. */
+export const triedPerTenant = 128;
 
 /**
  * Decides what the tree is. A namespace joins when it and a member name each other, since a tenant
  * can write either side alone. It does not leave merely because they stop doing so: that also
  * happens halfway through a move, and at the start of a deletion.
  */
-export function planWalk({ roots, previous, sightingOf }: WalkState): WalkPlan {
+export function planWalk(state: WalkState): WalkPlan {
+  const { roots, previous, sightingOf } = state;
   const tree = new Map<string, TreeNode>();
-  const watched = new Set(roots);
 
   const descendFrom = (top: TreeNode) => {
     const members = [top];
     tree.set(top.name, top);
     for (const { name: parent } of members) {
       for (const name of sightingOf(parent)?.hierarchy?.children ?? []) {
-        watched.add(name);
         const sighting = sightingOf(name);
         if (sighting?.hierarchy?.parent !== parent || !isPresent(sighting)) continue;
         if (tree.has(name) || roots.includes(name)) continue;
@@ -57,26 +65,54 @@ export function planWalk({ roots, previous, sightingOf }: WalkState): WalkPlan {
     const sighting = sightingOf(name);
     if (sighting?.hierarchy && isPresent(sighting)) descendFrom(nodeOf({ name }, sighting));
   }
-  for (const node of previous.values()) {
-    const sighting = sightingOf(node.name) ?? {};
-    if (tree.has(node.name) || !lingers(node, sighting, roots)) continue;
-    watched.add(node.name);
-    descendFrom(nodeOf(node, sighting));
+  const depthOf = ({ name }: TreeNode) => ancestorsOf(previous, name).length;
+  const unlinked = [...previous.values()].filter(({ name }) => !tree.has(name));
+  for (const node of unlinked.sort((a, b) => depthOf(a) - depthOf(b))) {
+    if (tree.has(node.name) || !lingers(node, tree, state)) continue;
+    descendFrom(nodeOf(node, sightingOf(node.name) ?? {}));
   }
-  return { tree, watched };
+  return { tree, ...chooseWatches(tree, state) };
+}
+
+function chooseWatches(tree: Tree, { roots, round = 0, sightingOf }: WalkState) {
+  const listed = new Map<string, Set<string>>();
+  for (const parent of tree.keys()) {
+    const names = sightingOf(parent)?.hierarchy?.children.filter((name) => !tree.has(name)) ?? [];
+    if (names.length === 0) continue;
+    const tenant = tenantOf(tree, parent);
+    const all = listed.get(tenant) ?? new Set();
+    for (const name of names) all.add(name);
+    listed.set(tenant, all);
+  }
+  const watched = new Set([...roots, ...tree.keys()]);
+  let untried = 0;
+  for (const names of listed.values()) {
+    const start = (round % Math.ceil(names.size / triedPerTenant)) * triedPerTenant;
+    const tried = [...names, ...names.values().take(start)].slice(start, start + triedPerTenant);
+    for (const name of tried) watched.add(name);
+    untried += names.size - tried.length;
+  }
+  return { watched, untried };
 }
 
 function isPresent({ namespace, gone, lost }: Sighting): boolean {
-  return namespace !== undefined && !gone && !(lost && namespace.terminating);
+  return namespace !== undefined && !gone && !lost;
 }
 
-/** Whether a member that its parent no longer vouches for keeps its place. */
-function lingers(node: TreeNode, sighting: Sighting, roots: readonly string[]): boolean {
-  const { namespace, gone, lost } = sighting;
+/** Whether a member that no parent vouches for just now keeps its place. */
+function lingers(node: TreeNode, tree: Tree, { roots, sightingOf }: WalkState): boolean {
+  const { namespace, gone, lost, refused } = sightingOf(node.name) ?? {};
   if (gone || lost) return false;
-  if (!namespace) return node.terminating === true;
-  if (namespace.uid !== node.uid) return false;
-  return namespace.terminating || namespace.ancestors.some((name) => roots.includes(name));
+  if (namespace) {
+    if (namespace.uid !== node.uid) return false;
+    const line = [node.name, ...namespace.ancestors];
+    return namespace.terminating || line.some((name) => roots.includes(name));
+  }
+  // It comes from an earlier walk, and has not been read since.
+  if (node.terminating || !refused) return true;
+  if (node.parent === undefined) return roots.includes(node.name);
+  const siblings = sightingOf(node.parent)?.hierarchy?.children;
+  return tree.has(node.parent) && (siblings?.includes(node.name) ?? true);
 }
 
 function nodeOf(node: TreeNode, { namespace }: Sighting): TreeNode {

@@ -12,8 +12,8 @@ import { planWalk, type Sighting } from './plan.ts';
 export interface WalkOptions {
   roots: readonly string[];
   /**
-   * An earlier walk's nodes. The terminating ones are kept until they are gone: their parents no
-   * longer list them, so a new walk could not find them.
+   * An earlier walk's nodes. They keep their places while they cannot be read, and are the only way
+   * to find the terminating ones, which their parents no longer list.
    */
   resume?: Iterable<TreeNode>;
   /** Ends the walk and its watches. */
@@ -38,6 +38,12 @@ export function walkTree(client: KubeClient, options: WalkOptions): TreeWalk {
   return new Walk(client, options);
 }
 
+/** Children that a namespace lists beyond this many are ignored. */
+const maxChildren = 10_000;
+
+/** How long children are tried before others, for which there was no room, get their turn. */
+const roundMs = 10_000;
+
 interface Watched {
   hierarchy?: Sighting['hierarchy'];
   tracker?: NamespaceTracker;
@@ -53,13 +59,16 @@ class Walk extends TreeCopy implements TreeWalk {
   /** The tree so far, which is shown to nobody until it is whole. */
   #draft: Map<string, TreeNode>;
   #isScheduled = false;
+  #untried = 0;
+  #round = 0;
+  #cancelRound: (() => void) | undefined;
 
   constructor(client: KubeClient, { roots, resume = [], signal, ...options }: WalkOptions) {
     const telemetry = createTelemetry(options.telemetry);
     super(telemetry.log);
     this.#roots = roots;
     this.#signal = signal;
-    this.#draft = new Map([...resume].filter((it) => it.terminating).map((it) => [it.name, it]));
+    this.#draft = new Map(Array.from(resume, (node) => [node.name, node]));
     this.#parts = { client, telemetry, onChange: () => this.#schedule() };
     this.#cache = new Cache({ client, telemetry });
     this.#hierarchies = this.#cache.watch(HierarchyConfiguration);
@@ -70,10 +79,11 @@ class Walk extends TreeCopy implements TreeWalk {
         name: 'coppice_tree_walk_unconfirmed_namespaces',
         help: 'Roots and listed children that are not in the tree: unreadable, or naming another parent.',
       },
-      (set) => set({}, this.#watched.size - this.#draft.size),
+      (set) => set({}, this.#watched.size - this.#draft.size + this.#untried),
     );
     addAbortListener(signal, () => {
       gauge[Symbol.dispose]();
+      this.#cancelRound?.();
       for (const { tracker } of this.#watched.values()) tracker?.stop();
       void this.#cache[Symbol.asyncDispose]();
     });
@@ -95,7 +105,7 @@ class Walk extends TreeCopy implements TreeWalk {
     const { spec, status } = this.#hierarchies.get({ namespace, name: hnc.hierarchyName }) ?? {};
     watched.hierarchy = {
       parent: spec?.parent,
-      children: status?.children?.filter(isDnsLabel) ?? [],
+      children: status?.children?.slice(0, maxChildren).filter(isDnsLabel) ?? [],
     };
     watched.tracker ??= new NamespaceTracker(namespace, this.#parts);
   }
@@ -110,7 +120,8 @@ class Walk extends TreeCopy implements TreeWalk {
   }
 
   #step(): void {
-    const { tree, watched } = planWalk({
+    const { tree, watched, untried } = planWalk({
+      round: this.#round,
       roots: this.#roots,
       previous: this.#draft,
       sightingOf: (name) => {
@@ -119,6 +130,7 @@ class Walk extends TreeCopy implements TreeWalk {
       },
     });
     this.#draft = tree;
+    this.#untried = untried;
     for (const [name, { tracker }] of this.#watched) {
       if (watched.has(name)) continue;
       tracker?.stop();
@@ -131,8 +143,17 @@ class Walk extends TreeCopy implements TreeWalk {
       this.#cache.addNamespace(name);
     }
     if (!this.tree && !this.#isWhole()) return;
+    if (untried > 0) this.#scheduleRound();
     const names = new Set([...tree.keys(), ...(this.tree?.keys() ?? [])]);
     this.apply(names.values().map((name) => [name, tree.get(name)]));
+  }
+
+  #scheduleRound(): void {
+    this.#cancelRound ??= this.#parts.telemetry.clock.after(roundMs, () => {
+      this.#cancelRound = undefined;
+      this.#round++;
+      this.#schedule();
+    });
   }
 
   #isWhole(): boolean {
@@ -140,8 +161,8 @@ class Walk extends TreeCopy implements TreeWalk {
     return (
       hasRoot &&
       this.#watched.entries().every(([name, { hierarchy, tracker }]) => {
-        if (!hierarchy) return this.#hierarchies.state(name) === 'forbidden';
-        return Boolean(tracker?.seen.namespace ?? tracker?.seen.gone ?? tracker?.forbiddenSince);
+        if (!hierarchy && this.#hierarchies.state(name) !== 'forbidden') return false;
+        return !tracker || Object.keys(tracker.seen).length > 0;
       })
     );
   }
