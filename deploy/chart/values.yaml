@@ -54,6 +54,8 @@ health:
   minInterval: 1s
   # Probes in flight on each replica.
   concurrency: 256
+  # If set, only Pod IPs in these ranges are probed. Otherwise all but loopback, link-local and multicast.
+  podCIDRs: []
 
 webhook:
   # Replaces the Service in the webhook configurations. The sandbox sets it.

@@ -230,6 +230,19 @@ describe.concurrent('a HealthCheck', () => {
     t.expect(target.requests.map(({ url }) => url)).not.toContain('/moved');
   });
 
+  test('is put off, and stays Healthy, while its tenant has too much to parse', async (t) => {
+    const { target, apply, status, events, moreProbes } = await setUp(t, 'wordy');
+    target.body = { ...target.body, padding: ' '.repeat(250_000) };
+    const names = [...'abcdefgh'];
+    for (const name of names) await apply({ http: { fields }, interval: '100ms' }, name);
+    for (const name of names) await t.expect.poll(() => status(name)).toHaveProperty('observed');
+    const putOff = async () =>
+      sum(await samples(sandbox, app, 'coppice_observer_probes_total', 'inconclusive'));
+    await t.expect.poll(putOff).toBeGreaterThan((await putOff()) + 50);
+    await moreProbes(8);
+    t.expect((await events()).filter((it) => !it.startsWith('Healthy ×1'))).toEqual([]);
+  });
+
   test('is refused by the API server if it is malformed', async ({ expect }) => {
     const refusal = (spec) =>
       client.create(checkOf({ namespace: 'tenants', name: 'bad' }, spec), { dryRun: true });
@@ -318,6 +331,7 @@ describe('the health observer', () => {
     const before = [await reconciles(), (await writesIn('steady')).length];
     await moreProbes(1_000);
     expect([await reconciles(), (await writesIn('steady')).length]).toEqual(before);
+    expect(Math.min(...before)).toBeGreaterThanOrEqual(10);
 
     const healthy = 'tenant="steady",health="Healthy"';
     await expect.poll(() => samples(sandbox, app, 'coppice_health_checks', healthy)).toEqual([10]);
@@ -337,13 +351,22 @@ describe('the health observer', () => {
     const { apply, status, moreProbes } = await setUp(t, 'limits');
     await apply({});
     await t.expect.poll(() => status()).toMatchObject({ health: 'Healthy' });
-    await sandbox.upgrade({ health: { minInterval: '1s', concurrency: 7 } });
+    const health = { minInterval: '1s', concurrency: 7, podCIDRs: ['127.0.0.1/32'] };
+    await sandbox.upgrade({ health });
     await t.expect
       .poll(() => status())
       .toMatchObject({ health: 'Unknown', reason: 'IntervalTooShort' });
     await apply({ interval: '1s' });
     await t.expect.poll(() => status()).toMatchObject({ health: 'Healthy' });
     await moreProbes(1);
+    const pod = {
+      apiVersion: 'v1',
+      kind: 'Pod',
+      metadata: { namespace: 'limits', name: 'search' },
+    };
+    const forged = { podIP: '127.0.0.2', podIPs: [{ ip: '127.0.0.2' }] };
+    await client.patch(pod, { status: forged }, { subresource: 'status' });
+    await t.expect.poll(async () => (await status()).message).toContain('health.podCIDRs');
   });
 
   test('reports no false change when Redis and every replica are lost together', async (t) => {

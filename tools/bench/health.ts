@@ -40,6 +40,7 @@ async function metric(name: string, filter = ''): Promise<number> {
 async function usage() {
   const names = ['controller_runtime_reconcile_total', 'process_cpu_seconds_total'];
   const [reconciles = NaN, cpu = NaN] = await Promise.all(names.map((name) => metric(name)));
+  if (!(reconciles >= total && cpu > 0)) throw new Error(`one of ${names.join(', ')} is missing`);
   return { reconciles, cpu };
 }
 
@@ -85,6 +86,8 @@ const isOff = (path: string) =>
   gapsOf(path).length < intervals - 1 || errors([path]).some((error) => error > intervalMs / 2);
 const probes = all.flatMap(gapsOf).length;
 const { items } = await client.list(HealthCheck);
+const isWrong = ({ spec, status }: HealthCheck) =>
+  status?.health !== (hanging.includes(spec.http?.path ?? '') ? 'Unhealthy' : 'Healthy');
 
 report([
   { name: 'Checks', value: items.length },
@@ -109,8 +112,8 @@ report([
     unit: 'ms',
   },
   {
-    name: 'Checks wrongly Unhealthy',
-    value: items.filter((it) => it.status?.health !== 'Healthy').length - hanging.length,
+    name: 'Checks with the wrong health',
+    value: items.filter(isWrong).length,
     atMost: 0,
   },
   { name: 'Reconciles', value: after.reconciles - before.reconciles, atMost: 0 },

@@ -4,6 +4,8 @@ import type { Settings } from './settings.ts';
 /** A probe that hangs holds one of the replica's slots for its whole time-out. */
 const maxTimeoutMs = 30_000;
 
+export const tooManyChecks = 'TooManyChecks';
+
 export type Admission =
   { settings: ObserveSettings } | { refusal: { reason: string; message: string } };
 
@@ -19,7 +21,7 @@ export function admit({ spec }: HealthCheck, limits: Settings, isOverQuota: bool
   const refuse = (reason: string, message: string) => ({ refusal: { reason, message } });
   if (isOverQuota) {
     return refuse(
-      'TooManyChecks',
+      tooManyChecks,
       `a tenant may have ${maxChecksPerTenant} HealthChecks; delete one, or have health.maxChecksPerTenant raised`,
     );
   }

@@ -1,4 +1,4 @@
-import type { CacheEvent } from 'coppice/cache';
+import type { CacheEvent, Informer } from 'coppice/cache';
 import type { Runtime } from 'coppice/controller';
 import { keyOf } from 'coppice/kube';
 import { HealthCheck } from 'coppice/sources';
@@ -22,16 +22,20 @@ export class Census implements Disposable {
   readonly #events: CensusEvents;
   readonly #namespaces = new Map<string, { tenant: string; checks: Map<string, HealthCheck> }>();
   readonly #held = new DisposableStack();
+  readonly #checks: Informer<HealthCheck>;
   #settings = defaultSettings;
   #overQuota = new Map<string, HealthCheck>();
   #cancelRecount: (() => void) | undefined;
+  #recounted: PromiseWithResolvers<undefined> | undefined;
+  #lastRecountMs = 0;
 
   constructor(runtime: Runtime, events: CensusEvents) {
     this.#runtime = runtime;
     this.#events = events;
-    this.#held.use(runtime.cache.watch(HealthCheck)).addEventHandler((event) => this.#see(event));
+    this.#checks = this.#held.use(runtime.cache.watch(HealthCheck));
+    this.#checks.addEventHandler((event) => this.#see(event));
     this.#held.use(runtime.onScopeChange(() => this.#scheduleRecount()));
-    this.#held.defer(() => this.#cancelRecount?.());
+    this.#held.defer(() => this.#endWait());
   }
 
   get settings(): Settings {
@@ -47,9 +51,25 @@ export class Census implements Disposable {
   }
 
   /** A tenant's oldest checks are within its quota, so a new one never stops one that works. */
-  isOverQuota(check: HealthCheck): boolean {
-    if (this.#cancelRecount) this.#recount();
-    return this.#overQuota.has(keyOf(check.metadata));
+  async isOverQuota({ metadata }: HealthCheck): Promise<boolean> {
+    const tenant = this.#runtime.tenantOf(metadata.namespace ?? '');
+    const entries = this.#namespaces.values().filter((it) => it.tenant === tenant);
+    const total = entries.reduce((sum, { checks }) => sum + checks.size, 0);
+    // Only a tenant that has too many waits for them to be ranked.
+    if (total > this.#settings.maxChecksPerTenant || this.#overQuota.has(keyOf(metadata))) {
+      await this.#recounted?.promise;
+    }
+    return this.#overQuota.has(keyOf(metadata));
+  }
+
+  /** Whether some of the tenant's checks have yet to be listed, so that its count is too low. */
+  isCounting(tenant: string): boolean {
+    return this.#checks
+      .troubles()
+      .some(
+        ({ namespace = '', state }) =>
+          state === 'syncing' && this.#runtime.tenantOf(namespace) === tenant,
+      );
   }
 
   [Symbol.dispose](): void {
@@ -74,12 +94,22 @@ export class Census implements Disposable {
   }
 
   #scheduleRecount(): void {
-    this.#cancelRecount ??= this.#runtime.telemetry.clock.after(recountMs, () => this.#recount());
+    // However many checks a tenant piles up, ranking them takes a twentieth of the time at most.
+    const waitMs = Math.max(recountMs, 20 * this.#lastRecountMs);
+    this.#recounted ??= Promise.withResolvers();
+    this.#cancelRecount ??= this.#runtime.telemetry.clock.after(waitMs, () => this.#recount());
+  }
+
+  #endWait(): void {
+    this.#cancelRecount?.();
+    this.#recounted?.resolve(undefined);
+    this.#cancelRecount = this.#recounted = undefined;
   }
 
   #recount(): void {
-    this.#cancelRecount?.();
-    this.#cancelRecount = undefined;
+    const { clock } = this.#runtime.telemetry;
+    const startedAt = clock.now();
+    this.#endWait();
     for (const [namespace, entry] of this.#namespaces) {
       const tenant = this.#runtime.tenantOf(namespace);
       if (tenant !== entry.tenant) this.#reconsider(entry.checks.values());
@@ -96,6 +126,7 @@ export class Census implements Disposable {
     for (const [key, check] of [...before, ...after]) {
       if (before.has(key) !== after.has(key)) this.#events.reconsider(check);
     }
+    this.#lastRecountMs = clock.now() - startedAt;
   }
 
   #reconsider(checks: Iterable<HealthCheck>): void {

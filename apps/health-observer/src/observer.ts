@@ -1,14 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ReconcileContext, Runtime } from 'coppice/controller';
+import type { ReconcileContext, ReconcileResult, Runtime } from 'coppice/controller';
 import { Observers, HealthCheck, type Source, type SourceContext } from 'coppice/sources';
-import { admit } from './admit.ts';
+import { admit, tooManyChecks } from './admit.ts';
+import { Budget } from './budget.ts';
 import { Census } from './census.ts';
 import type { Fields } from './probe/fields.ts';
 import { Prober, type Probe } from './probe/prober.ts';
 import { followSettings, type Settings } from './settings.ts';
-import { report, verdictOn } from './status.ts';
+import { isFieldChange, report, verdictOn } from './status.ts';
+
+/** Fields that never settle must not use up the API server's patience with all tenants' writes. */
+const fieldChangesPerTenantPerSecond = 20;
+
+const later = { requeueAfterMs: 1_000 };
 
 interface Started {
+  fieldChanges: Budget;
   census: Census;
   prober: Prober;
 }
@@ -17,7 +24,6 @@ interface Started {
 export class HealthObserver {
   readonly #observers: Observers<HealthCheck, Probe, Fields>;
   readonly #source = Promise.withResolvers<SourceContext>();
-  readonly #ready = Promise.withResolvers<Started>();
   #started: Started | undefined;
 
   constructor(name: string) {
@@ -44,27 +50,36 @@ export class HealthObserver {
       vacated: (namespace) => prober.removeNamespace(namespace),
       reconsider: (check) => enqueue(check.metadata, { priority: 'low' }),
     });
+    const fieldChanges = new Budget(fieldChangesPerTenantPerSecond, runtime.telemetry.clock);
     await followSettings(runtime, (settings: Settings) => {
       this.#observers.setConcurrency(settings.concurrency);
       census.setSettings(settings);
-      this.#started = { census, prober };
-      this.#ready.resolve(this.#started);
+      prober.setPodCIDRs(settings.podCIDRs);
+      this.#started = { census, prober, fieldChanges };
     });
   }
 
-  async reconcile(check: HealthCheck, context: ReconcileContext<HealthCheck>): Promise<void> {
-    const { census } = await this.#ready.promise;
+  async reconcile(
+    check: HealthCheck,
+    context: ReconcileContext<HealthCheck>,
+  ): Promise<ReconcileResult | undefined> {
+    if (!this.#started) return later;
+    const { census, fieldChanges } = this.#started;
     const { tenant, signal } = context;
-    const admission = admit(check, census.settings, census.isOverQuota(check));
+    const wasOverQuota = check.status?.conditions?.some((it) => it.reason === tooManyChecks);
+    if (wasOverQuota && census.isCounting(tenant)) return later;
+    const admission = admit(check, census.settings, await census.isOverQuota(check));
     if ('refusal' in admission) {
-      await this.#observers.stop(check);
+      await this.#observers.stop(check, { signal });
       report(check, { health: 'Unknown', ...admission.refusal }, context);
-      return;
+      return undefined;
     }
     const { service, http } = check.spec;
     const settings = { ...admission.settings, tenant, signal };
-    const observation = await this.#observers.observe(check, { service, http }, settings);
-    report(check, verdictOn(observation), context);
+    const verdict = verdictOn(await this.#observers.observe(check, { service, http }, settings));
+    if (isFieldChange(check, verdict) && !fieldChanges.take(tenant)) return later;
+    report(check, verdict, context);
+    return undefined;
   }
 
   problem(): string | undefined {

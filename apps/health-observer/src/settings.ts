@@ -12,6 +12,7 @@ const schema = z.object({
     .refine((text) => (durationMs(text) ?? 0) > 0, 'must be a duration above 0, such as 1s')
     .default('1s'),
   concurrency: z.int().min(1).default(256),
+  podCIDRs: z.array(z.union([z.cidrv4(), z.cidrv6()])).default([]),
 });
 
 /** The `health` section of the chart's values. */

@@ -22,6 +22,14 @@ export function verdictOn({ value, failure }: Observation<Fields>): Verdict {
   return { health: 'Healthy', observed, reason: 'ProbeSucceeded', message: '' };
 }
 
+export function isFieldChange({ status }: HealthCheck, { health, observed }: Verdict): boolean {
+  return (
+    health === 'Healthy' &&
+    status?.health === health &&
+    !isDeepStrictEqual(status.observed, observed)
+  );
+}
+
 /** Writes status and an Event if the verdict is news. Each write wakes the check's owner. */
 export function report(
   { status = {} }: HealthCheck,

@@ -1,3 +1,4 @@
+import { systemClock } from 'coppice/telemetry';
 import { expect, test } from 'vitest';
 import { CredentialStore } from './credentials.ts';
 
@@ -5,10 +6,10 @@ function setUp(find) {
   const world = { now: 0, reads: 0 };
   const store = new CredentialStore({
     client: { find: async () => (world.reads++, find()) },
-    telemetry: { clock: { now: () => world.now } },
+    telemetry: { clock: { ...systemClock, now: () => world.now } },
     tenantOf: (namespace) => namespace,
   });
-  const get = (namespace = 'a') => store.get({ namespace, name: 'login' });
+  const get = (namespace = 'a') => store.get({ namespace, name: 'login' }, 20);
   return Object.assign(world, { get });
 }
 
@@ -33,10 +34,20 @@ test("the API server's failure is not the target's", async () => {
   expect(await setUp(() => Promise.reject(new Error('503'))).get()).toBeUndefined();
 });
 
+test('a slow read is inconclusive, is not repeated, and serves the next probe', async () => {
+  const slow = Promise.withResolvers();
+  const world = setUp(() => slow.promise);
+  expect([await world.get(), await world.get()]).toEqual([undefined, undefined]);
+  slow.resolve({ data: { token: btoa('t') } });
+  expect(await world.get()).toEqual({ authorization: 'Bearer t' });
+  expect(world.reads).toBe(1);
+});
+
 test.each([
   [{ other: 'x' }, 'it has none of ca.crt'],
+  [{ token: btoa('x'.repeat(65_537)) }, 'token is over 64 KiB'],
   [{ 'ca.crt': btoa('x') }, 'ca.crt is not PEM'],
   [{ 'tls.crt': btoa('x'), 'tls.key': btoa('x') }, 'the Secret "login" cannot be used'],
-])('the Secret %j is refused', async (data, why) => {
+])('an unusable Secret is refused (%#)', async (data, why) => {
   await expect(setUp(() => ({ data })).get()).rejects.toThrow(why);
 });

@@ -2,6 +2,7 @@ import { createSecureContext, type SecureContext } from 'node:tls';
 import type { Runtime } from 'coppice/controller';
 import { keyOf, messageOf, Secret, type KubeClient, type ObjectName } from 'coppice/kube';
 import type { Clock } from 'coppice/telemetry';
+import { Budget } from '../budget.ts';
 
 /** What a probe presents, and whom it trusts. */
 export interface Credentials {
@@ -15,11 +16,15 @@ const keepMs = 60_000;
 const keepAfterFailureMs = 2_000;
 /** Without a limit, checks that name missing Secrets would have us flood the API server. */
 const readsPerTenantPerSecond = 20;
+/** Parsing certificates blocks the event loop, so each this many bytes count as one more read. */
+const bytesPerRead = 8 * 1024;
+const maxKeyBytes = 64 * 1024;
 
 interface Entry {
   readAt: number;
-  /** An error here is the Secret's own fault, and not the API server's. */
-  content: Promise<Credentials | Error>;
+  /** An error here is the Secret's own fault. `undefined` is the API server's. */
+  reading: Promise<Credentials | Error | undefined>;
+  credentials?: Credentials;
 }
 
 /** Reads the Secrets that checks name, one by one: the observer may neither list nor watch them. */
@@ -27,50 +32,62 @@ export class CredentialStore {
   readonly #client: KubeClient;
   readonly #clock: Clock;
   readonly #tenantOf: Runtime['tenantOf'];
+  readonly #reads: Budget;
   /** The oldest first. */
   readonly #entries = new Map<string, Entry>();
-  #reads = { since: -Infinity, byTenant: new Map<string, number>() };
 
   constructor({ client, telemetry, tenantOf }: Runtime) {
     this.#client = client;
     this.#clock = telemetry.clock;
     this.#tenantOf = tenantOf;
+    this.#reads = new Budget(readsPerTenantPerSecond, telemetry.clock);
   }
 
-  /** Throws if the Secret is missing or malformed. Gives `undefined` if it cannot be read now. */
-  async get(name: ObjectName): Promise<Credentials | undefined> {
-    const [key, now] = [keyOf(name), this.#clock.now()];
+  /**
+   * Throws if the Secret is missing or malformed. Gives `undefined` if it cannot be read within
+   * `waitMs`; the read goes on, for the next call.
+   */
+  async get(name: ObjectName, waitMs: number): Promise<Credentials | undefined> {
+    const now = this.#clock.now();
     for (const [old, { readAt }] of this.#entries) {
       if (now - readAt < keepMs) break;
       this.#entries.delete(old);
     }
-    if (!this.#entries.has(key) && this.#mayRead(name, now)) {
-      this.#entries.set(key, { readAt: now, content: this.#read(name) });
-    }
-    const content = await this.#entries.get(key)?.content.catch(() => undefined);
-    // A fault is not remembered: a check made just after its Secret must not fail.
-    if (!content || content instanceof Error) this.#entries.delete(key);
+    const entry = this.#entries.get(keyOf(name)) ?? this.#start(name);
+    if (!entry || entry.credentials) return entry?.credentials;
+    const late = Promise.withResolvers<undefined>();
+    const cancel = this.#clock.after(waitMs, () => late.resolve(undefined));
+    const content = await Promise.race([entry.reading, late.promise]).finally(cancel);
     if (content instanceof Error) throw content;
     return content;
   }
 
   /** Has the Secret read again, unless it just was. */
   doubt(name: ObjectName): void {
-    const { readAt = 0 } = this.#entries.get(keyOf(name)) ?? {};
-    if (this.#clock.now() - readAt >= keepAfterFailureMs) this.#entries.delete(keyOf(name));
+    const entry = this.#entries.get(keyOf(name));
+    if (!entry?.credentials || this.#clock.now() - entry.readAt < keepAfterFailureMs) return;
+    this.#entries.delete(keyOf(name));
   }
 
-  #mayRead({ namespace = '' }: ObjectName, now: number): boolean {
-    if (now - this.#reads.since >= 1_000) this.#reads = { since: now, byTenant: new Map() };
-    const tenant = this.#tenantOf(namespace);
-    const reads = (this.#reads.byTenant.get(tenant) ?? 0) + 1;
-    this.#reads.byTenant.set(tenant, reads);
-    return reads <= readsPerTenantPerSecond;
+  #start(name: ObjectName): Entry | undefined {
+    const tenant = this.#tenantOf(name.namespace ?? '');
+    if (!this.#reads.take(tenant)) return undefined;
+    const reading = this.#read(name, tenant).catch(() => undefined);
+    const entry: Entry = { readAt: this.#clock.now(), reading };
+    this.#entries.set(keyOf(name), entry);
+    void reading.then((content) => {
+      // A fault is not remembered: a check made just after its Secret must not fail.
+      if (!content || content instanceof Error) this.#entries.delete(keyOf(name));
+      else entry.credentials = content;
+    });
+    return entry;
   }
 
-  async #read(name: ObjectName): Promise<Credentials | Error> {
+  async #read(name: ObjectName, tenant: string): Promise<Credentials | Error> {
     const secret = await this.#client.find(Secret, name);
     if (!secret) return new Error(`there is no Secret "${name.name}"`);
+    const bytes = Object.values(secret.data ?? {}).reduce((sum, { length }) => sum + length, 0);
+    this.#reads.spend(tenant, Math.floor(bytes / bytesPerRead));
     try {
       return credentialsIn(secret);
     } catch (error) {
@@ -81,6 +98,8 @@ export class CredentialStore {
 
 function credentialsIn({ data = {} }: Secret): Credentials {
   const keys = ['ca.crt', 'tls.crt', 'tls.key', 'token', 'username', 'password'];
+  const large = keys.find((name) => Buffer.byteLength(data[name] ?? '', 'base64') > maxKeyBytes);
+  if (large) throw new Error(`${large} is over ${maxKeyBytes / 1024} KiB`);
   const [ca, cert, key, token, username, password] = keys.map((name) =>
     data[name] ? Buffer.from(data[name], 'base64').toString() : undefined,
   );

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { request, type IncomingMessage } from 'node:http';
 import { connect, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
+import type { ProbeContext } from 'coppice/sources';
 import type { Credentials } from './credentials.ts';
 import type { Endpoint } from './endpoints.ts';
 
@@ -10,15 +11,33 @@ const maxReplyBytes = 256 * 1024;
 /** How many of a Service's Pods one probe tries, if they refuse the connection. */
 const maxAttempts = 3;
 
-/** Connects to the first endpoint that accepts. The socket is destroyed when `signal` aborts. */
-export async function dial(endpoints: readonly Endpoint[], signal: AbortSignal): Promise<Socket> {
+/** Whether `error` shows that this process, and not the target, is short of something. */
+export function isLocalShortage(error: unknown): boolean {
+  const code = error instanceof Error && 'code' in error ? String(error.code) : '';
+  return ['EMFILE', 'ENFILE', 'EADDRNOTAVAIL', 'ENOBUFS', 'ENOMEM'].includes(code);
+}
+
+/**
+ * Connects to the first endpoint that accepts. All but the last get a part of the time-out. The
+ * socket is destroyed when `signal` aborts.
+ */
+export async function dial(
+  endpoints: readonly Endpoint[],
+  { signal, timeoutMs }: ProbeContext,
+): Promise<Socket> {
+  const attempts = endpoints.slice(0, maxAttempts);
   let failure: unknown;
-  for (const endpoint of endpoints.slice(0, maxAttempts)) {
+  for (const endpoint of attempts) {
     signal.throwIfAborted();
     const socket = connect({ ...endpoint, signal });
+    if (endpoint !== attempts.at(-1)) {
+      const giveUp = () => socket.destroy(new Error(`connect to ${endpoint.host} timed out`));
+      socket.setTimeout(timeoutMs / (maxAttempts + 1), giveUp);
+    }
     try {
       await once(socket, 'connect');
-      return socket.on('error', () => undefined); // Whoever reads from it is told as well.
+      // Whoever reads from it is told of an error as well.
+      return socket.setTimeout(0).on('error', () => undefined);
     } catch (error) {
       failure ??= error;
     }
@@ -34,6 +53,8 @@ export interface Get extends Credentials {
   secure: boolean;
   /** Whether the body is read. */
   wantsBody: boolean;
+  /** Told the size of each piece of the body. It throws to stop the reading. */
+  onRead: (bytes: number) => void;
 }
 
 /** Sends one GET on `socket`. It resolves no name and follows no redirect, so it goes nowhere else. */
@@ -60,16 +81,17 @@ export async function get(socket: Socket, options: Get): Promise<string> {
       const isRedirect = statusCode >= 300 && statusCode < 400;
       throw new Error(`HTTP ${statusCode}${isRedirect ? '; redirects are not followed' : ''}`);
     }
-    return options.wantsBody ? await readBody(response) : '';
+    return options.wantsBody ? await readBody(response, options) : '';
   } finally {
     stream.destroy();
   }
 }
 
-async function readBody(response: AsyncIterable<Buffer>): Promise<string> {
+async function readBody(response: AsyncIterable<Buffer>, { onRead }: Get): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of response) {
+    onRead(chunk.length);
     size += chunk.length;
     if (size > maxReplyBytes) throw new Error(`the answer is over ${maxReplyBytes / 1024} KiB`);
     chunks.push(chunk);

@@ -2,13 +2,19 @@ import type { Index, Informer } from 'coppice/cache';
 import type { Runtime } from 'coppice/controller';
 import { Pod, Service } from 'coppice/kube';
 import type { HealthCheck, ProbeContext } from 'coppice/sources';
+import { Budget } from '../budget.ts';
+import { podAddresses } from './addresses.ts';
 import { CredentialStore, type Credentials } from './credentials.ts';
-import { dial, get } from './dial.ts';
+import { dial, get, isLocalShortage } from './dial.ts';
 import { endpointsOf, trimPod, type Endpoint } from './endpoints.ts';
 import { pickFields, type Fields } from './fields.ts';
 
 /** What to probe. With no `http`, it is a TCP connection. */
 export type Probe = Pick<HealthCheck['spec'], 'service' | 'http'>;
+
+/** Answers are parsed on the event loop, which all tenants share. */
+const answerBytesPerTenantPerSecond = 2 * 1024 * 1024;
+const overBudget = new Error("the tenant's answers are over their budget");
 
 /** Carries out probes, and watches Pods and Services in just the namespaces that it is given. */
 export class Prober implements Disposable {
@@ -16,6 +22,9 @@ export class Prober implements Disposable {
   readonly #podsByLabel: Index<Pod>;
   readonly #services: Informer<Service>;
   readonly #credentials: CredentialStore;
+  readonly #answerBytes: Budget;
+  readonly #tenantOf: Runtime['tenantOf'];
+  #isPodAddress = podAddresses([]);
 
   constructor(runtime: Runtime) {
     const { cache } = runtime;
@@ -25,6 +34,12 @@ export class Prober implements Disposable {
     );
     this.#services = cache.watch(Service, { namespaces: [] });
     this.#credentials = new CredentialStore(runtime);
+    this.#answerBytes = new Budget(answerBytesPerTenantPerSecond, runtime.telemetry.clock);
+    this.#tenantOf = runtime.tenantOf;
+  }
+
+  setPodCIDRs(podCIDRs: readonly string[]): void {
+    this.#isPodAddress = podAddresses(podCIDRs);
   }
 
   addNamespace(namespace: string): void {
@@ -36,19 +51,23 @@ export class Prober implements Disposable {
   }
 
   /**
-   * Gives `undefined` while the API server cannot vouch for the address or the credentials. That is
-   * no fault of the target's, and a stale Pod's IP may be another's by now.
+   * Gives `undefined` while the API server cannot vouch for the address or the credentials, or
+   * this process or the tenant's budget is exhausted. None of that is the target's fault.
    */
-  async run(probe: Probe, { key, signal }: ProbeContext): Promise<Fields | undefined> {
-    const { namespace = '' } = key;
+  async run(probe: Probe, context: ProbeContext): Promise<Fields | undefined> {
+    const { namespace = '' } = context.key;
     if ([this.#pods, this.#services].some((it) => it.state(namespace) !== 'synced')) return;
+    if (!this.#answerBytes.allows(this.#tenantOf(namespace))) return;
     const name = probe.http?.secretName;
-    if (name === undefined) return this.#call(probe, namespace, {}, signal);
     try {
-      const credentials = await this.#credentials.get({ namespace, name });
-      return credentials && (await this.#call(probe, namespace, credentials, signal));
+      const credentials =
+        name === undefined
+          ? {}
+          : await this.#credentials.get({ namespace, name }, context.timeoutMs / 4);
+      return credentials && (await this.#call(probe, credentials, context));
     } catch (error) {
-      this.#credentials.doubt({ namespace, name });
+      if (error === overBudget || isLocalShortage(error)) return undefined;
+      if (name !== undefined) this.#credentials.doubt({ namespace, name });
       throw error;
     }
   }
@@ -59,11 +78,19 @@ export class Prober implements Disposable {
 
   async #call(
     { service, http }: Probe,
-    namespace: string,
     credentials: Credentials,
-    signal: AbortSignal,
+    context: ProbeContext,
   ): Promise<Fields> {
-    const socket = await dial(this.#locate(namespace, service), signal);
+    const { namespace = '' } = context.key;
+    const tenant = this.#tenantOf(namespace);
+    // An answer that has been begun is finished, or large ones would only ever cut each other off.
+    let isBegun = false;
+    const onRead = (bytes: number) => {
+      if (!isBegun && !this.#answerBytes.allows(tenant)) throw overBudget;
+      isBegun = true;
+      this.#answerBytes.spend(tenant, bytes);
+    };
+    const socket = await dial(this.#locate(namespace, service), context);
     try {
       if (!http) return {};
       const { path, scheme, fields = {}, serverName = `${service.name}.${namespace}.svc` } = http;
@@ -75,7 +102,7 @@ export class Prober implements Disposable {
         port: service.port,
         secure: scheme === 'HTTPS',
       };
-      const body = await get(socket, { ...request, ...credentials });
+      const body = await get(socket, { ...request, ...credentials, onRead });
       return wantsBody ? pickFields(body, fields) : {};
     } finally {
       socket.destroy();
@@ -85,10 +112,12 @@ export class Prober implements Disposable {
   #locate(namespace: string, { name, port }: Probe['service']): Endpoint[] {
     const service = this.#services.get({ namespace, name });
     if (!service) throw new Error(`there is no Service "${name}"`);
-    return endpointsOf(service, port, (selector) => {
+    const endpoints = endpointsOf(service, port, (selector) => {
       const sets = labelKeys(namespace, selector).map((it) => new Set(this.#podsByLabel.get(it)));
       return [...sets.reduce((all, next) => all.intersection(next))];
-    });
+    }).filter(({ host }) => this.#isPodAddress(host));
+    if (endpoints.length > 0) return endpoints;
+    throw new Error(`no Pod of the Service "${name}" has an IP that health.podCIDRs allows`);
   }
 }
 

@@ -31,10 +31,10 @@ test('a steady target, healthy or not, leaves nothing to store', () => {
   expect(count(failing, { failure: 'reset' }, thresholds)).toBe(failing);
 });
 
-test('turns are exactly an interval apart, even if taken a little early or late', () => {
+test('turns are exactly an interval apart, even if taken a little early or late', async () => {
   const interval = fc.integer({ min: 100, max: 3_600_000 });
   const error = fc.integer({ min: -45, max: 45 });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.uuid(), interval, error, (uid, intervalMs, percent) => {
       const turn = nextTurn(uid, intervalMs, 1.8e12);
       expect(nextTurn(uid, intervalMs, turn + (intervalMs * percent) / 100)).toBe(

@@ -241,6 +241,29 @@ describe.concurrent('observers', () => {
     await t.expect.poll(() => most).toBeGreaterThan(2);
   });
 
+  test("leave a slot for other tenants when one's hangs could fill them all", async (t) => {
+    const world = await setUp(t);
+    const replica = await world.replica({ concurrency: 4 });
+    world.answer = async (context) => (context.key.name === 'search' ? 1 : hang(context));
+    const forEver = { ...quick, timeoutMs: 3_600_000, tenant: 'noisy' };
+    for (const name of 'abcdefgh') await replica.observe(await world.create(name), {}, forEver);
+    await t.expect.poll(() => world.probes.length).toBeGreaterThanOrEqual(3);
+    await replica.observe(world.object, {}, quick);
+    await world.moreProbes(10);
+    t.expect(world.probes.filter(({ key }) => key.name !== 'search')).toHaveLength(3);
+  });
+
+  test('put a probe off only briefly, however long an earlier one was put off', async (t) => {
+    const world = await setUp(t);
+    const replica = await world.replica();
+    const hourly = { ...quick, intervalMs: 3_600_000 };
+    const answers = [undefined, 1, undefined, undefined, 2];
+    world.answer = async () => answers.shift();
+    await t.expect.poll(() => replica.observe(world.object, 'a', hourly)).toEqual({ value: 1 });
+    world.skippedMs = 3_600_000;
+    await t.expect.poll(() => replica.observe(world.object, 'b', hourly)).toEqual({ value: 2 });
+  });
+
   test('say what to do if their source is in no controller', async ({ expect }) => {
     const observers = new Observers({ name: 'idle', kind: ConfigMap, run: fail });
     await expect(observers.observe({ metadata: {} }, {})).rejects.toThrow('put their source in');

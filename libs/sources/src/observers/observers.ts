@@ -54,8 +54,8 @@ export class Observers<T extends KubeObject, Probe, State> {
   }
 
   /** Ends `key`'s observer, if it has one, and forgets its state. Deleting the object does so too. */
-  async stop(key: T): Promise<void> {
-    await this.#running().stop(key);
+  async stop(key: T, { signal }: Pick<ObserveSettings, 'signal'> = {}): Promise<void> {
+    await this.#running().stop(key, signal);
   }
 
   /** Calls `listener`, on every replica, once a new state is stored, whatever `same` says of it. */

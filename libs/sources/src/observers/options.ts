@@ -6,6 +6,8 @@ import type { Observation } from './observation.ts';
 export interface ProbeContext {
   /** The object that is observed. */
   readonly key: ObjectName;
+  /** How long the probe has in all. */
+  readonly timeoutMs: number;
   /** Aborts on a time-out, and when the observer is replaced or stopped. */
   readonly signal: AbortSignal;
 }

@@ -34,8 +34,7 @@ interface Parts<T extends KubeObject, Probe, State> {
 export class Prober<T extends KubeObject, Probe, State> {
   readonly #parts: Parts<T, Probe, State>;
   readonly #inFlight = new Map<string, AbortController>();
-  /** For each key, when this replica first could not probe it, if it has not done so since. */
-  readonly #putOffSince = new Map<string, number>();
+  readonly #strandedSince = new Map<string, number>();
   readonly #probes: Counter<'name' | 'result'>;
   readonly #durations: Histogram<'name'>;
 
@@ -68,8 +67,8 @@ export class Prober<T extends KubeObject, Probe, State> {
       using _lost = addAbortListener(run.signal, () => abort.abort(cancelled));
       const isWanted = await this.#isWanted(key, assignment, run.signal);
       const outcome = isWanted ? await this.#probe(key, assignment, abort) : undefined;
-      if (!outcome) return this.#putOff(key);
-      this.#putOffSince.delete(key);
+      if (!outcome) return this.#putOff(run);
+      if (putOffSince(run)) run.wrote({ resumed: run.versions['putOff'] ?? '' });
       await this.#record(run, assignment, outcome);
     } finally {
       this.#inFlight.delete(key);
@@ -80,7 +79,7 @@ export class Prober<T extends KubeObject, Probe, State> {
 
   cancel(key: string): void {
     this.#inFlight.get(key)?.abort(cancelled);
-    this.#putOffSince.delete(key);
+    this.#strandedSince.delete(key);
   }
 
   cancelAll(): void {
@@ -94,14 +93,17 @@ export class Prober<T extends KubeObject, Probe, State> {
     return ledger.revision(key) < Number(versions['state'] ?? 0);
   }
 
-  #putOff(key: string): RunResult | undefined {
-    const { ledger, telemetry } = this.#parts;
-    const settings = ledger.assignment(key)?.settings;
+  /**
+   * The wait doubles while no replica can make the probe. When that began, and when it ended, travel
+   * with the key, so that one replica's trouble does not use up the turns that another could take.
+   */
+  #putOff(run: Run): RunResult | undefined {
+    const settings = this.#parts.ledger.assignment(run.key)?.settings;
     if (!settings) return undefined;
-    const now = telemetry.clock.now();
-    const since = this.#putOffSince.get(key) ?? now;
-    this.#putOffSince.set(key, since);
-    return { requeueAfterMs: Math.min(retryMs + now - since, settings.intervalMs) };
+    const now = Date.now();
+    const since = putOffSince(run) ?? now;
+    run.wrote({ putOff: String(since) });
+    return { requeueAfterMs: Math.min(retryMs + Math.max(now - since, 0), settings.intervalMs) };
   }
 
   /** Also removes an observer whose object went while no replica was watching. */
@@ -110,10 +112,12 @@ export class Prober<T extends KubeObject, Probe, State> {
     const name = parseKey(key);
     const state = objects.state(name.namespace);
     if (state === undefined) {
-      const since = this.#putOffSince.get(key) ?? Infinity;
+      const since = this.#strandedSince.get(key) ?? telemetry.clock.now();
+      this.#strandedSince.set(key, since);
       if (telemetry.clock.now() - since >= strandedMs) ledger.remove(key, uid);
       return false;
     }
+    this.#strandedSince.delete(key);
     if (state !== 'synced' || objects.get(name)?.metadata.uid === uid) return true;
     if ((await objects.getFresh(name, { version, signal }))?.metadata.uid === uid) return true;
     ledger.remove(key, uid);
@@ -137,7 +141,9 @@ export class Prober<T extends KubeObject, Probe, State> {
       // A probe that ignores its signal must not keep its slot.
       const answer = Promise.withResolvers<State | undefined>();
       using _abandon = addAbortListener(signal, () => answer.reject(signal.reason));
-      options.run(probe, { key: parseKey(key), signal }).then(answer.resolve, answer.reject);
+      options
+        .run(probe, { key: parseKey(key), timeoutMs, signal })
+        .then(answer.resolve, answer.reject);
       const value = await answer.promise;
       outcome = value === undefined ? undefined : { value: checked(value) };
     } catch (error) {
@@ -166,6 +172,10 @@ export class Prober<T extends KubeObject, Probe, State> {
     run.wrote({ state: String(ledger.revision(run.key)) });
     await ledger.sync(run.signal);
   }
+}
+
+function putOffSince({ versions: { putOff = '0', resumed = '0' } }: Run): number | undefined {
+  return Number(putOff) > Number(resumed) ? Number(putOff) : undefined;
 }
 
 function checked<State>(value: State): State {

@@ -64,10 +64,10 @@ export class Session<T extends KubeObject, Probe, State> implements Disposable {
     return structuredClone(this.#ledger.tally(keyOf(metadata), metadata.uid).observation);
   }
 
-  async stop({ metadata }: T): Promise<void> {
-    await this.#ledger.sync(this.#context.signal);
+  async stop({ metadata }: T, signal = this.#context.signal): Promise<void> {
+    await this.#ledger.sync(signal);
     this.#ledger.remove(keyOf(metadata), metadata.uid);
-    await this.#ledger.sync(this.#context.signal);
+    await this.#ledger.sync(signal);
   }
 
   /** Every replica does this, in case one dies first. The queue drops all but one. */
