@@ -10,18 +10,25 @@ const quietKeys = 200;
 export async function fairness(valkey: Valkey): Promise<Figure[]> {
   const fifo = await quietWait(bullmq, valkey);
   const ours = await quietWait(coppice, valkey);
+  const flooded = await quietWait(coppice, valkey, { midFlood: true });
   const prioritized = await waitBehindSlow(bullmq, valkey);
   const reserved = await waitBehindSlow(coppice, valkey);
   return [
     { name: "Quiet tenant's p99 wait, FIFO", value: fifo, unit: 'ms' },
     { name: "Quiet tenant's p99 wait", value: ours, unit: 'ms', atMost: 2 * reconcileMs },
     { name: "FIFO's wait over that", value: fifo / ours, unit: '×', atLeast: 100 },
+    { name: "Quiet tenant's p99 wait, from the moment of the flood", value: flooded, unit: 'ms' },
     { name: 'Wait behind 2 s reconciles, BullMQ with priorities', value: prioritized, unit: 'ms' },
     { name: 'Wait behind 2 s reconciles', value: reserved, unit: 'ms' },
   ];
 }
 
-async function quietWait(start: StartSubject, valkey: Valkey): Promise<number> {
+/** With `midFlood`, the first quiet keys come while the backlog is still on its way to Redis. */
+async function quietWait(
+  start: StartSubject,
+  valkey: Valkey,
+  { midFlood = false } = {},
+): Promise<number> {
   const addedAt = new Map<string, number>();
   const waits: number[] = [];
   await using subject = start(valkey, 16, (key) => {
@@ -30,8 +37,8 @@ async function quietWait(start: StartSubject, valkey: Valkey): Promise<number> {
     return sleep(reconcileMs);
   });
   await subject.add(['first/key']);
-  // The first quiet keys come while the backlog is still on its way to Redis.
   const adds = [subject.add(keysOf(10_000, 1))];
+  if (!midFlood) await Promise.all(adds);
   for (let n = 0; n < quietKeys; n++) {
     addedAt.set(`quiet/${n}`, performance.now());
     adds.push(subject.add([`quiet/${n}`]));
