@@ -26,9 +26,10 @@ import {
 export function deletionRules() {
   test('a subnamespace goes with its anchor, stays in the feed until then, and its name starts clean', async ({
     expect,
-    signal,
   }) => {
     await using redis = connectRedis(sandbox.redisUrls.operator);
+    using following = new DisposableStack();
+    const { signal } = following.adopt(new AbortController(), (it) => it.abort());
     const feed = followTree(redis, { signal });
     await grow('tenants', 'leaf-top', 'leaf');
     await create(Role, 'leaf/own');
