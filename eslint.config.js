@@ -56,6 +56,14 @@ export default defineConfig(
     extends: [ts.configs.recommended],
     rules: {
       '@typescript-eslint/no-unused-vars': ['error', { varsIgnorePattern: '^_' }],
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector:
+            'ExpressionStatement > CallExpression[callee.object.name=fc][callee.property.name=assert]',
+          message: 'Await fc.assert, or the test passes whatever the property finds.',
+        },
+      ],
       'prefer-const': ['error', { ignoreReadBeforeAssign: true }],
     },
   },

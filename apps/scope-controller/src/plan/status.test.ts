@@ -52,7 +52,7 @@ test('a deleted scope that holds a grant says how to give it up', () => {
   ]);
 });
 
-test('entries come back from a status as they went in, in batches or one by one', () => {
+test('entries come back from a status as they went in, in batches or one by one', async () => {
   const name = fc.constantFrom('a', 'b', 'c', 'constructor', '10', '9');
   const entry = fc.oneof(
     fc.constantFrom({}, { state: 'standby' }, { problem }, { state: 'standby', problem }),
@@ -72,5 +72,5 @@ test('entries come back from a status as they went in, in batches or one by one'
     expect(entriesOf(together)).toEqual(expected);
     expect({ ...apart.status, conditions: [] }).toEqual({ ...together.status, conditions: [] });
   });
-  fc.assert(property, { seed: 6 });
+  await fc.assert(property, { seed: 6 });
 });

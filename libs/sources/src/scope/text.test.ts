@@ -90,7 +90,7 @@ describe("OLM's annotations", () => {
   });
 });
 
-test('only the exact spelling of the whole cluster means it', () => {
+test('only the exact spelling of the whole cluster means it', async () => {
   const unit = fc.constantFrom(...'ab,, \n\t"\'#[]-=');
   const isAll = (parse: (text: string) => ResolvedScope, text: string) => {
     try {
@@ -99,7 +99,7 @@ test('only the exact spelling of the whole cluster means it', () => {
       return false;
     }
   };
-  fc.assert(
+  await fc.assert(
     fc.property(fc.string({ unit, minLength: 1, maxLength: 6 }), (text) => {
       const parsers = [parseWatchNamespace, parseNamespaceList, parseOlmAnnotations];
       expect(parsers.filter((parse) => isAll(parse, text))).toEqual([]);
