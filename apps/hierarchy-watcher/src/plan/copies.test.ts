@@ -141,8 +141,8 @@ describe('whatever the objects', () => {
     return [...objects.values()];
   }
 
-  test("one plan is enough, and it leaves a namespace's own objects alone", () => {
-    fc.assert(
+  test("one plan is enough, and it leaves a namespace's own objects alone", async () => {
+    await fc.assert(
       fc.property(anySituation, (before) => {
         const existing = carryOut(before.existing, planCopies(before, strip));
         expect(planCopies({ ...before, existing }, strip)).toEqual([]);
@@ -154,8 +154,8 @@ describe('whatever the objects', () => {
     );
   });
 
-  test('each name gets the highest source that selects it, or else a reported collision', () => {
-    fc.assert(
+  test('each name gets the highest source that selects it, or else a reported collision', async () => {
+    await fc.assert(
       fc.property(anySituation, (any) => {
         const before = { ...any, mode: 'Propagate' as const };
         const after = carryOut(before.existing, planCopies(before, strip));

@@ -156,8 +156,8 @@ test('faulty settings are refused by name', () => {
 });
 
 describe('whatever the records', () => {
-  test('one pass over the members leaves nothing to write, and none of them outside', () => {
-    fc.assert(
+  test('one pass over the members leaves nothing to write, and none of them outside', async () => {
+    await fc.assert(
       fc.property(anySketches, (sketches) => {
         const before = forestOf(sketches);
         const names = Object.keys(sketches).filter(
@@ -183,8 +183,8 @@ describe('whatever the records', () => {
     );
   });
 
-  test('a move that is allowed makes no cycle and stays among the members', () => {
-    fc.assert(
+  test('a move that is allowed makes no cycle and stays among the members', async () => {
+    await fc.assert(
       fc.property(anySketches, anyName, anyName, (sketches, name, parent) => {
         const before = forestOf(sketches);
         if (!before.isMember(name) || moveRefusal(before, name, parent)) return;
@@ -196,8 +196,8 @@ describe('whatever the records', () => {
     );
   });
 
-  test('an anchor deletes only its own subnamespace, and only a leaf unless that is allowed', () => {
-    fc.assert(
+  test('an anchor deletes only its own subnamespace, and only a leaf unless that is allowed', async () => {
+    await fc.assert(
       fc.property(anySketches, anyName, anyName, (sketches, parent, name) => {
         const forest = forestOf(sketches);
         for (const from of [parent, sketches[name]?.sub ?? parent]) {

@@ -22,10 +22,10 @@ test('a namespace that is not in the tree has no subtree, even if others name it
   expect(subtreeOf(tree, ['gone', 'a'])).toEqual(new Set(['a', 'a1']));
 });
 
-test('subtrees and ancestors agree, whatever cycles and gaps there are', () => {
+test('subtrees and ancestors agree, whatever cycles and gaps there are', async () => {
   const name = fc.constantFrom(...'abcdefg');
   const parents = fc.dictionary(name, fc.option(name, { nil: undefined }));
-  fc.assert(
+  await fc.assert(
     fc.property(parents.map(treeOf), name, (tree, top) => {
       const below = [...tree.keys()].filter((n) => [n, ...ancestorsOf(tree, n)].includes(top));
       expect(subtreeOf(tree, top)).toEqual(new Set(below));
