@@ -79,14 +79,8 @@ export function mutation<T extends KubeObject>(kind: Kind<T> | undefined, mutate
 const maxDepth = 500;
 
 /** An object that was too deep already is let through, so that it can still be finalized. */
-function isTooDeep({
-  object,
-  oldObject,
-}: {
-  operation: string;
-  object?: object;
-  oldObject?: object;
-}): boolean {
+function isTooDeep(request: object): boolean {
+  const { object, oldObject }: { object?: unknown; oldObject?: unknown } = request;
   const exceeds = (value: unknown, left: number): boolean =>
     typeof value === 'object' &&
     value !== null &&
