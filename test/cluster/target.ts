@@ -13,8 +13,9 @@ export async function connect() {
   const { values } = parseArgs({
     options: { kubeconfig: text, image: text, 'valkey-image': text },
   });
-  const { kubeconfig, image, 'valkey-image': valkeyImage } = values;
-  if (!kubeconfig || !image) exitWithUsage();
+  const { image, 'valkey-image': valkeyImage } = values;
+  if (!values.kubeconfig || !image) exitWithUsage();
+  const kubeconfig = path.resolve(process.env.INIT_CWD ?? '', values.kubeconfig);
   const imageValues = [
     ...valuesFor('image', image),
     ...(valkeyImage ? valuesFor('valkey.image', valkeyImage) : []),
@@ -22,7 +23,9 @@ export async function connect() {
 
   // The rest of the environment is kept for the kubeconfig's credential plugin.
   const PATH = [path.dirname(await findProgram('kubectl')), process.env.PATH].join(path.delimiter);
-  const env = { ...process.env, PATH, KUBECONFIG: kubeconfig };
+  // HELM_KUBE* would override the kubeconfig.
+  const kept = Object.entries(process.env).filter(([name]) => !name.startsWith('HELM_KUBE'));
+  const env = { ...Object.fromEntries(kept), PATH, KUBECONFIG: kubeconfig };
   const kubectl = async (args, input?) => run(await findProgram('kubectl'), args, { env, input });
   return {
     client: await KubeClient.connect({ kubeconfig }),

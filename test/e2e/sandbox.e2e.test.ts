@@ -1,7 +1,9 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
+import { KubeClient } from 'coppice/kube';
 import { run, startProcess, tempDir } from 'coppice/testing';
 import { afterAll, describe, expect, test } from 'vitest';
+import { Anchor, applyBundle, reconciled } from './tenant.fixture.ts';
 
 const launcher = path.join(import.meta.dirname, '../../tools/launcher/main.js');
 const start = (...args) =>
@@ -122,6 +124,25 @@ describe('npm start', async () => {
       expect(readdirSync(dir)).toEqual(['sandbox-logs']);
     },
   );
+});
+
+test('--no-demo runs two of each app, adds no tenant, and ends cleanly on SIGINT', async () => {
+  await using dir = await tempDir();
+  await using session = startProcess({
+    command: process.execPath,
+    args: [launcher, 'start', '--dir', dir.path, '--no-demo'],
+    env: process.env,
+  });
+  const { processes } = await session.until('sandbox.json', () =>
+    JSON.parse(readFileSync(`${dir.path}/sandbox.json`, 'utf8')),
+  );
+  expect(processes).toHaveLength(8);
+  await using client = await KubeClient.connect({ kubeconfig: `${dir.path}/kubeconfig` });
+  expect((await client.list(Anchor)).items).toEqual([]);
+  const name = { namespace: 'tenants', name: 'in-the-root' };
+  await applyBundle(client, name);
+  expect((await reconciled(client, name)).data).toEqual({ value: '1' });
+  expect(await session.stop('SIGINT', 60_000)).toEqual({ code: 0, signal: null });
 });
 
 test.each([

@@ -10,6 +10,17 @@ import { root, tasks } from './tasks.js';
 
 const neededNode = 24;
 
+// A signal ends an install that is under way, or is passed on to the command that is running.
+const stop = new AbortController();
+/** @type {import('node:child_process').ChildProcess | undefined} */
+let current;
+for (const signal of /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP'])) {
+  process.on(signal, () => {
+    stop.abort(signal);
+    current?.kill(signal);
+  });
+}
+
 async function main() {
   const [name = '', ...args] = process.argv.slice(2);
   const task = tasks[name]?.(args);
@@ -24,7 +35,7 @@ async function main() {
     const quietly = ['--no-audit', '--no-fund'];
     await run(['npm', 'ci', '--include=dev', '--ignore-scripts', ...quietly], { env, cwd: root });
   }
-  for (const program of task.programs) await findProgram(program);
+  for (const program of task.programs) await findProgram(program, { signal: stop.signal });
 
   // Paths that the user gives to the CLI are relative to where they typed the command.
   const isCli = name === 'start' || name === 'coppice';
@@ -34,38 +45,34 @@ async function main() {
 
 async function findNode() {
   if (parseInt(process.versions.node) >= neededNode) return process.execPath;
-  const node = await findProgram('node');
+  const node = await findProgram('node', { signal: stop.signal });
   const version = execFileSync(node, ['--version'], { encoding: 'utf8' }).trim();
   if (parseInt(version.slice(1)) >= neededNode) return node;
   throw new Error(`${node} is ${version}, and Node ${neededNode} is needed`);
 }
 
 /**
- * Passes signals on to the command, and exits with its status if that is not 0. A tethered command
+ * Runs a command, and exits with its status if that is not 0 or a signal has come. A tethered command
  * also gets an IPC channel, whose closing tells it that the launcher was killed.
  * @param {string[]} step
  * @param {{env: NodeJS.ProcessEnv, cwd?: string, tethered?: boolean}} options
  */
 async function run([command = '', ...args], { env, cwd, tethered }) {
+  stop.signal.throwIfAborted();
   const child = spawn(command, args, {
     env,
     cwd,
     stdio: tethered ? ['inherit', 'inherit', 'inherit', 'ipc'] : 'inherit',
   });
-  let interrupted = false;
-  const forward = (/** @type {NodeJS.Signals} */ signal) => {
-    interrupted = true;
-    child.kill(signal);
-  };
-  const signals = /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP']);
-  for (const signal of signals) process.on(signal, forward);
+  current = child;
   await once(child, 'exit');
-  for (const signal of signals) process.off(signal, forward);
   const status = child.signalCode ? 128 + constants.signals[child.signalCode] : child.exitCode;
-  if (status !== 0 || interrupted) process.exit(status);
+  if (status !== 0 || stop.signal.aborted) process.exit(status);
 }
 
 main().catch((error) => {
-  console.error(`coppice: ${error.message}`);
+  console.error(
+    `coppice: ${stop.signal.aborted ? `stopped by ${stop.signal.reason}` : error.message}`,
+  );
   process.exit(1);
 });

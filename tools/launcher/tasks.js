@@ -1,5 +1,6 @@
 import { readdirSync } from 'node:fs';
 import path from 'node:path';
+import { fileURLToPath } from 'node:url';
 
 /**
  * @typedef {object} Task
@@ -7,7 +8,7 @@ import path from 'node:path';
  * @property {string[][]} steps Commands, run in turn until one fails.
  */
 
-export const root = path.join(import.meta.dirname, '../..');
+export const root = fileURLToPath(new URL('../..', import.meta.url));
 
 const source = ['node', '--conditions=coppice-source'];
 const sandbox = /** @type {const} */ ([

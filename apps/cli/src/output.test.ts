@@ -14,8 +14,8 @@ test('text keeps its letters, and loses its power over a terminal', () => {
 test.each([
   ['json', JSON.parse],
   ['yaml', parse],
-] as const)('%s holds nothing unprintable, and parses back exactly', (format, read) => {
-  fc.assert(
+] as const)('%s holds nothing unprintable, and parses back exactly', async (format, read) => {
+  await fc.assert(
     fc.property(text, text, (key, value) => {
       const printed = serialize({ [key]: [value] }, format);
       expect(printed).toMatch(/^[ -~é\n]*$/);

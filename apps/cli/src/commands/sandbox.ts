@@ -19,6 +19,7 @@ export function sandboxCommand(): Command {
       for (const event of ['SIGINT', 'SIGTERM', 'SIGHUP', 'disconnect']) {
         process.on(event, () => stop.abort());
       }
+      if (process.send && !process.connected) stop.abort();
       process.channel?.unref();
       const { runSession } = await import('../sandbox/session.ts');
       await runSession(options, stop.signal).catch((error: unknown) => {

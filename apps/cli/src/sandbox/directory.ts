@@ -31,7 +31,7 @@ export class SandboxDirectory implements Disposable {
       }
       this[Symbol.dispose]();
     }
-    const foreign = [this.kubeconfig, this.#description].find((file) => existsSync(file));
+    const foreign = [this.kubeconfig, this.#description, this.bin].find((file) => existsSync(file));
     if (foreign) throw new Error(`${foreign} would be overwritten; choose another --dir`);
     writeFileSync(this.#lock, `${process.pid}\n`, { flag: 'wx' });
     rmSync(this.logs, { recursive: true, force: true });

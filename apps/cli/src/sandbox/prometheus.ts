@@ -48,6 +48,10 @@ export async function startPrometheus(
       logFile,
     }),
   );
-  await server.until('Prometheus', async () => (await fetch(`${url}/-/ready`)).ok, signal);
+  await server.until(
+    'Prometheus',
+    async () => (await fetch(`${url}/-/ready`, { signal: AbortSignal.timeout(10_000) })).ok,
+    signal,
+  );
   return Object.assign(stack.move(), { url });
 }

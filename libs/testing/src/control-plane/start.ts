@@ -61,7 +61,12 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   const url = `https://${loopback}:${ports.api}`;
 
   const etcd = await start('etcd', flags.etcdFlags(files, ports));
-  await etcd.until('etcd', () => fetch(`http://${loopback}:${ports.etcd}/version`), signal);
+  await etcd.until(
+    'etcd',
+    () =>
+      fetch(`http://${loopback}:${ports.etcd}/version`, { signal: AbortSignal.timeout(10_000) }),
+    signal,
+  );
 
   async function startApiServer() {
     const server = await start('kube-apiserver', [

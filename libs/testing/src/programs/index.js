@@ -15,6 +15,7 @@ export { cacheDir };
  * @typedef {object} ProgramOptions
  * @property {import('./places.js').Environment} [env] The process's environment by default.
  * @property {(line: string) => void} [report] Told of progress. It goes to standard error by default.
+ * @property {AbortSignal} [signal] Ends an install, and removes what it has written.
  * @property {import('./pins.js').Release} [release] Where micromamba comes from if there is none.
  */
 
@@ -30,6 +31,7 @@ export async function findProgram(name, options = {}) {
     env = process.env,
     report = (line) => void process.stderr.write(`${line}\n`),
     release = micromambaRelease,
+    signal = new AbortController().signal,
   } = options;
   const pin = Object.entries(pins).find(([, { programs }]) => programs.some((p) => p === name));
   if (!pin) throw new Error(`${JSON.stringify(name)} is not one of the pinned programs`);
@@ -38,7 +40,7 @@ export async function findProgram(name, options = {}) {
   const found = lookIn([...namedDirs(env), path.join(home, 'bin')], name);
   if (found) return found;
 
-  await install({ name, spec: `${item}=${version}`, home }, { env, report, release });
+  await install({ name, spec: `${item}=${version}`, home }, { env, report, release, signal });
   return path.join(home, 'bin', name);
 }
 
@@ -49,7 +51,7 @@ export async function findProgram(name, options = {}) {
  * @param {Required<ProgramOptions>} options
  */
 async function install({ name, spec, home }, options) {
-  const { env, report } = options;
+  const { env, report, signal } = options;
   const installer = await findInstaller(options);
   const prefix = `${home}.${randomUUID().slice(0, 8)}`;
   await mkdir(path.dirname(home), { recursive: true });
@@ -61,8 +63,8 @@ async function install({ name, spec, home }, options) {
   try {
     const channel = ['--override-channels', '--channel', 'conda-forge'];
     await execute(installer, ['create', '--yes', '--quiet', '--prefix', prefix, ...channel, spec], {
-      MAMBA_ROOT_PREFIX: path.join(cacheDir(env), 'mamba'),
-      ...env,
+      env: { MAMBA_ROOT_PREFIX: path.join(cacheDir(env), 'mamba'), ...env },
+      signal,
     });
     if (!lookIn([path.join(prefix, 'bin')], name)) throw new Error(`it holds no ${name}`);
     await symlink(path.basename(prefix), `${prefix}.link`);
@@ -82,14 +84,19 @@ async function install({ name, spec, home }, options) {
 /**
  * @param {string} command
  * @param {string[]} args
- * @param {import('./places.js').Environment} env
+ * @param {{env: import('./places.js').Environment, signal: AbortSignal}} options
  * @returns {Promise<void>}
  */
-function execute(command, args, env) {
+function execute(command, args, { env, signal }) {
+  signal.throwIfAborted();
   return new Promise((resolve, reject) => {
-    execFile(command, args, { env, maxBuffer: 2 ** 26 }, (error, stdout, stderr) => {
+    const child = execFile(command, args, { env, maxBuffer: 2 ** 26 }, (error, stdout, stderr) => {
+      signal.removeEventListener('abort', end);
       if (error) reject(new Error(`${stdout}${stderr}`.trim() || error.message));
       else resolve();
     });
+    // execFile's own `signal` would answer before the installer has stopped writing.
+    const end = () => child.kill('SIGKILL');
+    signal.addEventListener('abort', end);
   });
 }

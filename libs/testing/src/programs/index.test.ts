@@ -96,6 +96,19 @@ test('a failed install leaves nothing, and the next try works', async () => {
   expect(m.requests).toEqual(['/release/micromamba', '/blob']);
 });
 
+test('an aborted install ends the installer, and leaves nothing', async () => {
+  await using m = await machine();
+  const PATH = m.put('path', 'micromamba', `${installer}exec sleep 600\n`);
+  const stop = new AbortController();
+  const env = { COPPICE_CACHE_DIR: m.home, PATH };
+  const finding = findProgram('etcd', { env, signal: stop.signal, report: () => undefined });
+  const prefixes = () => readdirSync(path.join(m.home, platform));
+  await expect.poll(() => run(`${m.home}/${platform}/${prefixes()[0]}/bin/etcd`, [])).toBeTruthy();
+  stop.abort();
+  await expect(finding).rejects.toThrow('cannot install etcd');
+  expect(prefixes()).toEqual([]);
+});
+
 test('installs that run at once all give a working program', async () => {
   await using m = await machine();
   m.put('path', 'micromamba');

@@ -11,7 +11,7 @@ const ownWay =
  * @param {Required<import('./index.js').ProgramOptions>} options
  * @returns {Promise<string>}
  */
-export async function findInstaller({ env, report, release }) {
+export async function findInstaller({ env, report, release, signal }) {
   for (const name of ['micromamba', 'mamba', 'conda']) {
     const found = lookIn(splitPath(env.PATH), name);
     if (found) return found;
@@ -24,7 +24,7 @@ export async function findInstaller({ env, report, release }) {
 
   const url = `${release.url}/${build.file}`;
   report(`Downloading ${url}`);
-  const bytes = await download(url);
+  const bytes = await download(url, signal);
   const sha256 = createHash('sha256').update(bytes).digest('hex');
   if (sha256 !== build.sha256) {
     throw new Error(`${url} has the SHA-256 ${sha256}, not the pinned ${build.sha256}; ${ownWay}`);
@@ -36,10 +36,14 @@ export async function findInstaller({ env, report, release }) {
   return file;
 }
 
-/** @param {string} url */
-async function download(url) {
+/**
+ * @param {string} url
+ * @param {AbortSignal} cancel
+ */
+async function download(url, cancel) {
+  const signal = AbortSignal.any([cancel, AbortSignal.timeout(600_000)]);
   try {
-    const response = await fetch(url, { signal: AbortSignal.timeout(600_000) });
+    const response = await fetch(url, { signal });
     if (!response.ok) throw new Error(`status ${response.status}`);
     return Buffer.from(await response.arrayBuffer());
   } catch (error) {

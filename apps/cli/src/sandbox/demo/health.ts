@@ -62,7 +62,12 @@ export async function showHealth(sandbox: Sandbox, signal: AbortSignal): Promise
   });
   // Counting starts once a whole interval has passed with no reconcile.
   let before = -1;
-  for (let now = await afterProbe(); now !== before; now = await afterProbe()) before = now;
+  const isQuiet = async () => {
+    const earlier = before;
+    before = await afterProbe();
+    return before === earlier;
+  };
+  await until('the operator to be idle', isQuiet, { signal });
   leader = 'node-2';
   await step(`${leader} takes over, and the check's status says so`, () =>
     until('the new leader', isReported, { signal }),
@@ -98,7 +103,9 @@ function manifests(targetPort: number): object[] {
 async function reconcilesOf({ processes }: Sandbox): Promise<number> {
   let total = 0;
   for (const { url } of processes.filter((it) => it.name === 'example-operator')) {
-    const metrics = await (await fetch(`${url}/metrics`)).text();
+    const metrics = await (
+      await fetch(`${url}/metrics`, { signal: AbortSignal.timeout(10_000) })
+    ).text();
     const samples = metrics.matchAll(/^controller_runtime_reconcile_total\{.*\} (\d+)$/gm);
     for (const [, value] of samples) total += Number(value);
   }
