@@ -59,8 +59,9 @@ async function kill(backend: (Task & { role: 'worker' })['backend']) {
   const longestOf = (some: string[]) =>
     Math.max(...some.map((key) => longestGap(since().filter((start) => start.key === key))));
   const tenantOf = (key: string) => key.split('/')[0];
-  const held = starts
-    .filter(({ replica, at }) => replica === victim && at > killedAt - 2 * runMs)
+  // The queue knows best: the victim may have died holding a key that it had yet to report.
+  const held = since()
+    .filter(({ recovered }) => recovered)
     .map(({ key }) => key);
   const hit = new Set(held.map(tenantOf));
   return {

@@ -7,7 +7,8 @@ import { memoryQueues, redisQueues } from 'coppice/workqueue';
 import { machineTime, type Task } from './replicas.ts';
 
 const task = JSON.parse(process.argv[2] ?? '') as Task;
-const started = (key: string) => process.send?.({ key, at: machineTime() });
+const started = (key: string, recovered = false) =>
+  process.send?.({ key, recovered, at: machineTime() });
 process.on('disconnect', () => process.exit());
 
 if (task.role === 'operator') {
@@ -35,8 +36,8 @@ if (task.role === 'operator') {
   const queue = queues.queue(name);
   for (const key of keys) queue.add(key);
   queue.work(
-    async ({ key }) => {
-      if (again) started(key);
+    async ({ key, recovered }) => {
+      if (again) started(key, recovered);
       await sleep(runMs);
       return again ? { requeueAfterMs: 0 } : undefined;
     },

@@ -18,6 +18,8 @@ export interface Start {
   key: string;
   at: number;
   replica: number;
+  /** Whether the key was taken back from a dead worker. */
+  recovered: boolean;
 }
 
 export interface Replicas extends Disposable {
