@@ -31,7 +31,7 @@ const patchTypes = {
 /**
  * Reads and writes any kind as raw JSON, so no field is ever lost. A refusal is an `ApiError` or
  * one of its subclasses. A request is repeated only when that is safe: after Retry-After, after a
- * renewed credential, and once for a read whose connection failed.
+ * renewed credential or a refused stream, and once for a read whose connection failed.
  */
 export class KubeClient implements AsyncDisposable {
   readonly #rest: Rest;

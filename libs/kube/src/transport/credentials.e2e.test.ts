@@ -3,6 +3,7 @@ import { KeyObject } from 'node:crypto';
 import { once } from 'node:events';
 import { readFile, writeFile } from 'node:fs/promises';
 import http from 'node:http';
+import http2 from 'node:http2';
 import https from 'node:https';
 import net from 'node:net';
 import path from 'node:path';
@@ -242,6 +243,23 @@ describe.concurrent('connections', () => {
     );
     for (let n = 0; n < 10; n++) expect((await whoAmI(client)).username).toBe('admin');
     expect(connections).toBeLessThan(5);
+  });
+
+  test('send a write again when the server refuses its stream', async () => {
+    // The real server does this only in a race, so a stand-in does it on cue.
+    let streams = 0;
+    const server = http2.createSecureServer({ cert, key }).on('stream', (stream) => {
+      stream.on('error', () => undefined);
+      if (++streams < 3) return stream.close(http2.constants.NGHTTP2_REFUSED_STREAM);
+      stream.respond({ ':status': 201 });
+      return stream.end('made');
+    });
+    const client = await connect(
+      {},
+      { server: `https://${await listen(server)}`, 'certificate-authority': 'client.crt' },
+    );
+    expect(await client.request(review)).toBe('made');
+    expect(streams).toBe(3);
   });
 
   test('carry 35 watches where the server allows 10 streams, and leave room for a write', async ({

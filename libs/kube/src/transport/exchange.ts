@@ -27,3 +27,9 @@ export interface Slot {
   send(request: Outgoing): Exchange;
   release(): void;
 }
+
+/**
+ * The server did not begin the request, so even a write can be sent again. It does this as it shuts
+ * down, and when it has yet to count off a stream that it has just finished.
+ */
+export class RefusedStream extends Error {}

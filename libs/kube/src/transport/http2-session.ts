@@ -1,7 +1,13 @@
 import { once } from 'node:events';
 import http2 from 'node:http2';
 import type { Socket } from 'node:net';
-import type { Exchange, Incoming, Outgoing, Slot } from './exchange.ts';
+import {
+  RefusedStream,
+  type Exchange,
+  type Incoming,
+  type Outgoing,
+  type Slot,
+} from './exchange.ts';
 
 /** A connection with no requests is closed after this many rounds of PING. */
 const idleRounds = 6;
@@ -99,8 +105,11 @@ const ignore = () => undefined;
 /** It leaves no listener behind, which would hold the headers for as long as a watch lasts. */
 function responseOf(stream: http2.ClientHttp2Stream): Promise<Incoming> {
   return new Promise((resolve, reject) => {
-    const fail = () =>
-      reject(stream.errored ?? new Error('the connection closed before the answer'));
+    const fail = () => {
+      const refused = stream.rstCode === http2.constants.NGHTTP2_REFUSED_STREAM;
+      if (refused) reject(new RefusedStream('the server would not take the request'));
+      else reject(stream.errored ?? new Error('the connection closed before the answer'));
+    };
     stream.on('close', fail).once('response', (headers) => {
       stream.off('close', fail);
       resolve({ status: headers[':status'] ?? 0, headers, body: stream });

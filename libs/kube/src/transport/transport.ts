@@ -8,7 +8,7 @@ import { Limit } from './limit.ts';
 import { Lines } from './lines.ts';
 import { loadTarget, type KubeconfigOptions, type Target } from './kubeconfig.ts';
 import { Pool } from './pool.ts';
-import { retryDelayMs } from './retry.ts';
+import { resendDelayMs, retryDelayMs } from './retry.ts';
 
 export interface TransportOptions extends KubeconfigOptions {
   /** A connection that has gone silent is given up within this time: 30 s by default. */
@@ -122,10 +122,10 @@ export class Transport {
         if (response.status < 300) return response;
         refusal = await readText(response.body).catch(() => '');
       } catch (error) {
-        // A pooled connection may have died unnoticed. A read can safely try another.
-        const again = error instanceof ConnectionError && call.method === 'GET' && attempt === 1;
-        if (again && !limit.reached) continue;
-        throw error;
+        const delayMs = limit.reached ? undefined : resendDelayMs(error, call.method, attempt);
+        if (delayMs === undefined) throw error;
+        await sleep(this.#telemetry.clock, delayMs, limit.signal);
+        continue;
       }
       if (response.status === 401 && !renewed && this.#credentials.refuse(credential)) {
         renewed = true;
