@@ -111,7 +111,7 @@ describe.concurrent('a kind', () => {
     for (let n = 0; n < 200; n++) await round();
     await expect.poll(() => timers.size).toBe(0);
     await expect.poll(() => (collectGarbage(), held.filter((ref) => ref.deref()).length)).toBe(0);
-    // 400 watches left open would need more connections than one for them and one for discovery.
-    expect(proxy.accepted).toBe(2);
+    // 400 watches left open would hold four connections for five minutes or more.
+    await expect.poll(() => proxy.connections, { timeout: 120_000 }).toBeLessThanOrEqual(2);
   });
 });

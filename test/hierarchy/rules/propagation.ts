@@ -90,9 +90,20 @@ export function propagationRules() {
     const kinds = [NetworkPolicy, LimitRange, ResourceQuota, RoleBinding];
     for (const kind of kinds) await appears(kind, 'order-first/it');
 
+    // Kubernetes writes a quota's status soon after, so its version at birth comes from a watch.
+    const place = { namespace: 'order-a' };
+    const { resourceVersion } = await admin.list(ResourceQuota, place);
+    const quotaAtBirth = async () => {
+      for await (const { type, object } of admin.watch(ResourceQuota, {
+        ...place,
+        resourceVersion,
+      })) {
+        if (type === 'ADDED' && object.metadata.name === 'it') return object;
+      }
+    };
     await grow('order', 'order-a');
     const [policy, ...others] = await Promise.all([
-      ...kinds.map((kind) => find(kind, 'order-a/it')),
+      ...kinds.map((kind) => (kind === ResourceQuota ? quotaAtBirth() : find(kind, 'order-a/it'))),
       find(SubnamespaceAnchor, 'order/order-a'),
     ]);
     const versions = [policy, ...others].map((it) => Number(it?.metadata.resourceVersion));
