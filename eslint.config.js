@@ -6,13 +6,13 @@ import ts from 'typescript-eslint';
 const tests = ['**/*.test.ts', '**/*.fixture.ts', 'test/**', 'vitest.config.ts'];
 
 /** Bottom to top. A layer imports only the layers before it. */
-const layers = ['telemetry', 'connection', 'store', 'sources', 'runtime', 'app'];
+const layers = ['base', 'telemetry', 'connection', 'store', 'sources', 'runtime', 'app'];
 
 function boundaries(alsoAllowed) {
   const tags = (names) => [...names, ...alsoAllowed].map((name) => `layer:${name}`);
   const depConstraints = [
     ...layers.map((layer, index) => [layer, layers.slice(0, index)]),
-    ['testing', ['telemetry', 'connection', 'testing']],
+    ['testing', ['base', 'telemetry', 'connection', 'testing']],
     ['cli', [...layers, 'testing']],
   ].map(([layer, below]) => ({
     sourceTag: `layer:${layer}`,

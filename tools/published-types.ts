@@ -30,7 +30,10 @@ export function compilePublished(): Published {
   const entries = Object.entries(exports).flatMap(([subpath, { types }]) =>
     types ? [{ name: path.posix.join('coppice', subpath), file: path.resolve(types) }] : [],
   );
-  const paths = Object.fromEntries(entries.map(({ name, file }) => [name, [file]]));
+  const paths = {
+    ...Object.fromEntries(entries.map(({ name, file }) => [name, [file]])),
+    '#base': [path.resolve('dist/libs/base/src/index.d.ts')],
+  };
   const host = ts.createCompilerHost(options);
   host.fileExists = (file) => files.has(file) || ts.sys.fileExists(file);
   host.readFile = (file) => files.get(file) ?? read(file);

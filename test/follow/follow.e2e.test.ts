@@ -1,3 +1,4 @@
+import { systemClock } from '#base';
 import {
   ClusterRoleBinding,
   ConfigMap,
@@ -9,7 +10,7 @@ import {
 } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
 import { HealthCheck, openScope } from 'coppice/sources';
-import { createLogger, createTelemetry, systemClock } from 'coppice/telemetry';
+import { createLogger, createTelemetry } from 'coppice/telemetry';
 import { followTree, HierarchyConfiguration, hncTreeScope, walkTree } from 'coppice/tenancy';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { startSandbox } from '../../apps/cli/src/sandbox/index.ts';

@@ -1,7 +1,7 @@
 // 5,000 checks at 10 s on two replicas, while a tenth of one tenant's targets hang.
 // docs/benchmarks.md has the method. An argument sets another number of checks.
+import { sleep, systemClock } from '#base';
 import { HealthCheck } from 'coppice/sources';
-import { sleep, systemClock } from 'coppice/telemetry';
 import { until } from 'coppice/testing';
 import { startSandbox } from '../../apps/cli/src/sandbox/index.ts';
 import { addTenant } from './health/tenant.ts';

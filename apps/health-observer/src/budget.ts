@@ -1,4 +1,4 @@
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 
 /** What each tenant may use of something in a second. The queue shares out slots, but not work. */
 export class Budget {

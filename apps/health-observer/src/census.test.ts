@@ -1,4 +1,4 @@
-import { systemClock } from 'coppice/telemetry';
+import { systemClock } from '#base';
 import { expect, test } from 'vitest';
 import { Census } from './census.ts';
 import { defaultSettings } from './settings.ts';

@@ -1,6 +1,6 @@
+import { sleep } from '#base';
 import { Operator } from 'coppice/controller';
 import { lead, type Environment } from 'coppice/kube';
-import { sleep } from 'coppice/telemetry';
 import { admission } from './admission/webhooks.ts';
 import { manage } from './manage/term.ts';
 import { watcherName } from './names.ts';

@@ -1,6 +1,7 @@
+import { sleep } from '#base';
 import { Cache, allNamespaces } from 'coppice/cache';
 import { Operator, type Runtime } from 'coppice/controller';
-import { sleep, type Check } from 'coppice/telemetry';
+import type { Check } from 'coppice/telemetry';
 import { followTree } from 'coppice/tenancy';
 import type { Handler, Worker, Workqueue } from 'coppice/workqueue';
 import { reconcileNamespace } from './grant/namespace.ts';

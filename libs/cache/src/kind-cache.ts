@@ -1,3 +1,4 @@
+import { backoffMs, sleep } from '#base';
 import {
   describeKind,
   type KindRef,
@@ -6,7 +7,7 @@ import {
   type Resource,
   type SelectOptions,
 } from 'coppice/kube';
-import { backoffMs, sleep, type Telemetry } from 'coppice/telemetry';
+import type { Telemetry } from 'coppice/telemetry';
 import type { CacheEvent } from './event.ts';
 import type { ListGate } from './list-gate.ts';
 import type { CacheCounters, Measured, Trouble } from './metrics.ts';

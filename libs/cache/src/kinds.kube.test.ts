@@ -1,7 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
+import { systemClock } from '#base';
 import { ConfigMap } from 'coppice/kube';
-import { systemClock } from 'coppice/telemetry';
 import { sharedControlPlane, startFaultProxy } from 'coppice/testing';
 import { describe, test } from 'vitest';
 import {

@@ -1,4 +1,4 @@
-import { systemClock } from 'coppice/telemetry';
+import { systemClock } from '#base';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { ListGate } from './list-gate.ts';
 

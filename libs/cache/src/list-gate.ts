@@ -1,4 +1,4 @@
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 
 /** A list that has taken this long no longer keeps a first list waiting. */
 const slowMs = 2_000;

@@ -1,5 +1,5 @@
+import { systemClock } from '#base';
 import { ConfigMap, NotFoundError, Secret } from 'coppice/kube';
-import { systemClock } from 'coppice/telemetry';
 import { sharedControlPlane, startFaultProxy } from 'coppice/testing';
 import * as fc from 'fast-check';
 import { test } from 'vitest';

@@ -1,3 +1,4 @@
+import { backoffMs, sleep } from '#base';
 import {
   ApiError,
   ExpiredError,
@@ -8,7 +9,7 @@ import {
   type Resource,
   type SelectOptions,
 } from 'coppice/kube';
-import { backoffMs, sleep, type Telemetry } from 'coppice/telemetry';
+import type { Telemetry } from 'coppice/telemetry';
 import type { ListGate } from './list-gate.ts';
 import type { CacheCounters } from './metrics.ts';
 import type { StreamState } from './state.ts';

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 
 /** Callers waiting for a condition, which is tested again whenever `wake` is called. */
 export class Waiters {

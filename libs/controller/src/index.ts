@@ -1,6 +1,6 @@
-export type { EventDetails } from './events.ts';
-export { Operator } from './operator.ts';
-export type { OperatorOptions } from './options.ts';
+export type { EventDetails } from './operator/events.ts';
+export { Operator } from './operator/operator.ts';
+export type { OperatorOptions } from './operator/options.ts';
 export * from './rbac/index.ts';
 export {
   TerminalError,
@@ -9,7 +9,7 @@ export {
   type ReconcileContext,
   type Reconciler,
   type ReconcileResult,
-} from './reconcile.ts';
-export type { Runtime } from './runtime.ts';
-export type { RunningOperator } from './start.ts';
+} from './object/reconcile.ts';
+export type { Runtime } from './operator/runtime.ts';
+export type { RunningOperator } from './operator/start.ts';
 export * from './webhook/index.ts';

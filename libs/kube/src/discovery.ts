@@ -1,4 +1,4 @@
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 import { NotFoundError, UnknownKindError } from './errors.ts';
 import { describeKind, groupOf, type KindRef, type ResourceName } from './kind.ts';
 import type { KubeObject } from './object.ts';

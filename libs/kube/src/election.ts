@@ -1,4 +1,5 @@
-import { backoffMs, createTelemetry, sleep, type Telemetry } from 'coppice/telemetry';
+import { backoffMs, sleep } from '#base';
+import { createTelemetry, type Telemetry } from 'coppice/telemetry';
 import type { KubeClient } from './client.ts';
 import { LeaseLock, type Claim } from './lease.ts';
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 import { Lease } from './builtin.ts';
 import type { KubeClient } from './client.ts';
 import { AlreadyExistsError, ConflictError } from './errors.ts';

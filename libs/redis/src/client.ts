@@ -1,4 +1,4 @@
-import { backoffMs } from 'coppice/telemetry';
+import { backoffMs } from '#base';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import type { RedisTarget } from './url.ts';
 

@@ -1,4 +1,5 @@
-import { createTelemetry, sleep, type Telemetry } from 'coppice/telemetry';
+import { sleep } from '#base';
+import { createTelemetry, type Telemetry } from 'coppice/telemetry';
 import { Cluster } from 'ioredis';
 import { createClient, type RedisClient } from './client.ts';
 import { keyLayout, type KeyLayout } from './keys.ts';

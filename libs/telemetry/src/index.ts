@@ -1,5 +1,5 @@
 export type { Address } from './address.ts';
-export { backoffMs, sleep, systemClock, type Clock } from './clock.ts';
+export type { Clock } from '#base';
 export { createLogger, type Logger } from './log.ts';
 export { Metrics, type Counter, type Histogram, type MetricSpec } from './metrics.ts';
 export type { Check } from './probes.ts';

@@ -1,46 +1,5 @@
-import { afterEach, describe, expect, test, vi } from 'vitest';
-import {
-  backoffMs,
-  createLogger,
-  Metrics,
-  parseAddress,
-  serveProbes,
-  sleep,
-  systemClock,
-} from './index.ts';
-
-afterEach(() => vi.useRealTimers());
-
-describe('the clock', () => {
-  test('waits longer than one timer can', () => {
-    vi.useFakeTimers();
-    const callback = vi.fn();
-    systemClock.after(2 ** 32, callback);
-    vi.advanceTimersByTime(2 ** 32 - 1);
-    expect(callback).not.toHaveBeenCalled();
-    vi.advanceTimersByTime(1);
-    expect(callback).toHaveBeenCalledOnce();
-  });
-
-  test('an aborted sleep ends at once and leaves no timer', async () => {
-    vi.useFakeTimers();
-    const abort = new AbortController();
-    const sleeping = sleep(systemClock, 1000, abort.signal);
-    abort.abort();
-    await sleeping;
-    expect(vi.getTimerCount()).toBe(0);
-  });
-
-  test.each([
-    [1, 10],
-    [4, 80],
-    [5000, 1000],
-  ])('the wait after %i failures is from half of %i ms to all of it', (failures, ceiling) => {
-    const wait = backoffMs(failures, { baseMs: 10, maxMs: 1000 });
-    expect(wait).toBeGreaterThanOrEqual(ceiling / 2);
-    expect(wait).toBeLessThanOrEqual(ceiling);
-  });
-});
+import { describe, expect, test } from 'vitest';
+import { createLogger, Metrics, parseAddress, serveProbes } from './index.ts';
 
 describe('the log', () => {
   test("keeps a user's text on its own line, with control characters escaped", () => {

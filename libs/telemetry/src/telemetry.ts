@@ -1,4 +1,4 @@
-import { systemClock, type Clock } from './clock.ts';
+import { systemClock, type Clock } from '#base';
 import { createLogger, type Logger } from './log.ts';
 import { Metrics } from './metrics.ts';
 

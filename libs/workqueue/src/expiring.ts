@@ -1,4 +1,4 @@
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 
 /** A map whose entries last for a fixed time after they were last set. It keeps no timer. */
 export class Expiring<T> {

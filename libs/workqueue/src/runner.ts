@@ -1,5 +1,6 @@
+import { backoffMs } from '#base';
 import { messageOf } from 'coppice/kube';
-import { backoffMs, type Telemetry } from 'coppice/telemetry';
+import type { Telemetry } from 'coppice/telemetry';
 import type { Handler, QueueOptions, RunResult, Versions } from './contract.ts';
 import { toDelay, withDefaults } from './input.ts';
 import { QueueMetrics } from './metrics.ts';

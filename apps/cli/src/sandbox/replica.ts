@@ -1,4 +1,4 @@
-import { backoffMs } from 'coppice/telemetry';
+import { backoffMs } from '#base';
 import { freePort, startProcess, type RunningProcess } from 'coppice/testing';
 import { appScript, nodeFlags, type AppName } from '../installation.ts';
 

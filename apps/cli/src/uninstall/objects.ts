@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs } from '#base';
 import { keyOf, messageOf, NotFoundError, type KubeClient, type KubeObject } from 'coppice/kube';
-import { backoffMs } from 'coppice/telemetry';
 
 const concurrency = 16;
 const tries = 8;

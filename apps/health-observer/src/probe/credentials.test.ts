@@ -1,4 +1,4 @@
-import { systemClock } from 'coppice/telemetry';
+import { systemClock } from '#base';
 import { expect, test } from 'vitest';
 import { CredentialStore } from './credentials.ts';
 

@@ -1,7 +1,7 @@
 import { createSecureContext, type SecureContext } from 'node:tls';
+import type { Clock } from '#base';
 import type { Runtime } from 'coppice/controller';
 import { keyOf, messageOf, Secret, type KubeClient, type ObjectName } from 'coppice/kube';
-import type { Clock } from 'coppice/telemetry';
 import { Budget } from '../budget.ts';
 
 /** What a probe presents, and whom it trusts. */

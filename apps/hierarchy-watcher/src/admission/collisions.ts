@@ -1,6 +1,6 @@
+import { sleep, systemClock } from '#base';
 import { Denial } from 'coppice/controller';
 import { ForbiddenError, NotFoundError, type Unstructured } from 'coppice/kube';
-import { sleep, systemClock } from 'coppice/telemetry';
 import type { Forest } from '../forest/forest.ts';
 import { inParallel } from '../parallel.ts';
 import { accessBinding } from '../plan/access.ts';

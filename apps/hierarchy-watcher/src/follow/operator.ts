@@ -1,8 +1,8 @@
 import { once } from 'node:events';
+import { sleep } from '#base';
 import { Operator, type OperatorOptions, type Runtime } from 'coppice/controller';
 import { ConfigMap, type Term } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
-import { sleep } from 'coppice/telemetry';
 import { publishTree, readTree, walkTree, type TreeNode, type TreeWalk } from 'coppice/tenancy';
 
 const settingsName = 'coppice-follow';

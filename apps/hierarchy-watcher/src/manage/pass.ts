@@ -1,3 +1,4 @@
+import { sleep } from '#base';
 import type { EventDetails } from 'coppice/controller';
 import {
   AlreadyExistsError,
@@ -7,7 +8,7 @@ import {
   type KubeClient,
   type KubeObject,
 } from 'coppice/kube';
-import { sleep, type Telemetry } from 'coppice/telemetry';
+import type { Telemetry } from 'coppice/telemetry';
 import type { SubnamespaceAnchor } from 'coppice/tenancy';
 import type { Forest } from '../forest/forest.ts';
 import type { View } from '../watch/view.ts';

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
+import { sleep } from '#base';
 import type { Cache, Informer } from 'coppice/cache';
 import type { Runtime } from 'coppice/controller';
 import { hnc, HNCConfiguration } from 'coppice/tenancy';
-import { sleep } from 'coppice/telemetry';
 import { resolveResources, type Resolution } from '../plan/resources.ts';
 import type { LiveSettings } from '../settings/live.ts';
 import { Listeners } from './listeners.ts';

@@ -1,5 +1,5 @@
+import type { Clock } from '#base';
 import type { Cache } from 'coppice/cache';
-import type { Clock } from 'coppice/telemetry';
 import type { Structure } from './structure.ts';
 
 /** New namespaces are watched once none has come for `quietMs`, or after `longestMs`. */

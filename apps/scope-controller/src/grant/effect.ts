@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
+import { sleep, type Clock } from '#base';
 import type { KubeClient, RoleBinding } from 'coppice/kube';
-import { sleep, type Clock } from 'coppice/telemetry';
 import { holdBinding, witnessPrefix } from '../plan/bindings.ts';
 import type { Account, Terms } from '../plan/terms.ts';
 

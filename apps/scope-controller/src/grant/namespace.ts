@@ -1,5 +1,5 @@
+import { sleep } from '#base';
 import { ForbiddenError, NotFoundError, type KubeClient } from 'coppice/kube';
-import { sleep } from 'coppice/telemetry';
 import type { Run, RunResult } from 'coppice/workqueue';
 import { clientFor, type Parts } from '../parts.ts';
 import { isSameEntry } from '../plan/entries.ts';

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { backoffMs, sleep } from '#base';
 import { ConflictError, NotFoundError, type KubeClient } from 'coppice/kube';
-import { backoffMs, sleep, type Counter, type Telemetry } from 'coppice/telemetry';
+import type { Counter, Telemetry } from 'coppice/telemetry';
 import { OperatorScope } from 'coppice/tenancy';
 import type { Run } from 'coppice/workqueue';
 import { entriesOf, type Entry } from '../plan/entries.ts';

@@ -12,7 +12,7 @@ import { createLogger } from 'coppice/telemetry';
 import { sharedControlPlane, until } from 'coppice/testing';
 import { test, type ExpectStatic } from 'vitest';
 import { z } from 'zod';
-import { Operator } from '../operator.ts';
+import { Operator } from '../operator/operator.ts';
 import { rbacOf, type Access, type Install } from './render.ts';
 
 const plane = await sharedControlPlane();

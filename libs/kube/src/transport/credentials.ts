@@ -1,4 +1,4 @@
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 import { messageOf } from '../errors.ts';
 import { Identity, type Credential } from './identity.ts';
 import type { Target } from './kubeconfig.ts';

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 import { ConnectionError } from '../errors.ts';
 import type { Exchange } from './exchange.ts';
 

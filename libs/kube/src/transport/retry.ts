@@ -1,4 +1,4 @@
-import { backoffMs } from 'coppice/telemetry';
+import { backoffMs } from '#base';
 import { ConnectionError } from '../errors.ts';
 import { RefusedStream } from './exchange.ts';
 

@@ -1,4 +1,5 @@
-import { sleep, type Counter, type Telemetry } from 'coppice/telemetry';
+import { sleep } from '#base';
+import type { Counter, Telemetry } from 'coppice/telemetry';
 import { apiError, ConnectionError } from '../errors.ts';
 import { parseStatus, readText } from './body.ts';
 import { Credentials } from './credentials.ts';

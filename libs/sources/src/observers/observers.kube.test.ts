@@ -1,8 +1,9 @@
 import { once } from 'node:events';
+import { systemClock } from '#base';
 import { Cache } from 'coppice/cache';
 import { ConfigMap } from 'coppice/kube';
 import { connectRedis, redisAclRules } from 'coppice/redis';
-import { createLogger, createTelemetry, systemClock } from 'coppice/telemetry';
+import { createLogger, createTelemetry } from 'coppice/telemetry';
 import { sharedControlPlane, startFaultProxy, startValkey } from 'coppice/testing';
 import { memoryQueues, redisQueues } from 'coppice/workqueue';
 import { describe, test } from 'vitest';

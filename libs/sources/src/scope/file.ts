@@ -1,5 +1,5 @@
 import { readFile, stat } from 'node:fs/promises';
-import { sleep } from 'coppice/telemetry';
+import { sleep } from '#base';
 import { tolerant } from './failure.ts';
 import type { ResolvedScope, ScopeSource } from './scope.ts';
 import { parseNamespaceList, parseOlmAnnotations } from './text.ts';

@@ -1,5 +1,6 @@
+import { systemClock } from '#base';
 import { connectRedis, redisAclRules } from 'coppice/redis';
-import { createLogger, createTelemetry, systemClock } from 'coppice/telemetry';
+import { createLogger, createTelemetry } from 'coppice/telemetry';
 import { freePort, startValkey } from 'coppice/testing';
 import * as fc from 'fast-check';
 import { describe, test } from 'vitest';

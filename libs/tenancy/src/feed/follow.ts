@@ -1,5 +1,6 @@
+import { backoffMs, sleep } from '#base';
 import type { RedisConnection } from 'coppice/redis';
-import { backoffMs, createTelemetry, sleep, type Telemetry } from 'coppice/telemetry';
+import { createTelemetry, type Telemetry } from 'coppice/telemetry';
 import { TreeCopy, type TreeFollower } from './copy.ts';
 import {
   compareVersions,

@@ -1,6 +1,7 @@
+import { backoffMs, sleep } from '#base';
 import { isDnsLabel } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
-import { backoffMs, createTelemetry, sleep, type Telemetry } from 'coppice/telemetry';
+import { createTelemetry, type Telemetry } from 'coppice/telemetry';
 import type { TreeNode } from '../tree/index.ts';
 import { compareVersions, heartbeatMs, probationMs, type Change, type Version } from './format.ts';
 import { writeFeed } from './write.ts';

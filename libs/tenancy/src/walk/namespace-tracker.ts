@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { backoffMs, sleep } from '#base';
 import { versionReaches } from 'coppice/cache';
 import {
   ExpiredError,
@@ -7,7 +8,7 @@ import {
   NotFoundError,
   type KubeClient,
 } from 'coppice/kube';
-import { backoffMs, sleep, type Telemetry } from 'coppice/telemetry';
+import type { Telemetry } from 'coppice/telemetry';
 import { HierarchyConfiguration } from '../hnc/index.ts';
 import { labelledAncestorsOf } from '../tree/index.ts';
 import type { Sighting } from './plan.ts';

@@ -1,4 +1,4 @@
-import { systemClock } from 'coppice/telemetry';
+import { systemClock } from '#base';
 import { expect, test } from 'vitest';
 import { toAdd } from '../input.ts';
 import { Keys } from './keys.ts';

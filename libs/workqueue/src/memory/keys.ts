@@ -1,4 +1,4 @@
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 import type { Versions } from '../contract.ts';
 import { Expiring } from '../expiring.ts';
 import type { Add } from '../input.ts';

@@ -1,4 +1,4 @@
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 
 /** A loop's sleep, which others can cut short. A ring while the loop is awake skips its next sleep. */
 export class Alarm {

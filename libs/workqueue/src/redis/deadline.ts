@@ -1,4 +1,4 @@
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 import { timing } from './timing.ts';
 
 /**

@@ -1,5 +1,5 @@
+import { systemClock } from '#base';
 import { connectRedis } from 'coppice/redis';
-import { systemClock } from 'coppice/telemetry';
 import { startFaultProxy, startValkey } from 'coppice/testing';
 import { describe, test, vi } from 'vitest';
 import type { AddOptions } from '../contract.ts';

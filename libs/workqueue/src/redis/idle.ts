@@ -1,5 +1,5 @@
+import type { Clock } from '#base';
 import type { RedisClient, RedisConnection } from 'coppice/redis';
-import type { Clock } from 'coppice/telemetry';
 import { Alarm } from './alarm.ts';
 import type { Change } from './protocol.ts';
 import { timing } from './timing.ts';

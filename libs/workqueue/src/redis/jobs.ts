@@ -7,9 +7,10 @@ import {
   type MinimalJob,
   type WorkerOptions,
 } from 'bullmq';
+import { backoffMs, sleep } from '#base';
 import { messageOf } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
-import { backoffMs, sleep, type Telemetry } from 'coppice/telemetry';
+import type { Telemetry } from 'coppice/telemetry';
 import type { Outcome, Turn } from '../runner.ts';
 import { Deadline } from './deadline.ts';
 import { Idle } from './idle.ts';

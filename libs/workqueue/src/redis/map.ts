@@ -1,5 +1,6 @@
+import { sleep } from '#base';
 import type { RedisConnection } from 'coppice/redis';
-import { sleep, type Telemetry } from 'coppice/telemetry';
+import type { Telemetry } from 'coppice/telemetry';
 import type { SharedMap } from '../contract.ts';
 import { Expiring } from '../expiring.ts';
 import { Listeners } from '../listeners.ts';

@@ -1,4 +1,4 @@
-import { backoffMs, type Clock } from 'coppice/telemetry';
+import { backoffMs, type Clock } from '#base';
 import type { Versions } from '../contract.ts';
 import type { Add } from '../input.ts';
 import { policy, type Lane } from '../policy.ts';

@@ -1,6 +1,6 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
+import { backoffMs, sleep } from '#base';
 import { messageOf } from 'coppice/kube';
-import { backoffMs, sleep } from 'coppice/telemetry';
 import { certificateFiles } from './files.ts';
 import { issuedCertificates } from './issued.ts';
 import {

@@ -1,4 +1,4 @@
-import type { Clock } from 'coppice/telemetry';
+import type { Clock } from '#base';
 
 /**
  * Waits for `work`, but for no more than `graceMs` after `signal` aborts. JavaScript cannot stop a

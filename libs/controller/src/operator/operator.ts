@@ -1,8 +1,8 @@
 import { isDnsLabel, lead, type Kind, type KubeObject, type Term } from 'coppice/kube';
 import type { Check } from 'coppice/telemetry';
-import { Controller } from './controller.ts';
+import { Controller } from '../object/controller.ts';
 import type { OperatorOptions } from './options.ts';
-import type { ControllerOptions } from './reconcile.ts';
+import type { ControllerOptions } from '../object/reconcile.ts';
 import type { Runtime } from './runtime.ts';
 import { startOperator, type RunningOperator } from './start.ts';
 import type { Plan } from './supervisor.ts';

@@ -2,7 +2,7 @@ import { ConfigMap, crdOf, defineKind, Namespace, Secret } from 'coppice/kube';
 import { channel, generationChanged, labelsChanged, watches } from 'coppice/sources';
 import { describe, test } from 'vitest';
 import { z } from 'zod';
-import { admin, Chore, chore, configMap, read, setUp } from './operator.fixture.ts';
+import { admin, Chore, chore, configMap, read, setUp } from '../operator.fixture.ts';
 
 const when = generationChanged;
 const child = { ...ConfigMap, metadata: { name: 'child' }, data: { a: 'b' } };

@@ -3,7 +3,7 @@ import type { ConditionUpdate, Kind, KindRef, KubeClient, KubeObject } from 'cop
 import type { Predicate, Source } from 'coppice/sources';
 import type { Logger } from 'coppice/telemetry';
 import type { QueueOptions } from 'coppice/workqueue';
-import type { EventDetails } from './events.ts';
+import type { EventDetails } from '../operator/events.ts';
 
 /** A failure that no retry will mend. The object is reconciled again when it next changes. */
 export class TerminalError extends Error {

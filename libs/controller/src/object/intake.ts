@@ -2,7 +2,7 @@ import { allNamespaces, type CacheEvent, type Informer } from 'coppice/cache';
 import { keyOf, type KubeObject, type ObjectName } from 'coppice/kube';
 import { enqueueEvents, type EnqueueOptions, type Predicate } from 'coppice/sources';
 import type { Workqueue } from 'coppice/workqueue';
-import type { Runtime } from './runtime.ts';
+import type { Runtime } from '../operator/runtime.ts';
 
 /** Puts keys on a controller's queue, and puts back those that a worker or Redis had to drop. */
 export class Intake<T extends KubeObject> implements Disposable {

@@ -4,13 +4,13 @@ import { ConflictError, parseKey, type Kind, type KubeObject } from 'coppice/kub
 import type { Logger } from 'coppice/telemetry';
 import type { Run, RunResult } from 'coppice/workqueue';
 import { awaitOrAbandon } from './abortable.ts';
-import { takeTurn } from './lifecycle.ts';
+import { takeTurn } from '../object/lifecycle.ts';
 import { controllerMetrics, type Skip } from './metrics.ts';
-import type { OwnedKinds } from './owned-kinds.ts';
-import { TerminalError, type ControllerOptions } from './reconcile.ts';
+import type { OwnedKinds } from '../object/owned-kinds.ts';
+import { TerminalError, type ControllerOptions } from '../object/reconcile.ts';
 import { RunClient } from './run-client.ts';
 import { RunVersions } from './run-versions.ts';
-import type { Runtime } from './runtime.ts';
+import type { Runtime } from '../operator/runtime.ts';
 
 interface Parts<T extends KubeObject> {
   name: string;

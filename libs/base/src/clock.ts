@@ -1,3 +1,5 @@
+import { addAbortListener } from 'node:events';
+
 /** Time as Coppice reads it. Tests pass their own, or pause the system's. */
 export interface Clock {
   /** Milliseconds on a scale that never steps back. Only differences have meaning. */
@@ -9,6 +11,7 @@ export interface Clock {
 /** Node fires a longer timer at once, so longer waits are made of several. */
 const longestTimerMs = 2 ** 31 - 1;
 
+/** Real time. Its timers may be of any length. */
 export const systemClock: Clock = {
   now: () => performance.now(),
   after(ms, callback) {
@@ -38,11 +41,7 @@ export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<v
   });
 }
 
-/**
- * The wait before retry number `failures` (from 1): `baseMs` doubled each time up to `maxMs`, less
- * a random part of up to a half, so that clients that failed together do not return together.
- */
-export function backoffMs(failures: number, limits: { baseMs: number; maxMs: number }): number {
-  const ceiling = Math.min(limits.baseMs * 2 ** (failures - 1), limits.maxMs);
-  return ceiling * (1 - Math.random() / 2);
+/** Resolves once `signal` has aborted, at once if it already has. It never rejects. */
+export function untilAborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => addAbortListener(signal, () => resolve()));
 }

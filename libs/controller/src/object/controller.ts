@@ -5,8 +5,8 @@ import type { Worker } from 'coppice/workqueue';
 import { Intake } from './intake.ts';
 import { OwnedKinds } from './owned-kinds.ts';
 import type { ControllerOptions, OwnedKind } from './reconcile.ts';
-import type { Runtime } from './runtime.ts';
-import { KeyWorker } from './worker.ts';
+import type { Runtime } from '../operator/runtime.ts';
+import { KeyWorker } from '../keyed/worker.ts';
 
 /** A controller at work. Disposing of it waits for its reconciles; `abortAll` hurries them. */
 export interface RunningController extends AsyncDisposable {

@@ -2,8 +2,8 @@ import { ConfigMap } from 'coppice/kube';
 import { generationChanged } from 'coppice/sources';
 import { findProgram, run } from 'coppice/testing';
 import { describe, test } from 'vitest';
-import { startLaggingGateway } from './gateway.fixture.ts';
-import { admin, chore, configMap, movingScope, read, setUp } from './operator.fixture.ts';
+import { startLaggingGateway } from '../gateway.fixture.ts';
+import { admin, chore, configMap, movingScope, read, setUp } from '../operator.fixture.ts';
 
 const when = generationChanged;
 

@@ -3,8 +3,8 @@ import { ConfigMap, crdOf, defineKind } from 'coppice/kube';
 import { generationChanged } from 'coppice/sources';
 import { until } from 'coppice/testing';
 import { describe, test } from 'vitest';
-import { startLaggingGateway } from './gateway.fixture.ts';
-import { TerminalError } from './index.ts';
+import { startLaggingGateway } from '../gateway.fixture.ts';
+import { TerminalError } from '../index.ts';
 import {
   admin,
   Chore,
@@ -14,7 +14,7 @@ import {
   plane,
   read,
   setUp,
-} from './operator.fixture.ts';
+} from '../operator.fixture.ts';
 
 const when = generationChanged;
 

@@ -1,7 +1,7 @@
 import type { Environment, KubeClient } from 'coppice/kube';
 import type { ScopeSource } from 'coppice/sources';
 import type { Telemetry } from 'coppice/telemetry';
-import type { Webhooks } from './webhook/index.ts';
+import type { Webhooks } from '../webhook/index.ts';
 
 export interface OperatorOptions {
   /** A DNS label. Processes with one name, on one Redis or in one namespace, are replicas. */

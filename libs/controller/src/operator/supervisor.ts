@@ -1,7 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import { sleep, type Check } from 'coppice/telemetry';
-import { awaitOrAbandon } from './abortable.ts';
-import type { RunningController } from './controller.ts';
+import { sleep } from '#base';
+import type { Check } from 'coppice/telemetry';
+import { awaitOrAbandon } from '../keyed/abortable.ts';
+import type { RunningController } from '../object/controller.ts';
 import type { OperatorOptions } from './options.ts';
 import type { Runtime } from './runtime.ts';
 

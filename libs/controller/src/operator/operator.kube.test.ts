@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { describe, test } from 'vitest';
-import { Operator } from './index.ts';
-import { admin, Chore, chore, movingScope, plane, read, setUp } from './operator.fixture.ts';
+import { Operator } from '../index.ts';
+import { admin, Chore, chore, movingScope, plane, read, setUp } from '../operator.fixture.ts';
 
 describe.concurrent('an operator', () => {
   test('does nothing, and is not ready, until its scope is known', async ({ expect }) => {
