@@ -355,11 +355,15 @@ export function contractSuite(open: () => Rig) {
         const first = await runs.next();
         first.wrote({ maps: '12' });
         first.wrote({ maps: '7', pods: '3' });
+        first.wroteUnversioned('jobs');
+        expect(first.unversioned).toEqual([]);
         first[end]();
         await worker[Symbol.asyncDispose]();
         b.work(runs.handler, { concurrency: 1 });
         b.add('t/key', { versions: { pods: '4' } });
-        expect((await runs.next()).versions).toEqual({ maps: '12', pods: '4' });
+        const { versions, unversioned } = await runs.next();
+        expect(versions).toEqual({ maps: '12', pods: '4' });
+        expect(unversioned).toEqual(['jobs']);
       },
     );
   });

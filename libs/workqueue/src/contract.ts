@@ -26,6 +26,8 @@ export interface Run {
    * last five minutes were added with or wrote. So no run sees less than the one before it had to.
    */
   readonly versions: Versions;
+  /** The streams that this key's earlier runs passed to `wroteUnversioned` in the last two minutes. */
+  readonly unversioned: readonly string[];
   /** `versions` may lack the last run's writes: its worker died, or Redis has just lost data. */
   readonly recovered: boolean;
   /** Aborts before the worker can lose its hold on the key, and when the run ends. */
@@ -37,6 +39,8 @@ export interface Run {
   assertHeld(): void;
   /** Records writes that the key's next run must see, wherever it runs and however this one ends. */
   wrote(versions: Versions): void;
+  /** Like `wrote`, for a write that gave no version: a delete, or one whose answer was lost. */
+  wroteUnversioned(stream: string): void;
 }
 
 export interface RunResult {

@@ -17,6 +17,8 @@ export const policy = {
   eventsKeptMs: 60_000,
   /** How long a version that a run saw or wrote is kept. A cache that lags further knows it. */
   versionsKeptMs: 300_000,
+  /** How long a write with no version is kept: longer than a watch can lag unnoticed. */
+  unversionedKeptMs: 120_000,
   backoff: { baseMs: 5, maxMs: 300_000 },
   /**
    * The wait of a key whose worker has died twice in a row under it, times four for each further

@@ -4,7 +4,7 @@ import type { Telemetry } from 'coppice/telemetry';
 import type { Handler, QueueOptions, RunResult, Versions } from './contract.ts';
 import { toDelay, withDefaults } from './input.ts';
 import { QueueMetrics } from './metrics.ts';
-import { mergeVersions } from './versions.ts';
+import { mergeWrites, type Writes } from './versions.ts';
 
 /** A key as a back end hands it out. */
 export interface Turn {
@@ -13,6 +13,8 @@ export interface Turn {
   failures: number;
   recovered: boolean;
   versions: Versions;
+  /** Absent if there are none. */
+  unversioned?: readonly string[];
   waitedMs: number;
 }
 
@@ -21,7 +23,7 @@ export interface Hold {
   readonly signal: AbortSignal;
   assertHeld(): void;
   /** Passes a run's writes on before it ends, in case it never does. */
-  wrote?(versions: Versions): void;
+  wrote?(writes: Writes): void;
 }
 
 /** How a run ended. */
@@ -30,7 +32,7 @@ export interface Outcome {
   error?: string;
   /** When to run the key again, if at all. */
   againInMs?: number;
-  wrote?: Versions;
+  wrote?: Writes;
 }
 
 const runEnded = new Error('the run has ended, and with it the hold on its key');
@@ -59,7 +61,11 @@ export class Runner implements Disposable {
       ended.signal.throwIfAborted();
       hold.assertHeld();
     };
-    let wrote: Versions | undefined;
+    let wrote: Writes | undefined;
+    const record = (writes: Writes) => {
+      wrote = mergeWrites(wrote, writes);
+      hold.wrote?.(writes);
+    };
     hold.signal.addEventListener('abort', lose);
     try {
       assertHeld();
@@ -67,10 +73,9 @@ export class Runner implements Disposable {
         ...turn,
         signal: ended.signal,
         assertHeld,
-        wrote(versions) {
-          wrote = mergeVersions(wrote, versions);
-          hold.wrote?.(versions);
-        },
+        unversioned: turn.unversioned ?? [],
+        wrote: (versions) => record({ versions }),
+        wroteUnversioned: (stream) => record({ unversioned: [stream] }),
       });
       assertHeld();
       return { againInMs: requeueDelay(result), wrote };

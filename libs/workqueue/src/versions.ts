@@ -14,3 +14,18 @@ export function mergeVersions(a?: Versions, b?: Versions): Versions | undefined 
   }
   return Object.fromEntries(merged);
 }
+
+/** What runs have written: the greatest version of each stream, and the streams that gave none. */
+export interface Writes {
+  versions?: Versions;
+  unversioned?: readonly string[];
+}
+
+/** Everything that is in `a` or `b`. */
+export function mergeWrites(a: Writes | undefined, b: Writes): Writes {
+  const unversioned = new Set([...(a?.unversioned ?? []), ...(b.unversioned ?? [])]);
+  return {
+    versions: mergeVersions(a?.versions, b.versions),
+    unversioned: unversioned.size > 0 ? [...unversioned] : undefined,
+  };
+}

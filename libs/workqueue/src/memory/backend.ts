@@ -1,5 +1,5 @@
-import { once } from 'node:events';
-import { lead, type ElectionOptions } from 'coppice/kube';
+import { untilAborted } from '#base';
+import { lead, type ElectionOptions, type Term } from 'coppice/kube';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
 import type { QueueBackend, QueueOptions, SharedMap, Workqueue } from '../contract.ts';
 import { checkName } from '../input.ts';
@@ -11,9 +11,14 @@ import { MemoryQueue } from './queue.ts';
 export interface MemoryQueuesOptions {
   /**
    * The Lease that a replica must hold to run keys. The others queue theirs and stand by. Pass
-   * `false` only where a second process can never run, not even during an upgrade.
+   * `false` only where a second process can never run, not even during an upgrade. To share an
+   * election of your own, pass a function that calls `work` in each term until it is disposed of.
+   * The campaign begins at the first `work()` on a queue, so an unused back end takes no Lease.
    */
-  lease: Pick<ElectionOptions, 'client' | 'namespace' | 'name' | 'durationMs'> | false;
+  lease:
+    | Pick<ElectionOptions, 'client' | 'namespace' | 'name' | 'durationMs'>
+    | ((work: (term: Term) => Promise<void>) => Disposable)
+    | false;
   telemetry?: Partial<Telemetry>;
 }
 
@@ -27,24 +32,24 @@ class MemoryBackend implements QueueBackend {
   readonly #maps = new Map<string, MemoryMap>();
   readonly #telemetry: Telemetry;
   readonly #stop = new AbortController();
-  readonly #serving: Promise<void>;
+  readonly #lease: MemoryQueuesOptions['lease'];
+  #serving: Promise<void> | undefined;
   #hold: Hold | undefined;
   #closing: Promise<void> | undefined;
 
   constructor({ lease, telemetry }: MemoryQueuesOptions) {
-    const { signal } = this.#stop;
     this.#telemetry = createTelemetry(telemetry);
-    this.#serving =
-      lease === false
-        ? this.#serve({ signal, assertHeld: () => signal.throwIfAborted() })
-        : lead({ ...lease, signal, telemetry: this.#telemetry }, (term) => this.#serve(term));
+    this.#lease = lease;
+    if (lease === false) this.#serving = this.#campaign();
   }
 
   queue(name: string, options?: QueueOptions): Workqueue {
     this.#check('queue', name);
     let queue = this.#queues.get(name);
     if (!queue) {
-      queue = new MemoryQueue(new Runner(name, options, this.#telemetry));
+      queue = new MemoryQueue(new Runner(name, options, this.#telemetry), () => {
+        this.#serving ??= this.#campaign();
+      });
       this.#queues.set(name, queue);
       if (this.#hold) queue.serve(this.#hold);
     }
@@ -67,6 +72,20 @@ class MemoryBackend implements QueueBackend {
     if (this.#closing) throw new Error(`cannot open ${what} "${name}": the back end is closed`);
   }
 
+  /** Runs keys in each term, until the back end closes. */
+  async #campaign(): Promise<void> {
+    const lease = this.#lease;
+    const { signal } = this.#stop;
+    if (lease === false) return this.#serve({ signal, assertHeld: () => signal.throwIfAborted() });
+    if (typeof lease !== 'function') {
+      return lead({ ...lease, signal, telemetry: this.#telemetry }, (term) => this.#serve(term));
+    }
+    let serving: Promise<void> | undefined;
+    using _campaign = lease((term) => (serving = this.#serve(term)));
+    await untilAborted(signal);
+    await serving;
+  }
+
   /** Only the holder exports the depth: a standby's keys are copies, which nobody is waiting for. */
   async #serve(hold: Hold): Promise<void> {
     using _gauges = exportStatuses(this.#telemetry.metrics, () =>
@@ -74,7 +93,7 @@ class MemoryBackend implements QueueBackend {
     );
     this.#hold = hold;
     for (const queue of this.#queues.values()) queue.serve(hold);
-    if (!hold.signal.aborted) await once(hold.signal, 'abort');
+    await untilAborted(AbortSignal.any([hold.signal, this.#stop.signal]));
     await Promise.all(this.#queues.values().map((queue) => queue.settled()));
   }
 

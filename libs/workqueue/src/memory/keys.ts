@@ -5,7 +5,7 @@ import type { Add } from '../input.ts';
 import { policy, urgent, type Lane } from '../policy.ts';
 import type { Outcome, Turn } from '../runner.ts';
 import { backlogsReported } from '../status.ts';
-import { greaterVersion, mergeVersions } from '../versions.ts';
+import { greaterVersion, mergeVersions, type Writes } from '../versions.ts';
 import { Lanes } from './lanes.ts';
 
 /** A key that is waiting, running or delayed. */
@@ -27,6 +27,7 @@ export class Keys {
   readonly #events: Expiring<string[]>;
   /** What each key's recent runs saw or wrote, by stream. */
   readonly #past: Expiring<Expiring<string>>;
+  readonly #unversioned: Expiring<Expiring<true>>;
   readonly #clock: Clock;
   readonly #onWanted: () => void;
 
@@ -34,6 +35,7 @@ export class Keys {
   constructor(clock: Clock, onWanted: () => void) {
     this.#events = new Expiring(policy.eventsKeptMs, clock);
     this.#past = new Expiring(policy.versionsKeptMs, clock);
+    this.#unversioned = new Expiring(policy.unversionedKeptMs, clock);
     this.#clock = clock;
     this.#onWanted = onWanted;
   }
@@ -76,12 +78,20 @@ export class Keys {
       recovered: false,
       versions:
         mergeVersions(versions, Object.fromEntries(this.#past.get(key)?.entries() ?? [])) ?? {},
+      unversioned: Array.from(this.#unversioned.get(key)?.entries() ?? [], ([stream]) => stream),
       waitedMs: this.#clock.now() - wanted.since,
     };
   }
 
   /** Makes `versions` the least that the key's runs will see, for a while. */
-  remember(key: string, versions: Versions): void {
+  remember(key: string, { versions, unversioned = [] }: Writes): void {
+    for (const stream of unversioned) {
+      const streams =
+        this.#unversioned.get(key) ?? new Expiring<true>(policy.unversionedKeptMs, this.#clock);
+      this.#unversioned.set(key, streams);
+      streams.set(stream, true);
+    }
+    if (!versions) return;
     const past = this.#past.get(key) ?? new Expiring<string>(policy.versionsKeptMs, this.#clock);
     this.#past.set(key, past);
     for (const [stream, version] of Object.entries(versions)) {
@@ -102,7 +112,7 @@ export class Keys {
     if (!entry?.run) return;
     const { run } = entry;
     const failed = error !== undefined;
-    if (run.versions) this.remember(key, run.versions);
+    if (run.versions) this.remember(key, { versions: run.versions });
     entry.run = undefined;
     entry.failures = failed ? entry.failures + 1 : 0;
     entry.failingSince = failed ? (entry.failingSince ?? this.#clock.now()) : undefined;

@@ -22,13 +22,16 @@ export class MemoryQueue implements AsyncDisposable {
   readonly #resets: Listeners<[AddOptions]>;
   readonly #workers = new Set<Slots>();
   readonly #runs = new Set<Promise<void>>();
+  readonly #onWork: (() => void) | undefined;
   #keys: Keys;
   #hold: Hold | undefined;
   #overflowed = false;
   #dispatching = false;
   #closed = false;
 
-  constructor(runner: Runner) {
+  /** `onWork` is called each time that a worker is started. */
+  constructor(runner: Runner, onWork?: () => void) {
+    this.#onWork = onWork;
     this.#runner = runner;
     this.#resets = new Listeners(runner.telemetry.log);
     this.#keys = this.#newKeys();
@@ -110,6 +113,7 @@ export class MemoryQueue implements AsyncDisposable {
 
   #work(slots: Slots): Worker {
     this.#workers.add(slots);
+    this.#onWork?.();
     this.#dispatchSoon();
     return {
       problem: () => undefined,
@@ -157,7 +161,7 @@ export class MemoryQueue implements AsyncDisposable {
     const outcome = await this.#runner.run(handler, turn, {
       signal: hold.signal,
       assertHeld: () => hold.assertHeld(),
-      wrote: (versions) => this.#keys.remember(turn.key, versions),
+      wrote: (writes) => this.#keys.remember(turn.key, writes),
     });
     this.#keys.finish(turn.key, outcome);
   }

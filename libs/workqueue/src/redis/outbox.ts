@@ -1,8 +1,7 @@
 import { backoffMs, type Clock } from '#base';
-import type { Versions } from '../contract.ts';
 import type { Add } from '../input.ts';
 import { policy, type Lane } from '../policy.ts';
-import { mergeVersions } from '../versions.ts';
+import { mergeVersions, mergeWrites, type Writes } from '../versions.ts';
 import { Alarm } from './alarm.ts';
 import type { AddItem, WroteItem } from './protocol.ts';
 import { timing } from './timing.ts';
@@ -61,9 +60,9 @@ export class Outbox {
     }
   }
 
-  wrote(key: string, versions: Versions): void {
-    const { item } = this.#hold('normal', '', `wrote:${key}`, { key, wrote: versions });
-    if ('wrote' in item) item.wrote = mergeVersions(item.wrote, versions) ?? versions;
+  wrote(key: string, writes: Writes): void {
+    const { item } = this.#hold('normal', '', `wrote:${key}`, { key, wrote: writes });
+    if ('wrote' in item) item.wrote = mergeWrites(item.wrote, writes);
   }
 
   async flush(signal?: AbortSignal): Promise<void> {

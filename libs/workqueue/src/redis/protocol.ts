@@ -1,6 +1,7 @@
 import type { Versions } from '../contract.ts';
 import type { Lane } from '../policy.ts';
 import type { Outcome, Turn } from '../runner.ts';
+import type { Writes } from '../versions.ts';
 import { mapLua } from './lua/map.ts';
 import { queueLua } from './lua/queue.ts';
 import { Script } from './script.ts';
@@ -21,7 +22,7 @@ export interface AddItem {
 
 export interface WroteItem {
   key: string;
-  wrote: Versions;
+  wrote: Writes;
 }
 
 /** What any change to a queue reports. */

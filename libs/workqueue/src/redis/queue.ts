@@ -92,7 +92,7 @@ export class RedisQueue implements Workqueue {
       runner: this.#runner,
       telemetry: this.#runner.telemetry,
       next: (input) => this.#next(input),
-      wrote: (key, versions) => this.#outbox.wrote(key, versions),
+      wrote: (key, writes) => this.#outbox.wrote(key, writes),
     });
     let stopping: Promise<void> | undefined;
     const leave = async () => {

@@ -1,13 +1,14 @@
 import { Worker as BullWorker, type Job, type WorkerOptions } from 'bullmq';
-import type { Handler, Versions } from '../contract.ts';
+import type { Handler } from '../contract.ts';
 import type { Outcome, Runner } from '../runner.ts';
+import type { Writes } from '../versions.ts';
 import { Jobs, type JobsOptions } from './jobs.ts';
 import { timing } from './timing.ts';
 
 export interface RedisWorkerOptions extends JobsOptions {
   prefix: string;
   runner: Runner;
-  wrote(key: string, versions: Versions): void;
+  wrote(key: string, writes: Writes): void;
 }
 
 /** Runs `handler` on a BullMQ worker. The returned function stops it, and waits for its runs. */
@@ -31,7 +32,7 @@ export function startWorker(handler: Handler, options: RedisWorkerOptions): () =
     return runner.run(handler, turn, {
       signal: deadline.signal,
       assertHeld: () => deadline.assertHeld(),
-      wrote: (versions) => options.wrote(turn.key, versions),
+      wrote: (writes) => options.wrote(turn.key, writes),
     });
   };
   const worker = new BullWorker(name, process, settings, () => jobs);

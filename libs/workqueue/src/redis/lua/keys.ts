@@ -39,14 +39,19 @@ local function recall(key)
   for stream, at in pairs(past.at) do
     if at <= now - ${policy.versionsKeptMs} then past.versions[stream], past.at[stream] = nil, nil end
   end
+  past.unversioned = past.unversioned or {}
+  for stream, at in pairs(past.unversioned) do
+    if at <= now - ${policy.unversionedKeptMs} then past.unversioned[stream] = nil end
+  end
   return past
 end
 
-local function remember(key, versions)
-  if not versions then return end
+local function remember(key, versions, unversioned)
+  if not (versions or unversioned) then return end
   local past = recall(key)
   merge(past.versions, versions)
-  for stream in pairs(versions) do past.at[stream] = now end
+  for stream in pairs(versions or {}) do past.at[stream] = now end
+  for _, stream in ipairs(unversioned or {}) do past.unversioned[stream] = now end
   call('SET', prefix .. 'past:' .. key, cjson.encode(past), 'PX', ${policy.versionsKeptMs})
 end
 

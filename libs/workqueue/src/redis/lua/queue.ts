@@ -17,7 +17,7 @@ end
 
 function ops.add(input)
   for _, item in ipairs(input.items) do
-    if item.wrote then remember(item.key, item.wrote) else add(item) end
+    if item.wrote then remember(item.key, item.wrote.versions, item.wrote.unversioned) else add(item) end
   end
   settle()
 end

@@ -40,10 +40,15 @@ local function take(id, token, worker)
     key, entry = start(id, worker, tenant, lane)
   end
   call('SET', prefix .. id .. ':lock', token, 'PX', ${timing.lockMs})
+  local past, unversioned = recall(key), nil
+  for stream in pairs(past.unversioned) do
+    unversioned = unversioned or {}
+    table.insert(unversioned, stream)
+  end
   return {
     key = key, tenant = entry.run.tenant, waitedMs = entry.run.waitedMs,
     failures = entry.failures or 0, recovered = entry.deaths ~= nil,
-    versions = merge(recall(key).versions, entry.run.versions),
+    versions = merge(past.versions, entry.run.versions), unversioned = unversioned,
   }
 end
 
@@ -72,7 +77,8 @@ local function finish(outcome)
   local key, entry, run = endRun(outcome.id, outcome.error)
   if not key then return end
   entry.deaths = nil
-  remember(key, merge(outcome.wrote, run.versions))
+  local wrote = outcome.wrote or {}
+  remember(key, merge(wrote.versions, run.versions), wrote.unversioned)
   if entry.wanted then push(key, entry) end
   if outcome.againInMs then
     schedule(key, entry, outcome.error and run.lane or 'normal', outcome.againInMs)
