@@ -131,7 +131,8 @@ test.concurrent('operators read the feed, and change only their own keys', async
   await using platform = connect(as('platform:p'));
   await using operator = connect(as('operator:o'));
   const { client, keys } = operator;
-  for (const prefix of Object.values(keys)) await platform.client.set(`${prefix}k`, 'v');
+  for (const prefix of [keys.feed, keys.platform, keys.operators])
+    await platform.client.set(`${prefix}k`, 'v');
   await operator.duplicate().subscribe(`${keys.feed}news`);
   expect(await platform.client.publish(`${keys.feed}news`, 'x')).toBe(1);
   expect(await client.get(`${keys.feed}k`)).toBe('v');

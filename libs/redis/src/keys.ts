@@ -10,8 +10,13 @@ export interface KeyLayout {
   readonly feed: string;
   /** The platform's own queues and maps, which are closed to operators. */
   readonly platform: string;
-  /** The queues and maps of every other operator. */
+  /** What the prefixes of all operator namespaces start with. */
   readonly operators: string;
+  /**
+   * The queues and maps of the operators that run in one namespace. No such prefix starts with
+   * another. Throws unless `namespace` is a DNS label, as the name of every namespace is.
+   */
+  operatorsIn(namespace: string): string;
 }
 
 /** Throws unless `installation` is safe inside a key, a hash tag and an ACL pattern. */
@@ -23,5 +28,18 @@ export function keyLayout(installation: string): KeyLayout {
     );
   }
   const root = `${installation}:${layoutVersion}`;
-  return { feed: `${root}:feed:`, platform: `${root}:platform:`, operators: `${root}:operators:` };
+  return {
+    feed: `${root}:feed:`,
+    platform: `${root}:platform:`,
+    operators: `${root}:operators:`,
+    operatorsIn(namespace) {
+      if (!/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(namespace)) {
+        throw new Error(
+          `the namespace ${JSON.stringify(namespace)} must be 1 to 63 lower-case letters, digits ` +
+            'or "-", and start and end with a letter or a digit',
+        );
+      }
+      return `${root}:operators:ns:${namespace}:`;
+    },
+  };
 }
