@@ -6,7 +6,10 @@ import { durationPattern } from './settings.ts';
 const step = String.raw`\.([A-Za-z0-9_@$-]+)|\[([0-9]{1,6})\]|\["([^"\\]+)"\]`;
 const fieldPath = new RegExp(`^(${step})+$`);
 
-/** The keys and indexes that a HealthCheck's field path goes through. */
+/**
+ * Splits a HealthCheck's field path into keys and indexes: `.nodes[0]` gives `nodes` and `0`. It
+ * never throws, and skips text that is not a step; the kind's schema rejects such paths.
+ */
 export function fieldPathSteps(path: string): string[] {
   return Array.from(path.matchAll(new RegExp(step, 'g')), (m) => m[1] ?? m[2] ?? m[3] ?? '');
 }

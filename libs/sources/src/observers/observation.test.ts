@@ -1,16 +1,16 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { count, emptyTally } from './observation.ts';
-import { nextTurn } from './schedule.ts';
+import { countProbe, nothingObserved } from './observation.ts';
+import { nextProbeTime } from './schedule.ts';
 import { resolveSettings } from './settings.ts';
 
 /** A letter is a success with that value, and `!` a failure. In the result, `?` is "too few probes". */
 function statesAfter(probes, failureThreshold, successThreshold) {
-  let tally = emptyTally;
+  let counted = nothingObserved;
   return probes.replace(/./g, (probe) => {
     const outcome = probe === '!' ? { failure: '!' } : { value: probe };
-    tally = count(tally, outcome, { failureThreshold, successThreshold });
-    return tally.observation.value ?? tally.observation.failure ?? '?';
+    counted = countProbe(counted, outcome, { failureThreshold, successThreshold });
+    return counted.observation.value ?? counted.observation.failure ?? '?';
   });
 }
 
@@ -25,20 +25,20 @@ test.each([
 
 test('a steady target, healthy or not, leaves nothing to store', () => {
   const thresholds = { failureThreshold: 1, successThreshold: 1 };
-  const healthy = count(emptyTally, { value: { leader: 'a' } }, thresholds);
-  expect(count(healthy, { value: { leader: 'a' } }, thresholds)).toBe(healthy);
-  const failing = count(healthy, { failure: 'refused' }, thresholds);
-  expect(count(failing, { failure: 'reset' }, thresholds)).toBe(failing);
+  const healthy = countProbe(nothingObserved, { value: { leader: 'a' } }, thresholds);
+  expect(countProbe(healthy, { value: { leader: 'a' } }, thresholds)).toBe(healthy);
+  const failing = countProbe(healthy, { failure: 'refused' }, thresholds);
+  expect(countProbe(failing, { failure: 'reset' }, thresholds)).toBe(failing);
 });
 
-test('turns are exactly an interval apart, even if taken a little early or late', async () => {
+test('probes are due exactly an interval apart, even if one is made a little early or late', async () => {
   const interval = fc.integer({ min: 100, max: 3_600_000 });
   const error = fc.integer({ min: -45, max: 45 });
   await fc.assert(
     fc.property(fc.uuid(), interval, error, (uid, intervalMs, percent) => {
-      const turn = nextTurn(uid, intervalMs, 1.8e12);
-      expect(nextTurn(uid, intervalMs, turn + (intervalMs * percent) / 100)).toBe(
-        turn + intervalMs,
+      const dueAt = nextProbeTime(uid, intervalMs, 1.8e12);
+      expect(nextProbeTime(uid, intervalMs, dueAt + (intervalMs * percent) / 100)).toBe(
+        dueAt + intervalMs,
       );
     }),
     { seed: 1 },
@@ -47,7 +47,7 @@ test('turns are exactly an interval apart, even if taken a little early or late'
 
 test('targets that start together are spread over the interval', async () => {
   const uids = await fc.sample(fc.uuid(), { seed: 1, numRuns: 5_000 });
-  const bySecond = Map.groupBy(uids, (uid) => Math.floor(nextTurn(uid, 10_000, 0) / 1000));
+  const bySecond = Map.groupBy(uids, (uid) => Math.floor(nextProbeTime(uid, 10_000, 0) / 1000));
   expect(bySecond.size).toBe(10);
   for (const { length } of bySecond.values()) expect(length).toBeLessThan(600);
 });

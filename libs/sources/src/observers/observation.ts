@@ -8,8 +8,8 @@ export interface Observation<State> {
   readonly failure?: string;
 }
 
-/** An observation, and how many probes in a row have spoken against it. */
-export interface Tally<State> {
+/** An observation, with the consecutive failures or successes that count towards changing it. */
+export interface CountedObservation<State> {
   readonly observation: Observation<State>;
   readonly failures: number;
   readonly successes: number;
@@ -20,27 +20,33 @@ export interface Thresholds {
   readonly successThreshold: number;
 }
 
-export type Outcome<State> = { readonly value: State } | { readonly failure: string };
+export type ProbeOutcome<State> = { readonly value: State } | { readonly failure: string };
 
-export const emptyTally: Tally<never> = { observation: {}, failures: 0, successes: 0 };
+export const nothingObserved: CountedObservation<never> = {
+  observation: {},
+  failures: 0,
+  successes: 0,
+};
 
-/** Counts one probe. Gives `tally` itself if nothing changes, as it does for any steady target. */
-export function count<State>(
-  tally: Tally<State>,
-  outcome: Outcome<State>,
+/**
+ * Applies one probe's outcome. Returns `counted` itself if nothing changes, as for a steady target.
+ */
+export function countProbe<State>(
+  counted: CountedObservation<State>,
+  outcome: ProbeOutcome<State>,
   { failureThreshold, successThreshold }: Thresholds,
-): Tally<State> {
-  const { observation } = tally;
-  const next = { ...emptyTally, observation };
+): CountedObservation<State> {
+  const { observation } = counted;
+  const next = { ...nothingObserved, observation };
   if ('failure' in outcome) {
     if (observation.failure === undefined) {
-      if (tally.failures + 1 >= failureThreshold) next.observation = outcome;
-      else next.failures = tally.failures + 1;
+      if (counted.failures + 1 >= failureThreshold) next.observation = outcome;
+      else next.failures = counted.failures + 1;
     }
-  } else if (observation.value !== undefined || tally.successes + 1 >= successThreshold) {
+  } else if (observation.value !== undefined || counted.successes + 1 >= successThreshold) {
     next.observation = outcome;
   } else {
-    next.successes = tally.successes + 1;
+    next.successes = counted.successes + 1;
   }
-  return isDeepStrictEqual(next, tally) ? tally : next;
+  return isDeepStrictEqual(next, counted) ? counted : next;
 }

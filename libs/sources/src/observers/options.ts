@@ -2,7 +2,7 @@ import type { WatchOptions } from 'coppice/cache';
 import type { Kind, KubeObject, ObjectName } from 'coppice/kube';
 import type { Observation } from './observation.ts';
 
-/** What one probe is given besides its description. */
+/** The second argument of `run`. */
 export interface ProbeContext {
   /** The object that is observed. */
   readonly key: ObjectName;
@@ -23,12 +23,12 @@ export interface ObserversOptions<T extends KubeObject, Probe, State> {
   /** The controller's `watch`, if it has one, so that the two share their watches. */
   watch?: WatchOptions<T>;
   /**
-   * Makes one probe, on whichever replica is free, and gives the state as JSON data. It throws if
-   * the target has failed. It gives `undefined` if this replica cannot tell just now: that counts
-   * neither way, and the probe is soon offered again.
+   * Makes one probe, on whichever replica is free, and returns the target's state as JSON data.
+   * Throw if the target has failed. Return `undefined` if this replica cannot tell just now: that
+   * is neither a success nor a failure, and the probe is retried soon.
    */
   run: (probe: Probe, context: ProbeContext) => Promise<State | undefined>;
-  /** Whether going from one to the other needs no reconcile. By default: if the values are equal. */
+  /** Returns true if this change needs no reconcile. By default it compares the values deeply. */
   same?: (previous: Observation<State>, current: Observation<State>) => boolean;
   /** Probes in flight on each replica: 64 by default. */
   concurrency?: number;

@@ -1,12 +1,12 @@
 import { crc32 } from 'node:zlib';
 
 /**
- * The wall-clock time of a target's next probe. Each target has its own fixed offset into the
- * interval, which spreads the load, and on which all replicas agree without storing anything, so
- * waiting in the queue causes no drift. Turns less than half an interval after `last` are passed
- * over: clocks differ, and a turn taken a little early must not be taken again.
+ * The wall-clock time of a target's next probe. Each target has a fixed offset into the interval,
+ * computed from its uid. That spreads the load, needs no shared state, and keeps waits in the queue
+ * from adding up. A time less than half an interval after `lastProbeAt` is skipped, so that a probe
+ * made slightly early by a fast clock is not made twice.
  */
-export function nextTurn(uid: string, intervalMs: number, last: number): number {
+export function nextProbeTime(uid: string, intervalMs: number, lastProbeAt: number): number {
   const offset = crc32(uid) % intervalMs;
-  return offset + Math.ceil((last + intervalMs / 2 - offset) / intervalMs) * intervalMs;
+  return offset + Math.ceil((lastProbeAt + intervalMs / 2 - offset) / intervalMs) * intervalMs;
 }

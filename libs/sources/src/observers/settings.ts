@@ -6,6 +6,7 @@ import type { Thresholds } from './observation.ts';
 /** On an observed object: a duration, such as `30s`, that replaces the observer's interval. */
 export const observeIntervalAnnotation = 'coppice.dev/observe-interval';
 
+/** How one object is observed: the last argument of `observe`. */
 export interface ObserveSettings {
   /** 10 s by default. The object's `coppice.dev/observe-interval` annotation overrides it. */
   intervalMs?: number;
@@ -23,14 +24,21 @@ export interface ObserveSettings {
   signal?: AbortSignal;
 }
 
-export interface Settings extends Thresholds {
+/** `ObserveSettings` with the defaults and the annotation applied, as all replicas store them. */
+export interface ProbeSettings extends Thresholds {
   readonly intervalMs: number;
   readonly timeoutMs: number;
   readonly tenant: string;
 }
 
-/** Fills in the defaults. The author's mistakes throw; an unusable annotation is only logged. */
-export function resolveSettings(object: KubeObject, given: ObserveSettings, log: Logger): Settings {
+/**
+ * Fills in the defaults. An invalid setting throws a `RangeError`; an invalid annotation is logged.
+ */
+export function resolveSettings(
+  object: KubeObject,
+  given: ObserveSettings,
+  log: Logger,
+): ProbeSettings {
   const { intervalMs = 10_000, minIntervalMs = 1_000, timeoutMs = 5_000 } = given;
   const { failureThreshold = 3, successThreshold = 1 } = given;
   const numbers = { intervalMs, timeoutMs, failureThreshold, successThreshold };
@@ -52,7 +60,9 @@ export function resolveSettings(object: KubeObject, given: ObserveSettings, log:
 /** Durations as Kubernetes writes them. The parser alone would also accept "10", as 10 ms. */
 export const durationPattern = /^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$/;
 
-/** The length of a duration such as `500ms` or `1m30s`, or `undefined` if `text` is not one. */
+/**
+ * The milliseconds in a duration such as `500ms` or `1m30s`, or `undefined` if `text` is not one.
+ */
 export function durationMs(text: string): number | undefined {
   return durationPattern.test(text) ? Math.round(parseDuration(text) ?? 0) : undefined;
 }

@@ -1,3 +1,4 @@
+import { Wakeup } from '#base';
 import { Cache, type Informer, type WatchOptions } from 'coppice/cache';
 import {
   ConfigMap,
@@ -8,20 +9,28 @@ import {
   type KubeObject,
   type Selector,
 } from 'coppice/kube';
-import { Bell } from './bell.ts';
-import { tolerant } from './failure.ts';
+import { skipFailedReads } from './read-errors.ts';
 import type { ResolvedScope, ScopeContext, ScopeSource } from './scope.ts';
 import { parseNamespaceList } from './text.ts';
 
+export interface ConfigMapScopeOptions {
+  /** The ConfigMap's namespace: the operator's own by default. */
+  namespace?: string;
+  /** The key that lists the namespaces: `WATCH_NAMESPACE` by default. */
+  key?: string;
+}
+
+export interface SelectorScopeOptions {
+  /** The label whose value is a namespace's tenant. A namespace without it is its own tenant. */
+  tenantLabel?: string;
+}
+
 /**
- * The namespaces under one key of a ConfigMap, followed live and written as for `fileScope`. By
- * default the key is `WATCH_NAMESPACE` and the ConfigMap is in the operator's namespace. While it
- * is missing, blank or invalid, the scope stays as it was. Needs `list` and `watch` on that name.
+ * A scope source that follows one key of a ConfigMap, written as for `fileScope`. While the
+ * ConfigMap is missing, unreadable, blank or invalid, the scope stays as it was. Needs `list` and
+ * `watch` on that name. Throws a `TypeError` if `name` cannot name a ConfigMap.
  */
-export function configMapScope(
-  name: string,
-  options: { namespace?: string; key?: string } = {},
-): ScopeSource {
+export function configMapScope(name: string, options: ConfigMapScopeOptions = {}): ScopeSource {
   if (!name.split('.').every(isDnsLabel)) {
     throw new TypeError(`${JSON.stringify(name)} is not a ConfigMap's name`);
   }
@@ -29,7 +38,7 @@ export function configMapScope(
     const { namespace = context.namespace, key = 'WATCH_NAMESPACE' } = options;
     return followObjects(context, ConfigMap, {
       source: 'configmap',
-      place: `the ConfigMap ${namespace}/${name}`,
+      location: `the ConfigMap ${namespace}/${name}`,
       namespace,
       watch: { fieldSelector: `metadata.name=${name}` },
       read([configMap]) {
@@ -43,13 +52,11 @@ export function configMapScope(
 }
 
 /**
- * The namespaces whose labels match, followed live. With `tenantLabel`, that label's value is a
- * namespace's tenant. Needs `list` and `watch` on namespaces, which only a ClusterRoleBinding gives.
+ * A scope source that follows the namespaces whose labels match. While they cannot be read, the
+ * scope stays as it was. Needs `list` and `watch` on namespaces, which only a ClusterRoleBinding
+ * gives. Throws a `TypeError` if the selector is invalid or empty.
  */
-export function selectorScope(
-  selector: Selector,
-  options: { tenantLabel?: string } = {},
-): ScopeSource {
+export function selectorScope(selector: Selector, options: SelectorScopeOptions = {}): ScopeSource {
   if (formatSelector(selector) === '') {
     throw new TypeError(
       'an empty selector matches every namespace; if that is meant, use allNamespaces',
@@ -63,7 +70,7 @@ export function followNamespaces(labelSelector: Selector, tenantLabel?: string):
   return (context) =>
     followObjects(context, Namespace, {
       source: 'selector',
-      place: "the cluster's namespaces",
+      location: "the cluster's namespaces",
       watch: { labelSelector, metadataOnly: true },
       read: (namespaces) =>
         new Map(
@@ -76,18 +83,22 @@ export function followNamespaces(labelSelector: Selector, tenantLabel?: string):
     });
 }
 
-interface Following<T> {
+interface ObjectScopeOptions<T> {
+  /** The `source` label of `coppice_scope_errors_total`. */
   source: string;
-  place: string;
+  /** What is being read, for the log. */
+  location: string;
   namespace?: string;
   watch: WatchOptions<T>;
+  /** Computes the scope from every watched object. It throws if they are invalid. */
   read: (objects: T[]) => ResolvedScope;
 }
 
+/** Yields the scope after each change of the watched objects, while they can be read. */
 async function* followObjects<T extends KubeObject>(
   context: ScopeContext,
   kind: Kind<T>,
-  { source, place, namespace, watch, read }: Following<T>,
+  { source, location, namespace, watch, read }: ObjectScopeOptions<T>,
 ): AsyncGenerator<ResolvedScope> {
   const { client, telemetry, signal } = context;
   await using cache = new Cache({
@@ -96,17 +107,18 @@ async function* followObjects<T extends KubeObject>(
     namespaces: namespace === undefined ? [] : [namespace],
   });
   const informer = cache.watch(kind, watch);
-  const bell = new Bell();
-  informer.addEventHandler(bell.ring);
-  informer.onStateChange(bell.ring);
-  const attempt = tolerant(context, source, place);
-  while (await bell.next(signal)) {
-    const scope = await attempt(() => (isKnown(informer) ? read(informer.list()) : undefined));
+  const wakeup = new Wakeup();
+  informer.addEventHandler(wakeup.wake);
+  informer.onStateChange(wakeup.wake);
+  const tryRead = skipFailedReads(context, source, location);
+  while (await wakeup.wait({ signal })) {
+    const scope = await tryRead(() => (isSynced(informer) ? read(informer.list()) : undefined));
     if (scope) yield scope;
   }
 }
 
-function isKnown<T extends KubeObject>(informer: Informer<T>): boolean {
+/** False while the first list is under way. Throws, saying why, if the objects cannot be read. */
+function isSynced<T extends KubeObject>(informer: Informer<T>): boolean {
   const state = informer.state();
   if (state === 'forbidden') throw new Error('403 Forbidden; may this account list and watch it?');
   if (state === 'disconnected') throw new Error('the API server cannot be reached');

@@ -1,19 +1,22 @@
+import { Wakeup } from '#base';
 import { allNamespaces } from 'coppice/cache';
-import { Bell } from './bell.ts';
 import { followNamespaces } from './cluster.ts';
 import { openScope } from './open.ts';
 import type { ResolvedScope, ScopeContext, ScopeSource } from './scope.ts';
 
 /**
- * Every namespace of any of the sources, with its tenant from the first that has it. The union is
- * unknown until each source is known, and fails if any does.
+ * A scope source with every namespace of any of `sources`. A namespace has the tenant of the first
+ * source that includes it. The union is unknown until every source is known, is the whole cluster
+ * if one of them is, and throws what any of them throws.
  */
 export function unionScope(...sources: [ScopeSource, ...ScopeSource[]]): ScopeSource {
   return async function* (context) {
-    const bell = new Bell();
+    const wakeup = new Wakeup();
     using stack = new DisposableStack();
-    const members = sources.map((source) => stack.use(new Follower(source, context, bell)));
-    while (await bell.next(context.signal)) {
+    const members = sources.map((source) =>
+      stack.use(new ScopeSubscription(source, context, wakeup)),
+    );
+    while (await wakeup.wait({ signal: context.signal })) {
       const ended = members.every((member) => member.ended);
       const scopes = members.map((member) => member.latest());
       const maps = scopes.filter((scope) => typeof scope === 'object');
@@ -28,23 +31,24 @@ export function unionScope(...sources: [ScopeSource, ...ScopeSource[]]): ScopeSo
 }
 
 /**
- * The namespaces of `source` that `keep` accepts. To filter the whole cluster it must learn the
- * names, so while `source` is `allNamespaces` it needs `list` and `watch` on namespaces.
+ * A scope source with the namespaces of `source` that `keep` accepts. It throws what either of them
+ * throws. While `source` is `allNamespaces` it must learn their names, so it then needs `list` and
+ * `watch` on namespaces.
  */
 export function filterScope(
   source: ScopeSource,
   keep: (namespace: string, tenant: string) => boolean,
 ): ScopeSource {
   return async function* (context) {
-    const bell = new Bell();
-    using given = new Follower(source, context, bell);
-    let cluster: Follower | undefined;
+    const wakeup = new Wakeup();
+    using unfiltered = new ScopeSubscription(source, context, wakeup);
+    let cluster: ScopeSubscription | undefined;
     try {
-      while (await bell.next(context.signal)) {
-        const { ended } = given;
-        let scope = given.latest();
+      while (await wakeup.wait({ signal: context.signal })) {
+        const { ended } = unfiltered;
+        let scope = unfiltered.latest();
         if (scope === allNamespaces) {
-          cluster ??= new Follower(followNamespaces(''), context, bell);
+          cluster ??= new ScopeSubscription(followNamespaces(''), context, wakeup);
           scope = cluster.latest();
         } else {
           cluster?.[Symbol.dispose]();
@@ -60,19 +64,21 @@ export function filterScope(
   };
 }
 
-/** Holds a source's latest scope, and rings when that changes or the source ends. */
-class Follower implements Disposable {
+/**
+ * Keeps the latest scope of one scope source, and wakes a loop when it changes or the source ends.
+ */
+class ScopeSubscription implements Disposable {
   ended = false;
   readonly #stop = new AbortController();
   #scope: ResolvedScope | undefined;
   #failure: { error: unknown } | undefined;
 
-  constructor(source: ScopeSource, context: ScopeContext, bell: Bell) {
+  constructor(source: ScopeSource, context: ScopeContext, wakeup: Wakeup) {
     const signal = AbortSignal.any([context.signal, this.#stop.signal]);
-    void this.#follow(openScope(source, { ...context, signal }), bell);
+    void this.#follow(openScope(source, { ...context, signal }), wakeup);
   }
 
-  /** Throws what the source threw. */
+  /** `undefined` until the first scope. Throws what the source threw. */
   latest(): ResolvedScope | undefined {
     if (this.#failure) throw this.#failure.error;
     return this.#scope;
@@ -82,17 +88,17 @@ class Follower implements Disposable {
     this.#stop.abort();
   }
 
-  async #follow(scopes: AsyncIterable<ResolvedScope>, bell: Bell): Promise<void> {
+  async #follow(scopes: AsyncIterable<ResolvedScope>, wakeup: Wakeup): Promise<void> {
     try {
       for await (const scope of scopes) {
         this.#scope = scope;
-        bell.ring();
+        wakeup.wake();
       }
       if (!this.#scope) throw new Error('a scope source ended without giving a scope');
     } catch (error) {
       this.#failure = { error };
     }
     this.ended = true;
-    bell.ring();
+    wakeup.wake();
   }
 }

@@ -3,8 +3,9 @@ import type { ScopeSource } from './scope.ts';
 import { parseWatchNamespace } from './text.ts';
 
 /**
- * The scope in an environment variable, as the Operator SDK and OLM set it: one name, a list with
- * commas, or the empty string for the whole cluster. An unset or invalid one stops the operator.
+ * A scope source that reads an environment variable once, as the Operator SDK and OLM set it: one
+ * name, a list with commas, or the empty string for the whole cluster. If the variable is unset or
+ * invalid, the source throws when it is opened, which stops the operator.
  */
 export function envScope(variable = 'WATCH_NAMESPACE'): ScopeSource {
   // eslint-disable-next-line @typescript-eslint/require-await -- a source is an async iterable

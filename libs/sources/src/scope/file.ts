@@ -1,6 +1,6 @@
 import { readFile, stat } from 'node:fs/promises';
 import { sleep } from '#base';
-import { tolerant } from './failure.ts';
+import { skipFailedReads } from './read-errors.ts';
 import type { ResolvedScope, ScopeSource } from './scope.ts';
 import { parseNamespaceList, parseOlmAnnotations } from './text.ts';
 
@@ -9,22 +9,23 @@ export interface FileScopeOptions {
   intervalMs?: number;
 }
 
-/** As much as a ConfigMap holds. */
+/** The largest size of a ConfigMap. */
 const maxBytes = 2 ** 20;
-const settleMs = 50;
+const rereadDelayMs = 50;
 
 /**
- * The namespaces in a file, followed live: names between commas or on lines, or a YAML or JSON
- * list. `*` is the whole cluster and `[]` is none. While the file is missing, blank or invalid,
- * the scope stays as it was.
+ * A scope source that follows a file: names between commas or on lines, or a YAML or JSON list. `*`
+ * is the whole cluster and `[]` is no namespace. While the file is missing, blank, invalid or over
+ * 1 MiB, the scope stays as it was. Throws a `RangeError` unless `intervalMs` is above 0.
  */
 export function fileScope(path: string, options: FileScopeOptions = {}): ScopeSource {
   return followFile(path, { source: 'file', parse: parseNamespaceList, ...options });
 }
 
 /**
- * OLM's `olm.targetNamespaces`, followed live in a downward-API file of the pod's annotations. An
- * empty value is the whole cluster, and a missing annotation leaves the scope as it was.
+ * A scope source that follows OLM's `olm.targetNamespaces` in a downward-API file of the pod's
+ * annotations. An empty value is the whole cluster. While the file or the annotation is missing or
+ * invalid, the scope stays as it was. Throws a `RangeError` unless `intervalMs` is above 0.
  */
 export function olmScope(
   path = '/etc/podinfo/annotations',
@@ -33,7 +34,7 @@ export function olmScope(
   return followFile(path, { source: 'olm', parse: parseOlmAnnotations, ...options });
 }
 
-/** Polls, since a watch on a file misses the links that the kubelet swaps and editors' renames. */
+/** Polls the file, because `fs.watch` misses the kubelet's symlink swaps and editors' renames. */
 function followFile(
   path: string,
   options: FileScopeOptions & { source: string; parse: (text: string) => ResolvedScope },
@@ -42,14 +43,15 @@ function followFile(
   if (!(intervalMs > 0)) throw new RangeError(`intervalMs is ${intervalMs}; it must be above 0`);
   return async function* (context) {
     const { signal, telemetry } = context;
-    const attempt = tolerant(context, source, path);
+    const tryRead = skipFailedReads(context, source, path);
     let accepted: string | undefined;
     while (!signal.aborted) {
-      const scope = await attempt(async () => {
+      const scope = await tryRead(async () => {
         const text = await readText(path);
         if (text === accepted) return undefined;
-        // Half of a file that is being written could name a namespace that the whole does not.
-        await sleep(telemetry.clock, settleMs, signal);
+        // A half-written file could name a namespace that the whole file does not, so accept a
+        // change only when two reads agree.
+        await sleep(telemetry.clock, rereadDelayMs, signal);
         if (text !== (await readText(path))) return undefined;
         const parsed = parse(text);
         accepted = text;

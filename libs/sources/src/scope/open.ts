@@ -1,6 +1,6 @@
 import { addAbortListener } from 'node:events';
 import { messageOf } from 'coppice/kube';
-import { tolerant } from './failure.ts';
+import { skipFailedReads } from './read-errors.ts';
 import { isSameScope, resolveScope } from './resolve.ts';
 import type { ResolvedScope, ScopeContext, ScopeSource } from './scope.ts';
 
@@ -8,8 +8,8 @@ import type { ResolvedScope, ScopeContext, ScopeSource } from './scope.ts';
  * Follows a scope source: yields the scope once it is known, then each time it differs. It ends
  * when the source does or the context's signal aborts, and throws what the source throws.
  *
- * An invalid first value is an error, since it is most likely a mistake in the configuration. A
- * later one is logged and counted, and the scope stays as it was.
+ * An invalid first value throws a `TypeError`, since it is most likely a mistake in the
+ * configuration. A later one is logged and counted, and the scope stays as it was.
  */
 export async function* openScope(
   source: ScopeSource,
@@ -17,12 +17,14 @@ export async function* openScope(
 ): AsyncGenerator<ResolvedScope, void, undefined> {
   const closed = new AbortController();
   const signal = AbortSignal.any([context.signal, closed.signal]);
-  const attempt = tolerant(context, 'custom', 'the scope source');
+  const tryRead = skipFailedReads(context, 'custom', 'the scope source');
   let current: ResolvedScope | undefined;
   try {
     const values: unknown = typeof source === 'function' ? source({ ...context, signal }) : source;
-    for await (const value of isAsyncIterable(values) ? until(signal, values) : [values]) {
-      const next = current ? await attempt(() => resolveScope(value)) : firstScope(value);
+    for await (const value of isAsyncIterable(values)
+      ? iterateUntilAborted(signal, values)
+      : [values]) {
+      const next = current ? await tryRead(() => resolveScope(value)) : firstScope(value);
       if (!next || isSameScope(current, next)) continue;
       current = next;
       yield next;
@@ -44,8 +46,11 @@ function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {
   return typeof value === 'object' && value !== null && Symbol.asyncIterator in value;
 }
 
-/** Ends when `signal` aborts, even if `values` pays it no heed. */
-async function* until<T>(signal: AbortSignal, values: AsyncIterable<T>): AsyncGenerator<T> {
+/** Yields `values` until `signal` aborts, even if their iterator ignores the signal. */
+async function* iterateUntilAborted<T>(
+  signal: AbortSignal,
+  values: AsyncIterable<T>,
+): AsyncGenerator<T> {
   const iterator = values[Symbol.asyncIterator]();
   try {
     while (!signal.aborted) {

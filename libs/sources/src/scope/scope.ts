@@ -28,6 +28,6 @@ export interface ScopeContext {
   readonly env: Environment;
   readonly redis?: RedisConnection;
   readonly telemetry: Telemetry;
-  /** Aborts when the scope is no longer wanted. The source must then release what it holds. */
+  /** Aborts when the scope is no longer wanted. The source must then close what it opened. */
   readonly signal: AbortSignal;
 }

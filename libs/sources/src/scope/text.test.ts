@@ -33,7 +33,7 @@ describe('WATCH_NAMESPACE', () => {
     await expect(read(value)).rejects.toThrow(message);
   });
 
-  test('another variable can hold it', async () => {
+  test('another variable can be named', async () => {
     expect(await follow(envScope('SCOPE'), { env: { SCOPE: 'x' } }).done).toEqual(['x']);
   });
 });

@@ -15,9 +15,9 @@ export function parseWatchNamespace(text: string): ResolvedScope {
 }
 
 /**
- * Reads a list that a person keeps: names between commas or on lines, or a YAML or JSON list, with
- * `#` comments. `*` is the whole cluster and `[]` is no namespace. Blank text is neither: it is
- * what a failed script or template leaves behind.
+ * Reads a hand-written list: names between commas or on lines, or a YAML or JSON list, with `#`
+ * comments. `*` is the whole cluster and `[]` is no namespace. Blank text is an error, because it
+ * is what a failed script or template leaves behind.
  */
 export function parseNamespaceList(text: string): ResolvedScope {
   const lines = text.replace(/\r\n?/g, '\n');
@@ -53,7 +53,7 @@ function split(text: string, separator: string | RegExp): string[] {
 
 function parseYaml(text: string): unknown {
   try {
-    // The failsafe schema has only strings, and "007" and "no" are good names for a namespace.
+    // The failsafe schema reads every scalar as a string, so the names "007" and "no" stay names.
     return parse(text, { schema: 'failsafe', logLevel: 'error' });
   } catch (cause) {
     throw new Error(`it is not a YAML list: ${messageOf(cause).replace(/:?\n[^]*/, '')}`, {

@@ -2,13 +2,14 @@ import { messageOf } from 'coppice/kube';
 import type { ResolvedScope, ScopeContext } from './scope.ts';
 
 /**
- * Makes a function that runs one reading of a source, and gives nothing if that throws. Each
- * failure is counted, and logged unless it repeats the one before. `source` labels the metric.
+ * Makes a function that runs one read of a scope source, and returns `undefined` if the read
+ * throws, so that the scope stays as it was. Each failure is counted under the label `source`, and
+ * logged with `location` unless it repeats the previous one.
  */
-export function tolerant(
+export function skipFailedReads(
   { telemetry }: ScopeContext,
   source: string,
-  place: string,
+  location: string,
 ): (
   read: () => ResolvedScope | undefined | Promise<ResolvedScope | undefined>,
 ) => Promise<ResolvedScope | undefined> {
@@ -28,7 +29,7 @@ export function tolerant(
       const problem = messageOf(error);
       errors.inc({ source });
       if (problem !== lastProblem) {
-        telemetry.log.warn({ place, problem }, 'cannot read the scope; it stays as it was');
+        telemetry.log.warn({ location, problem }, 'cannot read the scope; it stays as it was');
       }
       lastProblem = problem;
       return undefined;

@@ -1,25 +1,27 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { SharedMap } from 'coppice/workqueue';
-import { emptyTally, type Observation, type Tally } from './observation.ts';
-import type { Settings } from './settings.ts';
+import { nothingObserved, type Observation, type CountedObservation } from './observation.ts';
+import type { ProbeSettings } from './settings.ts';
 
 /** All that any replica needs to probe for one object. */
 export interface Assignment<Probe> {
   readonly uid: string;
-  /** A version of the object. A cache that has reached it, and lacks the object, proves it gone. */
+  /**
+   * A resource version of the object. If a cache has reached it and lacks the object, it is gone.
+   */
   readonly version?: string;
   readonly probe: Probe;
-  readonly settings: Settings;
+  readonly settings: ProbeSettings;
 }
 
-interface Entry<State> {
+interface StoredState<State> {
   readonly uid: string;
-  /** New with each observation, so that replicas can tell that they report the same change. */
+  /** Changes with each new observation, so that the queue can merge the replicas' reports of it. */
   readonly id: string;
   /** Grows with each write. */
   readonly revision: number;
-  readonly tally: Tally<State>;
+  readonly tally: CountedObservation<State>;
 }
 
 export interface ObservedChange<State> {
@@ -29,7 +31,7 @@ export interface ObservedChange<State> {
   readonly current: Observation<State>;
 }
 
-interface LedgerEvents<State> {
+interface ObserverStoreEvents<State> {
   /** The assignment under `key` was made, replaced or removed, on any replica. */
   reassigned(key: string): void;
   changed(change: ObservedChange<State>): void;
@@ -38,24 +40,26 @@ interface LedgerEvents<State> {
 const [assignmentPrefix, statePrefix] = ['probe:', 'state:'];
 
 /**
- * The assignments and states that replicas share. Reconciles write the one and probes the other,
- * so they are under separate keys, and neither can undo the other's write.
+ * What the replicas share about a set of observers: each object's assignment, and its observed
+ * state. Reconciles write assignments and probes write states, under separate fields of one shared
+ * map, so that neither can overwrite the other.
  */
-export class Ledger<Probe, State> implements Disposable {
+export class ObserverStore<Probe, State> implements Disposable {
   readonly #map: SharedMap;
-  readonly #events: LedgerEvents<State>;
-  readonly #entries = new Map<string, Entry<State>>();
+  readonly #events: ObserverStoreEvents<State>;
+  readonly #states = new Map<string, StoredState<State>>();
   readonly #subscription: Disposable;
   readonly #openedAt = Date.now();
   #isLoaded = false;
 
-  constructor(map: SharedMap, events: LedgerEvents<State>) {
+  constructor(map: SharedMap, events: ObserverStoreEvents<State>) {
     this.#map = map;
     this.#events = events;
-    for (const [field, text] of map.entries()) this.#see(field, text);
-    this.#subscription = map.onChange((field, text) => this.#see(field, text));
+    for (const [field, text] of map.entries()) this.#onFieldChange(field, text);
+    this.#subscription = map.onChange((field, text) => this.#onFieldChange(field, text));
   }
 
+  /** Whether `sync` has succeeded once, so that the local copy is complete. */
   get isLoaded(): boolean {
     return this.#isLoaded;
   }
@@ -77,7 +81,9 @@ export class Ledger<Probe, State> implements Disposable {
     return text === undefined ? undefined : (JSON.parse(text) as Assignment<Probe>);
   }
 
-  /** Returns whether it differs from the one before. */
+  /**
+   * Stores `assignment` and returns true, unless it differs from the stored one only in `version`.
+   */
   assign(key: string, assignment: Assignment<Probe>): boolean {
     const old = this.assignment(key);
     const next = asJson(assignment);
@@ -86,30 +92,32 @@ export class Ledger<Probe, State> implements Disposable {
     return true;
   }
 
-  /** Leaves alone what belongs to another object of the same name. */
+  /**
+   * Removes the assignment and the state, unless they belong to another object of the same name.
+   */
   remove(key: string, uid: string | undefined): void {
     if (uid === undefined) return;
     if (this.assignment(key)?.uid === uid) this.#map.set(assignmentPrefix + key, undefined);
-    if (this.#entries.get(key)?.uid === uid) this.#map.set(statePrefix + key, undefined);
+    if (this.#states.get(key)?.uid === uid) this.#map.set(statePrefix + key, undefined);
   }
 
-  tally(key: string, uid: string | undefined): Tally<State> {
-    const entry = this.#entries.get(key);
-    return entry && entry.uid === uid ? entry.tally : emptyTally;
+  counted(key: string, uid: string | undefined): CountedObservation<State> {
+    const stored = this.#states.get(key);
+    return stored && stored.uid === uid ? stored.tally : nothingObserved;
   }
 
   /** The revision of `key`'s state that this replica has. */
   revision(key: string): number {
-    return this.#entries.get(key)?.revision ?? 0;
+    return this.#states.get(key)?.revision ?? 0;
   }
 
-  record(key: string, uid: string, tally: Tally<State>): void {
-    const old = this.#entries.get(key);
+  record(key: string, uid: string, tally: CountedObservation<State>): void {
+    const old = this.#states.get(key);
     const isSame = old?.uid === uid && isDeepStrictEqual(old.tally.observation, tally.observation);
-    // By the clock, so that it goes on growing after the entry has been removed.
+    // Based on the wall clock, so that it keeps growing even after the state has been removed.
     const revision = Math.max(this.revision(key) + 1, Date.now());
-    const entry: Entry<State> = { uid, revision, id: isSame ? old.id : randomUUID(), tally };
-    this.#map.set(statePrefix + key, JSON.stringify(entry));
+    const stored: StoredState<State> = { uid, revision, id: isSame ? old.id : randomUUID(), tally };
+    this.#map.set(statePrefix + key, JSON.stringify(stored));
   }
 
   /** The map itself is closed with the back end, after the last probe has ended. */
@@ -117,24 +125,28 @@ export class Ledger<Probe, State> implements Disposable {
     this.#subscription[Symbol.dispose]();
   }
 
-  #see(field: string, text: string | undefined): void {
+  #onFieldChange(field: string, text: string | undefined): void {
     if (field.startsWith(assignmentPrefix)) {
       this.#events.reassigned(field.slice(assignmentPrefix.length));
       return;
     }
     const key = field.slice(statePrefix.length);
-    if (text === undefined) return void this.#entries.delete(key);
-    const entry = JSON.parse(text) as Entry<State>;
-    const [previous, current] = [this.tally(key, entry.uid).observation, entry.tally.observation];
-    // What a new replica finds there is no change. Nor is what others put back after Redis lost it.
-    const isOld = !this.#isLoaded || (!this.#entries.has(key) && entry.revision < this.#openedAt);
-    this.#entries.set(key, entry);
+    if (text === undefined) return void this.#states.delete(key);
+    const stored = JSON.parse(text) as StoredState<State>;
+    const [previous, current] = [
+      this.counted(key, stored.uid).observation,
+      stored.tally.observation,
+    ];
+    // These are not changes: states that a new replica loads at its start, and older states that
+    // other replicas restore after Redis lost its data.
+    const isOld = !this.#isLoaded || (!this.#states.has(key) && stored.revision < this.#openedAt);
+    this.#states.set(key, stored);
     if (isOld || isDeepStrictEqual(previous, current)) return;
-    this.#events.changed({ key, id: entry.id, previous, current });
+    this.#events.changed({ key, id: stored.id, previous, current });
   }
 }
 
-/** `value` as another replica would see it. */
+/** `value` after a round trip through JSON, which is how other replicas see it. */
 export function asJson<T>(value: T): T {
   return JSON.parse(JSON.stringify(value)) as T;
 }
