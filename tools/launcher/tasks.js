@@ -10,6 +10,9 @@ import { fileURLToPath } from 'node:url';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 
+/** What `npm run affected` asks of Nx. */
+export const affectedTargets = '--targets=lint,typecheck,build,api-report,test';
+
 const source = ['node', '--conditions=coppice-source'];
 const sandbox = /** @type {const} */ ([
   'etcd',
@@ -31,6 +34,11 @@ export const tasks = {
     steps: [[...source, path.join(root, 'apps/cli/src/main.ts'), ...args]],
   }),
   test: (args) => ({ programs: sandbox, steps: [['vitest', 'run', ...args]] }),
+  affected: (args) => ({
+    programs: [],
+    steps: [['nx', 'affected', affectedTargets, ...args]],
+  }),
+  nx: (args) => ({ programs: [], steps: [['nx', ...args]] }),
   'test:cluster': (args) => ({
     programs: ['kubectl', 'helm'],
     steps: [[...source, 'test/cluster/main.ts', ...args]],
