@@ -4,17 +4,17 @@ import { Operator, type Runtime } from 'coppice/controller';
 import type { Check } from 'coppice/telemetry';
 import { followTree } from 'coppice/tenancy';
 import type { Handler, Worker, Workqueue } from 'coppice/workqueue';
-import { reconcileNamespace } from './grant/namespace.ts';
-import { patience } from './grant/outcomes.ts';
-import { exportMetrics } from './metrics.ts';
+import { reconcileNamespace } from './reconcile/namespace.ts';
+import { patience } from './reconcile/status-reporter.ts';
+import { exportMetrics } from './state/metrics.ts';
 import { RedisSecrets } from './output/redis-secrets.ts';
-import { StatusWriter } from './output/status-writer.ts';
-import { clientFor, type Parts } from './parts.ts';
+import { StatusWriter } from './reconcile/status-writer.ts';
+import { clientFor, type Parts } from './reconcile/run.ts';
 import { controllerName } from './plan/bindings.ts';
-import { reconcileScope } from './scope.ts';
-import { SettingsFollower } from './view/settings-follower.ts';
-import { connectTriggers } from './view/triggers.ts';
-import { View } from './view/view.ts';
+import { reconcileScope } from './reconcile/scope.ts';
+import { SettingsFollower } from './state/settings-follower.ts';
+import { connectTriggers } from './state/sources.ts';
+import { ClusterState } from './state/cluster-state.ts';
 
 /** A namespace's run mostly waits for its status write, so this is also the largest batch. */
 const namespaceConcurrency = 64;
@@ -45,7 +45,7 @@ async function run(runtime: Runtime, readyWhen: (check: Check) => void): Promise
   const queues = { namespaces: queue('namespaces'), scopes: queue('scopes') };
   const secretQueue = queue('secrets');
   const homes = stack.use(runtime.queues.sharedMap(`${runtime.name}.homes`));
-  const view = new View(cache, { settings, feed, own: namespace, homes });
+  const view = new ClusterState(cache, { settings, feed, own: namespace, homes });
   const status = new StatusWriter({
     client,
     view,

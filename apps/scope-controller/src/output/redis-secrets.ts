@@ -3,7 +3,7 @@ import { Secret, type KubeClient } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
 import type { Workqueue } from 'coppice/workqueue';
 import { readSettings } from '../settings.ts';
-import type { SettingsFollower } from '../view/settings-follower.ts';
+import type { SettingsFollower } from '../state/settings-follower.ts';
 
 const copyName = 'coppice-operator-redis';
 

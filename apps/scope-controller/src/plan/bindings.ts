@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { RoleBinding } from 'coppice/kube';
 import { grantMarks, hnc } from 'coppice/tenancy';
-import type { Place } from './place.ts';
-import type { Account } from './terms.ts';
+import type { Placement } from './placement.ts';
+import type { Account } from './effective-spec.ts';
 
 /** The controller's own account and ClusterRole. */
 export const controllerName = 'coppice-scope-controller';
@@ -42,7 +42,7 @@ export function operatorBinding(namespace: string, { scope, role, account }: Gra
 }
 
 /** `own` is the controller's namespace. */
-export function holdBinding(namespace: string, own: string): RoleBinding {
+export function accessBinding(namespace: string, own: string): RoleBinding {
   const account = { namespace: own, name: controllerName };
   return held(
     { namespace, name: 'hold', purpose: purposes.hold },
@@ -50,7 +50,7 @@ export function holdBinding(namespace: string, own: string): RoleBinding {
   );
 }
 
-export function homeBinding(namespace: string, scope: string, own: string): RoleBinding {
+export function scopeAccessBinding(namespace: string, scope: string, own: string): RoleBinding {
   const account = { namespace: own, name: controllerName };
   return held(
     { namespace, name: `home-${digest(scope)}`, purpose: purposes.home },
@@ -59,11 +59,11 @@ export function homeBinding(namespace: string, scope: string, own: string): Role
 }
 
 /** The key of the OperatorScope that an object was made for. */
-export function scopeBehind({ metadata }: Pick<RoleBinding, 'metadata'>): string | undefined {
+export function scopeKeyOn({ metadata }: Pick<RoleBinding, 'metadata'>): string | undefined {
   return metadata.annotations?.[grantMarks.scope];
 }
 
-/** The start of the name of a subject with no account behind it; see `EffectCheck`. */
+/** The start of the name of a subject with no account behind it; see `GrantVerifier`. */
 export const witnessPrefix = 'coppice-witness-';
 
 /** The writes that turn `existing` into `wanted`. New rights come before old ones go. */
@@ -94,12 +94,12 @@ export function planBindings(
 }
 
 /** The writes that make or release the controller's hold, given all the bindings in a namespace. */
-export function planHold(
-  { name, terminating }: Pick<Place, 'name' | 'terminating'>,
+export function planAccessBinding(
+  { name, terminating }: Pick<Placement, 'name' | 'terminating'>,
   bindings: readonly RoleBinding[],
   { own, wanted }: { own: string; wanted: boolean },
 ): BindingStep[] {
-  const hold = holdBinding(name, own);
+  const hold = accessBinding(name, own);
   const existing = bindings.filter(({ metadata }) => metadata.name === hold.metadata.name);
   return planBindings(wanted ? [hold] : [], existing, terminating);
 }
@@ -121,7 +121,7 @@ function fingerprint({ metadata, subjects = [] }: RoleBinding): string {
     namespace === subjects[0]?.namespace;
   return JSON.stringify([
     purpose,
-    scopeBehind({ metadata }),
+    scopeKeyOn({ metadata }),
     metadata.annotations?.[hnc.annotations.none],
     metadata.deletionTimestamp !== undefined || metadata.finalizers?.includes(grantMarks.finalizer),
     subjects.filter((it) => !isWitness(it)).map((it) => [it.kind, it.namespace, it.name]),

@@ -2,16 +2,19 @@ import * as fc from 'fast-check';
 import { grantMarks } from 'coppice/tenancy';
 import { describe, expect, test } from 'vitest';
 import { operatorBinding } from './bindings.ts';
-import { isInScope, type Entry } from './entries.ts';
-import { isDealtWith, isSettled, needsOccupancy, planGrant, type Standing } from './grant.ts';
-import { deleted, longNames, missing, placeOf, scopeOf, settings } from './plan.fixture.ts';
-import { termsOf } from './terms.ts';
+import { isInScope, type NamespaceStatus } from './namespace-status.ts';
+import { isProcessed, isUpToDate, needsOccupancy, planGrant, type GrantInputs } from './grant.ts';
+import { deleted, longNames, missing, placementOf, scopeOf, settings } from './plan.fixture.ts';
+import { effectiveSpecOf } from './effective-spec.ts';
 
 const account = { namespace: 'ops', name: 'op' };
 const binding = (role = 'a', withAccount = true) =>
   operatorBinding('child', { scope: 'ops/op', role, account: withAccount ? account : undefined });
-const granted = { entry: { state: 'granted', tenant: 'team' } as Entry, bindings: [binding()] };
-const standby = { entry: { state: 'standby' } as Entry, bindings: [binding('a', false)] };
+const granted = {
+  entry: { state: 'granted', tenant: 'team' } as NamespaceStatus,
+  bindings: [binding()],
+};
+const standby = { entry: { state: 'standby' } as NamespaceStatus, bindings: [binding('a', false)] };
 const onDemand = { grant: 'OnDemand' };
 const gold = { namespaceSelector: { matchLabels: { tier: 'gold' } } };
 const terminating = { terminating: true };
@@ -19,13 +22,20 @@ const terminating = { terminating: true };
 const lacking = (role, namespace = 'other') => ({ problems: [{ namespace, ...missing(role) }] });
 const full = { namespaces: longNames(5119), standby: ['s'.repeat(63)] };
 
-function standingOf({ spec = {}, metadata = {}, status = {}, place = {}, ...rest }): Standing {
-  const terms = termsOf(scopeOf(spec, metadata, status), settings);
-  return { scope: 'ops/op', terms, place: placeOf(place), entry: {}, bindings: [], ...rest };
+function inputsOf({ spec = {}, metadata = {}, status = {}, placement = {}, ...rest }): GrantInputs {
+  const terms = effectiveSpecOf(scopeOf(spec, metadata, status), settings);
+  return {
+    scope: 'ops/op',
+    terms,
+    placement: placementOf(placement),
+    entry: {},
+    bindings: [],
+    ...rest,
+  };
 }
 
-function outline(standing) {
-  const { steps, entry } = planGrant(standing);
+function outline(inputs) {
+  const { steps, entry } = planGrant(inputs);
   const words = steps.map((step) => (step.do === 'record' ? step.entry.state : step.do));
   return `${words.join(' ')} => ${entry.state ?? 'none'}`.trim();
 }
@@ -36,26 +46,30 @@ const revokes = 'standby remove => none';
 test.for([
   ['a namespace in a subtree', {}, grants],
   ['one that is granted already', granted, '=> granted'],
-  ['one in another subtree', { place: { line: ['child', 'other', 'root'] } }, '=> none'],
-  ['one that has left the trees', { ...granted, place: { line: [] } }, revokes],
+  ['one in another subtree', { placement: { line: ['child', 'other', 'root'] } }, '=> none'],
+  ['one that has left the trees', { ...granted, placement: { line: [] } }, revokes],
   [
     'one that has changed tenant',
-    { ...granted, place: { line: ['child', 'team', 'org', 'root'] } },
+    { ...granted, placement: { line: ['child', 'team', 'org', 'root'] } },
     'granted => granted',
   ],
   [
     'a named one that is listed',
-    { spec: { namespaces: ['child'] }, place: { line: [], listed: true } },
+    { spec: { namespaces: ['child'] }, placement: { line: [], listed: true } },
     grants,
   ],
-  ['a named one that is not', { spec: { namespaces: ['child'] }, place: { line: [] } }, '=> none'],
-  ['a listed one that is not named', { place: { line: [], listed: true } }, '=> none'],
-  ['one that the selector takes', { spec: gold, place: { labels: { tier: 'gold' } } }, grants],
+  [
+    'a named one that is not',
+    { spec: { namespaces: ['child'] }, placement: { line: [] } },
+    '=> none',
+  ],
+  ['a listed one that is not named', { placement: { line: [], listed: true } }, '=> none'],
+  ['one that the selector takes', { spec: gold, placement: { labels: { tier: 'gold' } } }, grants],
   ['one that the selector drops', { ...granted, spec: gold }, revokes],
   ['a named one, whatever the selector', { spec: { ...gold, namespaces: ['child'] } }, grants],
   [
     'one whose labels are unknown',
-    { ...granted, spec: gold, place: { labels: undefined } },
+    { ...granted, spec: gold, placement: { labels: undefined } },
     '=> granted',
   ],
   [
@@ -90,23 +104,27 @@ test.for([
     'standby update => standby',
   ],
   ['on demand, objects unknown', { ...granted, spec: onDemand }, '=> granted'],
-  ['terminating, with objects', { ...granted, place: terminating, occupied: true }, 'held => held'],
   [
-    'terminating, its ancestors gone',
-    { ...granted, place: { ...terminating, line: [] }, occupied: true },
+    'terminating, with objects',
+    { ...granted, placement: terminating, occupied: true },
     'held => held',
   ],
-  ['terminating, objects unknown', { ...granted, place: terminating }, '=> granted'],
-  ['terminating and empty', { ...granted, place: terminating, occupied: false }, revokes],
+  [
+    'terminating, its ancestors gone',
+    { ...granted, placement: { ...terminating, line: [] }, occupied: true },
+    'held => held',
+  ],
+  ['terminating, objects unknown', { ...granted, placement: terminating }, '=> granted'],
+  ['terminating and empty', { ...granted, placement: terminating, occupied: false }, revokes],
   [
     'terminating, with no resources named',
-    { ...granted, spec: { resources: [] }, place: terminating },
+    { ...granted, spec: { resources: [] }, placement: terminating },
     revokes,
   ],
-  ['terminating before any grant', { place: terminating, occupied: true }, '=> none'],
+  ['terminating before any grant', { placement: terminating, occupied: true }, '=> none'],
   [
     'terminating on standby, with objects',
-    { ...standby, spec: onDemand, place: terminating, occupied: true },
+    { ...standby, spec: onDemand, placement: terminating, occupied: true },
     'update confirm held => held',
   ],
   [
@@ -126,12 +144,12 @@ test.for([
   ],
   [
     'terminating, after a change of role',
-    { ...granted, spec: { clusterRoles: ['b'] }, place: terminating, occupied: true },
+    { ...granted, spec: { clusterRoles: ['b'] }, placement: terminating, occupied: true },
     'held => held',
   ],
   [
     'terminating, with a resource that may not be watched',
-    { ...granted, spec: { resources: [{ resource: 'typo' }] }, place: terminating },
+    { ...granted, spec: { resources: [{ resource: 'typo' }] }, placement: terminating },
     '=> granted',
   ],
   [
@@ -172,7 +190,7 @@ test.for([
   ],
   [
     'leaving, while a role is missing',
-    { ...granted, place: { line: [] }, status: lacking('a') },
+    { ...granted, placement: { line: [] }, status: lacking('a') },
     revokes,
   ],
   ['the last that a scope has room for', { status: { namespaces: full.namespaces } }, grants],
@@ -188,16 +206,17 @@ test.for([
     {
       ...granted,
       status: { ignoredResources: ['bundles.example.coppice.dev'] },
-      place: terminating,
+      placement: terminating,
     },
     revokes,
   ],
 ] as const)('%s', ([, situation, expected]) => {
-  expect(outline(standingOf(situation))).toBe(expected);
+  expect(outline(inputsOf(situation))).toBe(expected);
 });
 
 test('a full scope says so only of a namespace that it wants', () => {
-  const reasonAt = (place) => planGrant(standingOf({ status: full, place })).entry.problem?.reason;
+  const reasonAt = (placement) =>
+    planGrant(inputsOf({ status: full, placement })).entry.problem?.reason;
   expect([reasonAt({}), reasonAt({ line: [] })]).toEqual(['ScopeFull', undefined]);
 });
 
@@ -208,11 +227,11 @@ test.for([
   ['one with a problem', { entry: { problem: missing('a') } }, [true, true]],
   ['one that waits for a missing role', { status: lacking('a') }, [true, true]],
   ['one that has failed', { entry: standby.entry }, [false, true]],
-  ['one in no tree', { spec: { subtrees: ['child'] }, place: { line: [] } }, [false, true]],
+  ['one in no tree', { spec: { subtrees: ['child'] }, placement: { line: [] } }, [false, true]],
   ['one with no room', { status: full }, [false, true]],
 ] as const)('dealt with, with room for its problem and without: %s', ([, situation, expected]) => {
-  const standing = standingOf(situation);
-  expect([false, true].map((unnamed) => isDealtWith(standing, { unnamed }))).toEqual(expected);
+  const inputs = inputsOf(situation);
+  expect([false, true].map((unnamed) => isProcessed(inputs, { unnamed }))).toEqual(expected);
 });
 
 test('names differ by scope and role, and fit however long those are', () => {
@@ -229,10 +248,10 @@ test('names differ by scope and role, and fit however long those are', () => {
   for (const name of names) expect(name).toMatch(/^coppice-grant-[-a-z0-9]{1,60}$/);
 });
 
-describe('for any standing', () => {
+describe('for any inputs', () => {
   const maybe = (value) => fc.constantFrom({}, value);
   const merged = (...parts) => fc.tuple(...parts).map((all) => Object.assign({}, ...all));
-  const standings = fc
+  const anyInputs = fc
     .record({
       spec: merged(
         fc.record({ clusterRoles: fc.subarray(['a', 'b', 'admin'], { minLength: 1 }) }),
@@ -240,7 +259,7 @@ describe('for any standing', () => {
       ),
       metadata: fc.constantFrom({}, {}, {}, deleted, { finalizers: [] }, { namespace: 'old' }),
       status: fc.constantFrom({}, {}, lacking('a'), lacking('b'), lacking('b', 'child')),
-      place: fc.record({
+      placement: fc.record({
         line: fc.constantFrom(['child', 'team', 'root'], ['child', 'other', 'root'], []),
         labels: fc.constantFrom({}, { tier: 'gold' }, undefined),
         listed: fc.boolean(),
@@ -251,15 +270,15 @@ describe('for any standing', () => {
       occupied: fc.constantFrom(true, false, undefined),
     })
     .map(({ roles, ...rest }) =>
-      standingOf({
+      inputsOf({
         ...rest,
         bindings: roles.map((role) => binding(role, isInScope(rest.entry.state))),
       }),
     );
-  const holds = (check) => fc.assert(fc.property(standings, check), { seed: 6, numRuns: 1000 });
+  const holds = (check) => fc.assert(fc.property(anyInputs, check), { seed: 6, numRuns: 1000 });
 
-  /** The standing after each step of its plan, and then at the very end. */
-  function history(start: Standing): Standing[] {
+  /** The inputs after each step of its plan, and then at the very end. */
+  function history(start: GrantInputs): GrantInputs[] {
     const plan = planGrant(start);
     const states = [start];
     for (const step of plan.steps) {
@@ -275,7 +294,7 @@ describe('for any standing', () => {
     }
     return [...states, { ...states.at(-1)!, entry: plan.entry }];
   }
-  const hasRights = ({ bindings }: Standing) => bindings.some((it) => it.subjects?.length);
+  const hasRights = ({ bindings }: GrantInputs) => bindings.some((it) => it.subjects?.length);
 
   test('wherever a plan is cut short, a namespace in the status has its grant', () =>
     holds((start) => {
@@ -292,7 +311,7 @@ describe('for any standing', () => {
 
   test('one plan is enough', () =>
     holds((start) => {
-      expect(isSettled(history(start).at(-1)!)).toBe(planGrant(start).certain);
+      expect(isUpToDate(history(start).at(-1)!)).toBe(planGrant(start).certain);
     }));
 
   test('no role is bound that the admin has not listed, and none outside the allowed places', () =>
@@ -301,7 +320,7 @@ describe('for any standing', () => {
       for (const step of steps.filter((it) => it.do === 'create' || it.do === 'update')) {
         expect(settings.clusterRoles).toContain(step.binding.roleRef.name);
         expect(start.terms?.account.namespace).toBe('ops');
-        const { line, listed, terminating } = start.place;
+        const { line, listed, terminating } = start.placement;
         expect(terminating ? step.do === 'update' : listed || line.length > 0).toBe(true);
       }
     }));

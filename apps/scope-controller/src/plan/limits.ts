@@ -1,5 +1,5 @@
 import type { OperatorScope } from 'coppice/tenancy';
-import type { Problem } from './terms.ts';
+import type { Problem } from './effective-spec.ts';
 
 /** The most namespaces that `status.problems` names. Others are retried, and take freed places. */
 export const maxProblems = 20;

@@ -1,6 +1,6 @@
 import { grantMarks, OperatorScope } from 'coppice/tenancy';
 import { parseSettings } from '../settings.ts';
-import type { Place } from './place.ts';
+import type { Placement } from './placement.ts';
 
 export const bundles = { group: 'example.coppice.dev', resource: 'bundles' };
 
@@ -56,7 +56,7 @@ export const missing = (clusterRole) => ({
   clusterRole,
 });
 
-export const placeOf = (change: Partial<Place> = {}): Place => ({
+export const placementOf = (change: Partial<Placement> = {}): Placement => ({
   name: 'child',
   line: ['child', 'team', 'root'],
   listed: false,

@@ -1,15 +1,15 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { entriesOf, type Entry } from './entries.ts';
+import { namespaceStatusesOf, type NamespaceStatus } from './namespace-status.ts';
 import { maxProblems } from './limits.ts';
 import { deleted, longNames, missing, scopeOf, settings } from './plan.fixture.ts';
 import { isProgressing, nextStatus, readyOf } from './status.ts';
-import { termsOf } from './terms.ts';
+import { effectiveSpecOf } from './effective-spec.ts';
 
 const after = (scope, { entries = {}, ...rest }) => ({
   ...scope,
-  status: nextStatus(scope, termsOf(scope, settings), {
-    entries: new Map(Object.entries<Entry>(entries)),
+  status: nextStatus(scope, effectiveSpecOf(scope, settings), {
+    entries: new Map(Object.entries<NamespaceStatus>(entries)),
     ...rest,
   }),
 });
@@ -120,7 +120,7 @@ test('entries come back from a status as they went in, in batches or one by one'
         .filter(([, it]) => Object.keys(it).length > 0)
         .map(([key, it]) => [key, { ...it }]),
     );
-    expect(entriesOf(together)).toEqual(expected);
+    expect(namespaceStatusesOf(together)).toEqual(expected);
     expect({ ...apart.status, conditions: [] }).toEqual({ ...together.status, conditions: [] });
   });
   await fc.assert(property, { seed: 6 });

@@ -1,8 +1,8 @@
 import { withCondition, type Condition, type ConditionUpdate } from 'coppice/kube';
 import { grantMarks, type OperatorScope } from 'coppice/tenancy';
-import { entriesOf, isInScope, type Entry } from './entries.ts';
+import { namespaceStatusesOf, isInScope, type NamespaceStatus } from './namespace-status.ts';
 import { maxProblems, variableProblem } from './limits.ts';
-import type { Problem, Terms } from './terms.ts';
+import type { Problem, EffectiveSpec } from './effective-spec.ts';
 
 type Status = NonNullable<OperatorScope['status']>;
 type NamedProblem = NonNullable<Status['problems']>[number];
@@ -12,7 +12,7 @@ const failures = new Set(['NamespaceForbidden', 'GrantFailed']);
 
 /** What is to change in a status. */
 export interface StatusChange {
-  readonly entries?: ReadonlyMap<string, Entry>;
+  readonly entries?: ReadonlyMap<string, NamespaceStatus>;
   /** Says that every namespace known so far has been dealt with under the present spec. */
   readonly settled?: boolean;
   /** What the controller is waiting for, if it is more than its own work. */
@@ -24,9 +24,13 @@ export interface StatusChange {
 }
 
 /** The status of `scope` after `change`, with every list sorted and the conditions to match. */
-export function nextStatus(scope: OperatorScope, terms: Terms, change: StatusChange): Status {
+export function nextStatus(
+  scope: OperatorScope,
+  terms: EffectiveSpec,
+  change: StatusChange,
+): Status {
   const { status: old = {}, metadata } = scope;
-  const lists = listsOf(entriesOf(scope), change.entries ?? new Map());
+  const lists = listsOf(namespaceStatusesOf(scope), change.entries ?? new Map());
   const known = change.settled === true || old.namespaces !== undefined;
   const observedGeneration = change.settled ? metadata.generation : old.observedGeneration;
 
@@ -90,7 +94,10 @@ function isPublished({ conditions = [] }: Status): boolean {
   );
 }
 
-function listsOf(old: ReadonlyMap<string, Entry>, changes: ReadonlyMap<string, Entry>) {
+function listsOf(
+  old: ReadonlyMap<string, NamespaceStatus>,
+  changes: ReadonlyMap<string, NamespaceStatus>,
+) {
   const [namespaces, held, standby]: [string[], string[], string[]] = [[], [], []];
   const tenants = new Map<string, string[]>();
   const names = [...old.keys(), ...changes.keys().filter((name) => !old.has(name))].sort();
@@ -123,7 +130,10 @@ function listsOf(old: ReadonlyMap<string, Entry>, changes: ReadonlyMap<string, E
  * The namespaces whose problems the status is to name. A missing role is named first, and only
  * once. Those already named keep their places, so that the list does not change at each retry.
  */
-function toName(problems: readonly NamedProblem[], old: ReadonlyMap<string, Entry>): Set<string> {
+function toName(
+  problems: readonly NamedProblem[],
+  old: ReadonlyMap<string, NamespaceStatus>,
+): Set<string> {
   const rank = ({ namespace, clusterRole }: NamedProblem) => {
     const before = old.get(namespace)?.problem;
     return (clusterRole ? 0 : 2) + (before && before.clusterRole === clusterRole ? 0 : 1);
@@ -154,7 +164,7 @@ function readiness(scope: OperatorScope, faults: readonly Problem[], change: Sta
   return { status: false, reason: 'Progressing', message: change.waitingFor ?? 'granting' };
 }
 
-function holding(held: readonly string[], { deleted }: Terms) {
+function holding(held: readonly string[], { deleted }: EffectiveSpec) {
   if (held.length === 0) return { status: false, reason: 'NothingHeld' };
   const message = `keeping the grant in ${summary(held, ', ')} until none of spec.resources is left`;
   return deleted

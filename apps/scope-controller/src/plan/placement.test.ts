@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { confirmedPlace, hintedPlace, tenantAt } from './place.ts';
+import { confirmedPlacement, hintedPlacement, tenantAt } from './placement.ts';
 import { settings } from './plan.fixture.ts';
 
 test.for([
@@ -16,11 +16,14 @@ test.for([
       names.map((it, depth) => [`${it}.tree.hnc.x-k8s.io/depth`, `${depth}`]),
     );
     const tree = new Map(names.map((it, index) => [it, { name: it, parent: names[index + 1] }]));
-    for (const place of [
-      confirmedPlace({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } }, settings),
-      hintedPlace(name, tree, settings),
+    for (const placement of [
+      confirmedPlacement(
+        { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } },
+        settings,
+      ),
+      hintedPlacement(name, tree, settings),
     ]) {
-      expect([place.line, tenantAt(place)]).toEqual([line, tenant]);
+      expect([placement.line, tenantAt(placement)]).toEqual([line, tenant]);
     }
   },
 );

@@ -1,6 +1,6 @@
 import { ForbiddenError, Namespace, parseKey, RoleBinding, type KubeClient } from 'coppice/kube';
-import { writeBindings } from './grant/write.ts';
-import { homeBinding, planBindings } from './plan/bindings.ts';
+import { writeBindings } from './write.ts';
+import { scopeAccessBinding, planBindings } from '../plan/bindings.ts';
 
 /**
  * The namespace that an OperatorScope is in. The chart's binding there goes when the namespace is
@@ -15,7 +15,7 @@ export class Home {
   constructor(client: KubeClient, own: string, key: string) {
     this.#client = client;
     this.#name = parseKey(key).namespace ?? '';
-    this.#binding = homeBinding(this.#name, key, own);
+    this.#binding = scopeAccessBinding(this.#name, key, own);
   }
 
   async isTerminating(): Promise<boolean> {

@@ -2,7 +2,7 @@ import { describeKind, UnknownKindError, type KubeClient, type ResourceName } fr
 import type { OperatorScope } from 'coppice/tenancy';
 
 /** Whether `namespace` holds one of `resources`. None of a kind that is cluster-scoped or unknown. */
-export async function holdsAny(
+export async function containsAny(
   client: KubeClient,
   namespace: string,
   resources: readonly ResourceName[],

@@ -4,7 +4,7 @@ import { OperatorScope } from 'coppice/tenancy';
 import { sharedControlPlane, until } from 'coppice/testing';
 import { beforeAll, expect, test } from 'vitest';
 import { longNames, missing, scopeOf, settings } from '../plan/plan.fixture.ts';
-import { termsOf } from '../plan/terms.ts';
+import { effectiveSpecOf } from '../plan/effective-spec.ts';
 import { publish } from './config-map.ts';
 import { OutdatedError, StatusWriter } from './status-writer.ts';
 
@@ -30,7 +30,7 @@ function replica(parts = {}) {
   const learn = (scope) => all.set(`${scope.metadata.namespace}/op`, scope);
   const writer = new StatusWriter({
     client: plane.client.with({ afterWrite: () => writes++ }),
-    view: { termsOf: (scope) => termsOf(scope, settings), scopes: { all, learn } },
+    view: { effectiveSpecOf: (scope) => effectiveSpecOf(scope, settings), scopes: { all, learn } },
     telemetry: createTelemetry(parts),
     retry() {},
   });
@@ -77,7 +77,7 @@ test('a full scope fits in its status and its ConfigMap, at the worst', async ()
   const [written] = await Promise.all(
     all.map((name) => writer.write(scope, run, { entry: [name, () => ({ state: 'held' })] })),
   ).then((scopes) => scopes.slice(-1));
-  expect(termsOf(written, settings).full).toBe(true);
+  expect(effectiveSpecOf(written, settings).full).toBe(true);
   expect(await namespacesOf(scope)).toEqual(all);
   const { data } = await plane.client.get(ConfigMap, { ...scope.metadata, name: 'list' });
   expect(data).toEqual({ WATCH_NAMESPACE: all.join(), namespaces: `${all.join('\n')}\n` });

@@ -1,13 +1,13 @@
 import { messageOf, type KubeClient } from 'coppice/kube';
 import { grantMarks, type OperatorScope } from 'coppice/tenancy';
 import type { Run, RunResult } from 'coppice/workqueue';
-import { readScope } from './grant/survey.ts';
-import { setFinalizer } from './grant/write.ts';
-import { Home } from './home.ts';
-import { NameTakenError, pruneConfigMaps, publish } from './output/config-map.ts';
-import { clientFor, type Parts } from './parts.ts';
-import { entriesOf } from './plan/entries.ts';
-import { isProgressing, type StatusChange } from './plan/status.ts';
+import { readScope } from './read.ts';
+import { setFinalizer } from './write.ts';
+import { Home } from './scope-access.ts';
+import { NameTakenError, pruneConfigMaps, publish } from './config-map.ts';
+import { clientFor, type Parts } from './run.ts';
+import { namespaceStatusesOf } from '../plan/namespace-status.ts';
+import { isProgressing, type StatusChange } from '../plan/status.ts';
 import { progressOf } from './progress.ts';
 import { reviewResources } from './resources.ts';
 
@@ -43,7 +43,7 @@ export async function reconcileScope(parts: Parts, run: Run): Promise<RunResult 
 
   if (
     !counts &&
-    !entriesOf(scope)
+    !namespaceStatusesOf(scope)
       .values()
       .some(({ state }) => state)
   ) {

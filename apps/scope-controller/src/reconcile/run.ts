@@ -1,14 +1,14 @@
 import type { KubeClient } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
 import type { Run } from 'coppice/workqueue';
-import type { StatusWriter } from './output/status-writer.ts';
-import type { View } from './view/view.ts';
+import type { StatusWriter } from './status-writer.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 
 /** What the reconcilers work with. */
 export interface Parts {
   /** It reads from the server. */
   readonly client: KubeClient;
-  readonly view: View;
+  readonly view: ClusterState;
   readonly status: StatusWriter;
   readonly telemetry: Telemetry;
 }

@@ -4,11 +4,11 @@ import { ConflictError, NotFoundError, type KubeClient } from 'coppice/kube';
 import type { Counter, Telemetry } from 'coppice/telemetry';
 import { OperatorScope } from 'coppice/tenancy';
 import type { Run } from 'coppice/workqueue';
-import { entriesOf, type Entry } from '../plan/entries.ts';
+import { namespaceStatusesOf, type NamespaceStatus } from '../plan/namespace-status.ts';
 import { nextStatus, type StatusChange } from '../plan/status.ts';
-import { revisionOf, scopeKey } from '../plan/terms.ts';
-import { newest } from '../view/scopes.ts';
-import type { View } from '../view/view.ts';
+import { revisionOf, scopeKey } from '../plan/effective-spec.ts';
+import { newest } from '../state/scopes.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { publish } from './config-map.ts';
 
 /** A change was worked out from a spec that is no longer the scope's. */
@@ -20,20 +20,22 @@ export class OutdatedError extends Error {
   }
 }
 
-export interface Change extends Omit<StatusChange, 'entries'> {
+export interface StatusUpdate extends Omit<StatusChange, 'entries'> {
   /** A namespace, and what becomes of its entry. */
-  readonly entry?: readonly [string, (old: Entry) => Entry];
+  readonly entry?: readonly [string, (old: NamespaceStatus) => NamespaceStatus];
 }
 
 interface Request extends PromiseWithResolvers<OperatorScope> {
   readonly basis: OperatorScope;
   readonly run: Pick<Run, 'assertHeld'>;
-  readonly change: Change;
+  readonly change: StatusUpdate;
 }
 
 interface Options {
   readonly client: KubeClient;
-  readonly view: Pick<View, 'termsOf'> & { scopes: Pick<View['scopes'], 'all' | 'learn'> };
+  readonly view: Pick<ClusterState, 'effectiveSpecOf'> & {
+    scopes: Pick<ClusterState['scopes'], 'all' | 'learn'>;
+  };
   readonly telemetry: Telemetry;
   /** Has a scope's own run try its ConfigMap again. */
   readonly retry: (key: string) => void;
@@ -63,7 +65,7 @@ export class StatusWriter {
   }
 
   /** Resolves with the scope once its status, and its ConfigMap if it can, show `change`. */
-  write(basis: OperatorScope, run: Request['run'], change: Change): Promise<OperatorScope> {
+  write(basis: OperatorScope, run: Request['run'], change: StatusUpdate): Promise<OperatorScope> {
     const key = scopeKey(basis);
     const request = { ...Promise.withResolvers<OperatorScope>(), basis, run, change };
     if (!this.#waiting.get(key)?.push(request)) {
@@ -114,7 +116,7 @@ export class StatusWriter {
   }
 
   async #put(scope: OperatorScope, batch: Request[]): Promise<OperatorScope> {
-    const entries = new Map<string, Entry>();
+    const entries = new Map<string, NamespaceStatus>();
     let change: StatusChange = { entries };
     const admitted = batch.filter((request) => admit(request, scope));
     if (admitted.length === 0) return scope;
@@ -122,9 +124,9 @@ export class StatusWriter {
       change: { entry, ...rest },
     } of admitted) {
       change = { ...change, ...rest };
-      if (entry) entries.set(entry[0], entry[1](entriesOf(scope).get(entry[0]) ?? {}));
+      if (entry) entries.set(entry[0], entry[1](namespaceStatusesOf(scope).get(entry[0]) ?? {}));
     }
-    const status = nextStatus(scope, this.#options.view.termsOf(scope), change);
+    const status = nextStatus(scope, this.#options.view.effectiveSpecOf(scope), change);
     if (isDeepStrictEqual(status, scope.status)) return scope;
     const { managedFields, ...metadata } = scope.metadata;
     const written = await this.#options.client.updateStatus({ ...scope, metadata, status });

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { sleep, type Clock } from '#base';
 import type { KubeClient, RoleBinding } from 'coppice/kube';
-import { holdBinding, witnessPrefix } from '../plan/bindings.ts';
-import type { Account, Terms } from '../plan/terms.ts';
+import { accessBinding, witnessPrefix } from '../plan/bindings.ts';
+import type { Account, EffectiveSpec } from '../plan/effective-spec.ts';
 
 /** A binding names a ClusterRole that does not exist, so it grants nothing. */
 export class MissingRoleError extends Error {
@@ -34,7 +34,7 @@ const patienceMs = 5_000;
  * witness to its own hold: an account in its own namespace that does not exist. RBAC learns of
  * RoleBindings in the order they were written, so once it knows the witness it knows the rest.
  */
-export class EffectCheck {
+export class GrantVerifier {
   readonly #client: KubeClient;
   readonly #namespace: string;
   readonly #own: string;
@@ -48,7 +48,10 @@ export class EffectCheck {
     this.#clock = clock;
   }
 
-  async confirm({ account, resources }: Terms, bindings: readonly RoleBinding[]): Promise<void> {
+  async confirm(
+    { account, resources }: EffectiveSpec,
+    bindings: readonly RoleBinding[],
+  ): Promise<void> {
     const [resource] = resources;
     const only = bindings.length === 1 ? bindings[0] : undefined;
     for (let tries = 0; resource && only && tries < 3; tries++) {
@@ -70,7 +73,7 @@ export class EffectCheck {
 
   async #awaitWitness(): Promise<void> {
     const witness = { namespace: this.#own, name: witnessPrefix + randomBytes(8).toString('hex') };
-    const hold = holdBinding(this.#namespace, this.#own);
+    const hold = accessBinding(this.#namespace, this.#own);
     const subjects = [...(hold.subjects ?? []), { kind: 'ServiceAccount', ...witness }];
     await this.#client.patch(hold, { subjects });
     const deadline = this.#clock.now() + patienceMs;

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ConfigMap, ConflictError, NotFoundError, type KubeClient } from 'coppice/kube';
 import { grantMarks, hnc, OperatorScope } from 'coppice/tenancy';
-import { purposes, scopeBehind } from '../plan/bindings.ts';
-import { scopeKey } from '../plan/terms.ts';
+import { purposes, scopeKeyOn } from '../plan/bindings.ts';
+import { scopeKey } from '../plan/effective-spec.ts';
 
 /** An empty or missing WATCH_NAMESPACE means every namespace. No tenant may take a `kube-` name. */
 const placeholder = 'kube-empty-scope';
@@ -32,7 +32,7 @@ export async function publish(
   const { create, triesLeft = 5 } = options;
   if (!name) return;
   const old = await client.find(ConfigMap, { namespace: scope.metadata.namespace, name });
-  if (old && scopeBehind(old) !== scopeKey(scope)) {
+  if (old && scopeKeyOn(old) !== scopeKey(scope)) {
     throw new NameTakenError(
       `the ConfigMap "${name}" is not this scope's; change spec.configMapName`,
     );
@@ -73,7 +73,7 @@ export async function pruneConfigMaps(client: KubeClient, scope: OperatorScope):
     metadataOnly: true,
   });
   for (const item of items) {
-    if (scopeBehind(item) !== scopeKey(scope)) continue;
+    if (scopeKeyOn(item) !== scopeKey(scope)) continue;
     if (item.metadata.name === scope.spec.configMapName) continue;
     await client.delete(item).catch((error: unknown) => {
       if (!(error instanceof NotFoundError)) throw error;

@@ -3,8 +3,8 @@ import { versionReaches, type Cache, type Informer } from 'coppice/cache';
 import { ConfigMap, RoleBinding, type KubeObject } from 'coppice/kube';
 import { grantMarks, OperatorScope } from 'coppice/tenancy';
 import type { SharedMap } from 'coppice/workqueue';
-import { purposes, scopeBehind } from '../plan/bindings.ts';
-import { scopeKey } from '../plan/terms.ts';
+import { purposes, scopeKeyOn } from '../plan/bindings.ts';
+import { scopeKey } from '../plan/effective-spec.ts';
 import type { SettingsFollower } from './settings-follower.ts';
 
 interface Events {
@@ -44,7 +44,7 @@ export class Scopes extends EventEmitter<Events> {
     });
     for (const informer of belongings) {
       informer.addEventHandler(({ type, object }) => {
-        const key = scopeBehind(object);
+        const key = scopeKeyOn(object);
         const isOwn = key?.startsWith(`${object.metadata.namespace ?? ''}/`);
         if (key && isOwn && type !== 'evict') this.emit('belongings', key);
       });

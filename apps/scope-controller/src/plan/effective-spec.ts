@@ -17,7 +17,7 @@ export interface Account {
 }
 
 /** What an OperatorScope asks for, as far as the admin allows it. */
-export interface Terms {
+export interface EffectiveSpec {
   readonly account: Account;
   readonly roles: readonly string[];
   /** Every role that it could have. */
@@ -40,13 +40,13 @@ export interface Terms {
   readonly full: boolean;
 }
 
-const known = new WeakMap<OperatorScope, { settings: Settings; terms: Terms }>();
+const known = new WeakMap<OperatorScope, { settings: Settings; terms: EffectiveSpec }>();
 
 /** The terms of `scope`. Asking again about the same two objects costs nothing. */
-export function termsOf(scope: OperatorScope, settings: Settings): Terms {
+export function effectiveSpecOf(scope: OperatorScope, settings: Settings): EffectiveSpec {
   const last = known.get(scope);
   if (last?.settings === settings) return last.terms;
-  const terms = negotiate(scope, settings);
+  const terms = restrictToSettings(scope, settings);
   known.set(scope, { settings, terms });
   return terms;
 }
@@ -74,7 +74,7 @@ function missingRolesOf({ status }: OperatorScope): Map<string, string> {
   );
 }
 
-function negotiate(scope: OperatorScope, settings: Settings): Terms {
+function restrictToSettings(scope: OperatorScope, settings: Settings): EffectiveSpec {
   const { spec, metadata } = scope;
   const { namespace = '', deletionTimestamp, annotations } = metadata;
   const refusals: Problem[] = [];
@@ -88,7 +88,7 @@ function negotiate(scope: OperatorScope, settings: Settings): Terms {
   const roles = [...new Set(spec.clusterRoles)].filter((role) => allows('clusterRoles', role));
   const resources = (spec.resources ?? []).filter((it) => allows('resources', describeKind(it)));
   const ignored = new Set(scope.status?.ignoredResources);
-  let selector: Terms['selector'];
+  let selector: EffectiveSpec['selector'];
   try {
     const { matchLabels = {}, matchExpressions = [] } = spec.namespaceSelector ?? {};
     if (Object.keys(matchLabels).length + matchExpressions.length > 0) {

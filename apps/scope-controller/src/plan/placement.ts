@@ -1,10 +1,10 @@
 import type { Namespace } from 'coppice/kube';
 import { ancestorsOf, labelledAncestorsOf, type Tree } from 'coppice/tenancy';
 import type { Settings } from '../settings.ts';
-import type { Problem, Terms } from './terms.ts';
+import type { Problem, EffectiveSpec } from './effective-spec.ts';
 
 /** Where a namespace stands. */
-export interface Place {
+export interface Placement {
   readonly name: string;
   /** The namespace, then its ancestors up to their root. Empty outside the trees. */
   readonly line: readonly string[];
@@ -15,8 +15,8 @@ export interface Place {
   readonly terminating: boolean;
 }
 
-/** The place that the API server gives a namespace. Only this may lead to a write. */
-export function confirmedPlace(namespace: Namespace, settings: Settings): Place {
+/** The placement that the API server gives a namespace. Only this may lead to a write. */
+export function confirmedPlacement(namespace: Namespace, settings: Settings): Placement {
   const { name, labels = {}, deletionTimestamp } = namespace.metadata;
   return {
     name,
@@ -27,8 +27,8 @@ export function confirmedPlace(namespace: Namespace, settings: Settings): Place 
   };
 }
 
-/** The place that the tree feed gives a namespace. It says only where to look. */
-export function hintedPlace(name: string, tree: Tree, settings: Settings): Place {
+/** The placement that the tree feed gives a namespace. It says only where to look. */
+export function hintedPlacement(name: string, tree: Tree, settings: Settings): Placement {
   const node = tree.get(name);
   return {
     name,
@@ -44,19 +44,23 @@ function upToRoot(line: string[], { roots }: Settings): string[] {
 }
 
 /** The child of a root that the namespace is or is below, or else the namespace itself. */
-export function tenantAt({ name, line }: Place): string {
+export function tenantAt({ name, line }: Placement): string {
   return line.at(-2) ?? name;
 }
 
 /** Whether the scope takes in the namespace; `undefined` if that turns on unknown labels. */
-export function selects(terms: Terms, place: Place): boolean | undefined {
-  if (terms.namespaces.has(place.name) && (place.listed || place.line.length > 0)) return true;
-  if (!place.line.some((name) => terms.subtrees.has(name))) return false;
-  return terms.selector ? place.labels && terms.selector(place.labels) : true;
+export function selects(terms: EffectiveSpec, placement: Placement): boolean | undefined {
+  if (terms.namespaces.has(placement.name) && (placement.listed || placement.line.length > 0))
+    return true;
+  if (!placement.line.some((name) => terms.subtrees.has(name))) return false;
+  return terms.selector ? placement.labels && terms.selector(placement.labels) : true;
 }
 
 /** Says so if the scope names the namespace and cannot have it. */
-export function refusalAt(terms: Terms, { name, line, listed }: Place): Problem | undefined {
+export function refusalAt(
+  terms: EffectiveSpec,
+  { name, line, listed }: Placement,
+): Problem | undefined {
   if (line.length > 0 || terms.deleted) return undefined;
   const absent = 'it is not in a tree under the chart value hierarchy.roots';
   if (terms.subtrees.has(name)) return { reason: 'SubtreeNotFound', message: absent };

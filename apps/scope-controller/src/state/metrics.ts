@@ -1,10 +1,10 @@
 import type { Metrics } from 'coppice/telemetry';
 import type { OperatorScope } from 'coppice/tenancy';
-import { readyOf } from './plan/status.ts';
-import type { View } from './view/view.ts';
+import { readyOf } from '../plan/status.ts';
+import type { ClusterState } from './cluster-state.ts';
 
 /** Exports each scope's status. Every replica reports the same, so aggregate with `max`. */
-export function exportMetrics(view: View, metrics: Metrics): Disposable {
+export function exportMetrics(view: ClusterState, metrics: Metrics): Disposable {
   const gauges = new DisposableStack();
   const gauge = (name: string, help: string, read: (scope: OperatorScope) => number | undefined) =>
     gauges.use(

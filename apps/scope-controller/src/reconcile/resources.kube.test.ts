@@ -1,8 +1,8 @@
 import { UnknownKindError } from 'coppice/kube';
 import { sharedControlPlane, until } from 'coppice/testing';
 import { expect, test } from 'vitest';
-import { scopeOf } from './plan/plan.fixture.ts';
-import { holdsAny, reviewResources } from './resources.ts';
+import { scopeOf } from '../plan/plan.fixture.ts';
+import { containsAny, reviewResources } from './resources.ts';
 
 const plane = await sharedControlPlane();
 const { client } = plane;
@@ -33,7 +33,7 @@ test('a version that is no longer served is a failure, and not an empty namespac
   });
   const thing = { apiVersion: `${group}/v1alpha1`, kind: 'Thing' };
   await until('the CRD', () => client.create({ ...thing, metadata: { namespace, name: 'a' } }));
-  const ask = () => holdsAny(client, namespace, [{ group, resource: 'things' }]);
+  const ask = () => containsAny(client, namespace, [{ group, resource: 'things' }]);
   await until('discovery', ask);
 
   await client.patch(crd, { spec: { versions: versions('v1') } });
@@ -46,7 +46,7 @@ test('a version that is no longer served is a failure, and not an empty namespac
 });
 
 test('a namespace holds nothing of a kind that is cluster-scoped or unknown', async () => {
-  expect(await holdsAny(client, 'default', [{ resource: 'namespaces' }, unknown])).toBe(false);
+  expect(await containsAny(client, 'default', [{ resource: 'namespaces' }, unknown])).toBe(false);
 });
 
 test.for([

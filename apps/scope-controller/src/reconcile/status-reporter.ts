@@ -1,11 +1,11 @@
 import { messageOf } from 'coppice/kube';
 import type { OperatorScope } from 'coppice/tenancy';
 import type { Run } from 'coppice/workqueue';
-import type { Parts } from '../parts.ts';
-import { OutdatedError } from '../output/status-writer.ts';
-import type { Entry } from '../plan/entries.ts';
-import type { Problem } from '../plan/terms.ts';
-import { MissingRoleError } from './effect.ts';
+import type { Parts } from './run.ts';
+import { OutdatedError } from './status-writer.ts';
+import type { NamespaceStatus } from '../plan/namespace-status.ts';
+import type { Problem } from '../plan/effective-spec.ts';
+import { MissingRoleError } from './verifier.ts';
 
 /** The controller has no rights in a namespace that a scope wants. */
 export class ForbiddenNamespaceError extends Error {
@@ -16,7 +16,7 @@ export class ForbiddenNamespaceError extends Error {
 export const patience = 6;
 
 /** Reports one namespace's run to each scope's status, and keeps one scope's failure from the rest. */
-export class Outcomes {
+export class StatusReporter {
   readonly #parts: Parts;
   readonly #run: Run;
   readonly #errors: unknown[] = [];
@@ -31,7 +31,7 @@ export class Outcomes {
   }
 
   /** Resolves once the status has `entry`. Rejects if the scope's spec has since changed. */
-  async record(scope: OperatorScope, entry: Entry): Promise<void> {
+  async record(scope: OperatorScope, entry: NamespaceStatus): Promise<void> {
     await this.#amend(scope, () => entry);
   }
 
@@ -60,7 +60,7 @@ export class Outcomes {
     if (this.failed) throw this.#errors[0];
   }
 
-  #amend(scope: OperatorScope, change: (old: Entry) => Entry) {
+  #amend(scope: OperatorScope, change: (old: NamespaceStatus) => NamespaceStatus) {
     return this.#parts.status.write(scope, this.#run, { entry: [this.#run.key, change] });
   }
 

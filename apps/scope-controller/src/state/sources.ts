@@ -3,30 +3,34 @@ import type { RoleBinding } from 'coppice/kube';
 import type { OperatorScope } from 'coppice/tenancy';
 import type { AddOptions, Workqueue } from 'coppice/workqueue';
 import { isSameBinding } from '../plan/bindings.ts';
-import { entriesOf, isSameEntry, type Entry } from '../plan/entries.ts';
+import {
+  namespaceStatusesOf,
+  isSameStatus,
+  type NamespaceStatus,
+} from '../plan/namespace-status.ts';
 import { hasUnnamedProblems } from '../plan/limits.ts';
-import { tenantAt } from '../plan/place.ts';
+import { tenantAt } from '../plan/placement.ts';
 import { isProgressing } from '../plan/status.ts';
-import { revisionOf } from '../plan/terms.ts';
+import { revisionOf } from '../plan/effective-spec.ts';
 import { Moves } from './moves.ts';
-import type { View } from './view.ts';
+import type { ClusterState } from './cluster-state.ts';
 
-const nothing: ReadonlyMap<string, Entry> = new Map();
+const nothing: ReadonlyMap<string, NamespaceStatus> = new Map();
 
 /**
  * Turns what the view hears into keys. A key is added only if the view shows work to do. Each
  * replica adds for itself, so a worker whose own view is behind may drop a key: it will hear later.
  */
 export function connectTriggers(
-  view: View,
+  view: ClusterState,
   queues: { namespaces: Workqueue; scopes: Workqueue },
 ): Disposable {
   const add = (name: string, priority?: AddOptions['priority']) => {
-    const place = view.placeOf(name);
-    queues.namespaces.add(name, { tenant: place && tenantAt(place), priority });
+    const placement = view.placementOf(name);
+    queues.namespaces.add(name, { tenant: placement && tenantAt(placement), priority });
   };
   const check = (name: string, priority?: AddOptions['priority']) => {
-    if (!view.isSettled(name)) add(name, priority);
+    if (!view.isUpToDate(name)) add(name, priority);
   };
   /** For news that the end of a first list will bring up again. */
   const checkUnlessListing = (name: string) => {
@@ -36,7 +40,7 @@ export function connectTriggers(
     queues.scopes.add(key);
     for (const name of view.candidatesOf(scope)) {
       view.cover(name);
-      if (!view.isSettledFor(scope, name)) add(name, 'low');
+      if (!view.isUpToDateFor(scope, name)) add(name, 'low');
     }
   };
   const reviewAll = () => {
@@ -49,7 +53,7 @@ export function connectTriggers(
     if (now && (!before || needsReview(now, before))) review(key, now);
     else if (!now || needsAttention(view, now)) queues.scopes.add(key);
     for (const name of before
-      ? differences(entriesOf(before), now ? entriesOf(now) : nothing)
+      ? differences(namespaceStatusesOf(before), now ? namespaceStatusesOf(now) : nothing)
       : []) {
       view.cover(name);
       checkUnlessListing(name);
@@ -95,8 +99,8 @@ function needsReview(now: OperatorScope, before: OperatorScope): boolean {
 }
 
 /** Whether a scope whose status has changed needs a run of its own. */
-function needsAttention(view: View, scope: OperatorScope): boolean {
-  const { deleted, roles } = view.termsOf(scope);
+function needsAttention(view: ClusterState, scope: OperatorScope): boolean {
+  const { deleted, roles } = view.effectiveSpecOf(scope);
   return deleted || roles.length === 0 || isProgressing(scope);
 }
 
@@ -106,7 +110,10 @@ function isNews(event: CacheEvent<RoleBinding>): boolean {
   return event.type !== 'update' || !isSameBinding(event.old, event.object);
 }
 
-function* differences(a: ReadonlyMap<string, Entry>, b: ReadonlyMap<string, Entry>) {
-  for (const [name, entry] of a) if (!isSameEntry(entry, b.get(name))) yield name;
+function* differences(
+  a: ReadonlyMap<string, NamespaceStatus>,
+  b: ReadonlyMap<string, NamespaceStatus>,
+) {
+  for (const [name, entry] of a) if (!isSameStatus(entry, b.get(name))) yield name;
   for (const name of b.keys()) if (!a.has(name)) yield name;
 }
