@@ -2,7 +2,7 @@ import type * as k8s from '@kubernetes/client-node';
 import { kindOf } from './kind.ts';
 import type { KubeObject } from './object.ts';
 
-/** client-node's types as they are on the wire: dates are strings, and `_from` is `from`. */
+/** client-node's types as they are in JSON: dates are strings, and `_from` is `from`. */
 type Wire<T> = T extends Date
   ? string
   : T extends (infer Item)[]

@@ -19,7 +19,7 @@ import type {
   WriteOptions,
 } from './options.ts';
 import { Rest } from './rest.ts';
-import { loadTarget } from './transport/kubeconfig.ts';
+import { loadKubeconfig } from './transport/kubeconfig.ts';
 import { Transport } from './transport/transport.ts';
 
 const patchTypes = {
@@ -41,7 +41,7 @@ export class KubeClient implements AsyncDisposable {
   static async connect(options: ConnectOptions = {}): Promise<KubeClient> {
     const { fieldManager = 'coppice' } = options;
     const telemetry = createTelemetry(options.telemetry);
-    const target = await loadTarget(options);
+    const target = await loadKubeconfig(options);
     const transport = new Transport(target, { ...options, telemetry, userAgent: fieldManager });
     const discovery = new Discovery(
       (path) => transport.send({ action: `discover ${path}`, method: 'GET', path, signals: [] }),

@@ -9,7 +9,7 @@ export interface Condition {
   observedGeneration?: number;
 }
 
-/** A condition as its author states it. */
+/** A condition to set. `lastTransitionTime` is filled in, and a boolean is `True` or `False`. */
 export interface ConditionUpdate extends Pick<Condition, 'type' | 'reason' | 'observedGeneration'> {
   status: Condition['status'] | boolean;
   message?: string;
@@ -18,7 +18,10 @@ export interface ConditionUpdate extends Pick<Condition, 'type' | 'reason' | 'ob
 /** The most that Kubernetes' own conditions allow. */
 const maxMessageLength = 32_768;
 
-/** `conditions` with `update` in place. The transition time moves only if the status changed. */
+/**
+ * A copy of `conditions` in which `update` replaces the condition of its type, or is appended. The
+ * transition time changes only if the status did. A message is cut to 32,768 characters.
+ */
 export function withCondition(
   conditions: readonly Condition[] | undefined = [],
   update: ConditionUpdate,

@@ -1,9 +1,10 @@
 import type { Clock } from '#base';
+import { LRUCache } from 'lru-cache';
 import { NotFoundError, UnknownKindError } from './errors.ts';
 import { describeKind, groupOf, type KindRef, type ResourceName } from './kind.ts';
 import type { KubeObject } from './object.ts';
 
-/** What the server says of a kind. */
+/** A kind's resource, as the API server's discovery describes it. */
 export interface Resource {
   readonly apiVersion: string;
   readonly kind: string;
@@ -16,11 +17,11 @@ export interface Resource {
   readonly hasStatus: boolean;
 }
 
-interface ResourceList {
+interface ApiResourceList {
   resources: { name: string; kind: string; namespaced: boolean }[];
 }
 
-interface Group {
+interface ApiGroup {
   name: string;
   /** The preferred one first. */
   versions: { groupVersion: string }[];
@@ -28,30 +29,35 @@ interface Group {
 
 const validApiVersion = /^(?:[a-z0-9][-a-z0-9.]*\/)?[a-z0-9][-a-z0-9]*$/;
 
-/** A CRD can change with no 404 to show it, as by gaining a status subresource. */
+/**
+ * Answers expire because a CRD can change without causing a 404, as when it gains a status
+ * subresource.
+ */
 const maxAgeMs = 300_000;
+const maxCachedKinds = 1_000;
 
-/** Maps kinds to resources. It asks the server whenever it lacks a recent answer. */
+/** Maps kinds to resources, and caches the answers. That a kind is missing is never cached. */
 export class Discovery {
   readonly #get: (path: string) => Promise<unknown>;
-  readonly #known = new Map<string, Resource>();
+  readonly #known: LRUCache<string, Resource>;
   readonly #pending = new Map<string, Promise<unknown>>();
-  readonly #clock: Clock;
-  #expiresAt = 0;
 
   constructor(get: (path: string) => Promise<unknown>, clock: Clock) {
     this.#get = get;
-    this.#clock = clock;
+    this.#known = new LRUCache({
+      max: maxCachedKinds,
+      ttl: maxAgeMs,
+      ttlResolution: 0,
+      perf: clock,
+    });
   }
 
   /** Rejects with {@link UnknownKindError} if the server does not serve the kind now. */
   async resolve(ref: KindRef<KubeObject>): Promise<Resource> {
-    if (this.#clock.now() >= this.#expiresAt) {
-      this.#known.clear();
-      this.#expiresAt = this.#clock.now() + maxAgeMs;
-    }
     const name = describeKind(ref);
-    const resource = this.#known.get(name) ?? (await this.#find(ref));
+    const known = this.#known.get(name);
+    if (known) return known;
+    const resource = await this.#find(ref);
     if (!resource) throw new UnknownKindError(name);
     this.#known.set(name, resource);
     return resource;
@@ -59,7 +65,7 @@ export class Discovery {
 
   /** Drops what is known of `resource`, whose CRD has been deleted or changed. */
   forget({ group, resource }: Resource): void {
-    for (const [name, known] of this.#known) {
+    for (const [name, known] of [...this.#known]) {
       if (known.group === group && known.resource === resource) this.#known.delete(name);
     }
   }
@@ -99,7 +105,7 @@ export class Discovery {
   }
 
   async #findInAnyGroup(resource: string): Promise<Resource | undefined> {
-    const groups = (await this.#fetch<{ groups: Group[] }>('/apis'))?.groups ?? [];
+    const groups = (await this.#fetch<{ groups: ApiGroup[] }>('/apis'))?.groups ?? [];
     // An aggregated API that is down must not hide the others.
     const found = await Promise.all(
       groups.map(({ name }) => this.#findByName({ group: name, resource }).catch(() => undefined)),
@@ -112,7 +118,7 @@ export class Discovery {
 
   async #versionsOf(group: string): Promise<string[]> {
     if (!validApiVersion.test(`${group}/v1`)) return [];
-    const versions = (await this.#fetch<Group>(`/apis/${group}`))?.versions ?? [];
+    const versions = (await this.#fetch<ApiGroup>(`/apis/${group}`))?.versions ?? [];
     return versions.map(({ groupVersion }) => groupVersion);
   }
 
@@ -121,7 +127,7 @@ export class Discovery {
     const group = groupOf(apiVersion);
     const version = apiVersion.slice(apiVersion.indexOf('/') + 1);
     const { resources = [] } =
-      (await this.#fetch<ResourceList>(basePath({ group, apiVersion }))) ?? {};
+      (await this.#fetch<ApiResourceList>(basePath({ group, apiVersion }))) ?? {};
     const names = new Set(resources.map(({ name }) => name));
     return resources
       .filter(({ name }) => !name.includes('/'))
@@ -144,6 +150,7 @@ export class Discovery {
   }
 }
 
+/** The path under which a group's version is served: `/api/v1` or `/apis/apps/v1`. */
 export function basePath({ group, apiVersion }: Pick<Resource, 'group' | 'apiVersion'>): string {
   return `${group ? '/apis' : '/api'}/${apiVersion}`;
 }

@@ -81,7 +81,7 @@ describe.concurrent('an election', () => {
     expect(epochs[1]).toBeGreaterThan(epochs[0]);
   });
 
-  test('gives another candidate a turn when the work throws', async ({ expect }) => {
+  test('lets another candidate lead when the work throws', async ({ expect }) => {
     await using broken = candidate('throws', { work: () => Promise.reject(new Error('broken')) });
     await expect.poll(() => broken.terms).not.toHaveLength(0);
     await using sound = candidate('throws');

@@ -1,9 +1,9 @@
 import { backoffMs, sleep } from '#base';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
 import type { KubeClient } from './client.ts';
-import { LeaseLock, type Claim } from './lease.ts';
+import { LeaseLock, type AcquireResult } from './lease.ts';
 
-/** One unbroken spell as the holder of a Lease. */
+/** One uninterrupted period as the leader. */
 export interface Term {
   /** Aborts before another candidate can take over. */
   readonly signal: AbortSignal;
@@ -17,7 +17,7 @@ export interface ElectionOptions {
   client: KubeClient;
   namespace: string;
   name: string;
-  /** How long the others wait for a holder that has died: 7 s by default. */
+  /** How long the other candidates wait for a leader that has died: 7 s by default. */
   durationMs?: number;
   /** Ends the campaign, and the term if there is one. */
   signal: AbortSignal;
@@ -25,9 +25,11 @@ export interface ElectionOptions {
 }
 
 /**
- * Campaigns for a Lease until `signal` aborts, and calls `work` once for each term won. The Lease
- * is held after `work` returns, and is released only after `work` has ended. If `work` throws, the
- * error is logged and another candidate gets its turn. Needs get, create and update on the Lease.
+ * Campaigns for a Lease until `signal` aborts, and calls `work` once for each term won. The term
+ * goes on after `work` returns, and the Lease is released only after `work` has ended. If `work`
+ * throws, the error is logged and the Lease is released for another candidate. Failures of the API
+ * server are logged and retried, so it does not reject. Needs `get`, `create` and `update` on the
+ * Lease.
  */
 export async function lead(
   options: ElectionOptions,
@@ -66,12 +68,12 @@ class Election {
     );
     const pollMs = this.#durationMs / 7;
     for (let failures = 0; !this.#signal.aborted;) {
-      const claim = await this.#claim(this.#durationMs / 2);
-      if (!claim?.held) {
-        await sleep(clock, Math.min(claim?.freeInMs ?? pollMs, pollMs), this.#signal);
+      const result = await this.#tryAcquire(this.#durationMs / 2);
+      if (!result?.acquired) {
+        await sleep(clock, Math.min(result?.freeInMs ?? pollMs, pollMs), this.#signal);
         continue;
       }
-      const failure = await this.#serve(claim, work).then(
+      const failure = await this.#runTerm(result, work).then(
         () => undefined,
         (err: unknown) => ({ err }),
       );
@@ -85,8 +87,11 @@ class Election {
     }
   }
 
-  async #serve(
-    first: Claim & { held: true },
+  /**
+   * Runs `work` and renews the Lease until the term ends. Rejects if `work` threw during the term.
+   */
+  async #runTerm(
+    first: AcquireResult & { acquired: true },
     work: (term: Term) => Promise<void> | void,
   ): Promise<void> {
     const { clock, log } = this.#telemetry;
@@ -96,6 +101,7 @@ class Election {
     let deadline = 0;
     let cancelExpiry: (() => void) | undefined;
     const extend = ({ at }: { at: number }) => {
+      // End the term before the Lease expires for the others, whose clocks may run faster.
       deadline = at + this.#durationMs * 0.85;
       cancelExpiry?.();
       cancelExpiry = clock.after(deadline - clock.now(), () => end('was not renewed in time'));
@@ -122,9 +128,9 @@ class Election {
     for (;;) {
       await sleep(clock, this.#durationMs / (this.#failing ? 16 : 4), ended.signal);
       if (ended.signal.aborted) break;
-      const claim = await this.#claim(this.#durationMs / 3);
-      if (claim?.held && clock.now() < deadline) extend(claim);
-      else if (claim) end('was lost');
+      const result = await this.#tryAcquire(this.#durationMs / 3);
+      if (result?.acquired && clock.now() < deadline) extend(result);
+      else if (result) end('was lost');
     }
     cancelExpiry?.();
     this.#signal.removeEventListener('abort', stop);
@@ -134,11 +140,11 @@ class Election {
   }
 
   /** Gives `undefined` if the server could not be asked. Only the first such failure is logged. */
-  async #claim(timeoutMs: number): Promise<Claim | undefined> {
+  async #tryAcquire(timeoutMs: number): Promise<AcquireResult | undefined> {
     try {
-      const claim = await this.#lock.claim(AbortSignal.timeout(Math.ceil(timeoutMs)));
+      const result = await this.#lock.tryAcquire(AbortSignal.timeout(Math.ceil(timeoutMs)));
       this.#failing = false;
-      return claim;
+      return result;
     } catch (err) {
       if (!this.#failing) this.#telemetry.log.warn({ err }, 'cannot read or write the Lease');
       this.#failing = true;

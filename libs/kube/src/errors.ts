@@ -1,5 +1,5 @@
-/** The body of an API server's refusal. */
-export interface Status {
+/** The body of an error response: Kubernetes' `Status` object. */
+export interface ApiStatus {
   code?: number;
   reason?: string;
   message?: string;
@@ -10,16 +10,19 @@ export interface Status {
   };
 }
 
-/** The API server answered, and refused. */
+/** The API server answered with an error. The common statuses have subclasses. */
 export class ApiError extends Error {
   /** The HTTP status. */
   readonly status: number;
   /** Kubernetes' one word for the cause, such as `Forbidden`. */
   readonly reason: string;
-  readonly details: NonNullable<Status['details']>;
+  readonly details: NonNullable<ApiStatus['details']>;
 
   /** `action` completes "cannot …", as in `list bundles in "team-a"`. */
-  constructor(action: string, { code = 500, reason = 'Unknown', message, details = {} }: Status) {
+  constructor(
+    action: string,
+    { code = 500, reason = 'Unknown', message, details = {} }: ApiStatus,
+  ) {
     super(`cannot ${action}: ${code} ${reason}${message ? `: ${message}` : ''}`);
     this.name = new.target.name;
     this.status = code;
@@ -41,7 +44,7 @@ export class ExpiredError extends ApiError {}
 /** 422: the object is invalid. An admission policy's refusal has this status by default. */
 export class InvalidError extends ApiError {}
 
-/** The server does not serve the kind. Its CRD may be yet to come. */
+/** The server does not serve the kind. Its CRD may not be installed yet. */
 export class UnknownKindError extends Error {
   override readonly name = 'UnknownKindError';
 
@@ -50,7 +53,7 @@ export class UnknownKindError extends Error {
   }
 }
 
-/** No whole answer came. A write that fails this way may still have been made. */
+/** No complete response arrived. A write that fails this way may still have been made. */
 export class ConnectionError extends Error {
   override readonly name = 'ConnectionError';
 
@@ -73,7 +76,8 @@ const errorsByStatus: Record<number, typeof ApiError> = {
   422: InvalidError,
 };
 
-export function apiError(action: string, status: Status): ApiError {
+/** The subclass of `ApiError` that fits `status`. */
+export function apiError(action: string, status: ApiStatus): ApiError {
   if (status.reason === 'AlreadyExists') return new AlreadyExistsError(action, status);
   return new (errorsByStatus[status.code ?? 500] ?? ApiError)(action, status);
 }

@@ -15,11 +15,17 @@ export {
   messageOf,
   NotFoundError,
   UnknownKindError,
+  type ApiStatus,
 } from './errors.ts';
 export * from './kind.ts';
 export * from './object.ts';
 export type * from './options.ts';
-export { parseSelector, type LabelSelector, type Selector } from './selector.ts';
+export {
+  parseSelector,
+  type LabelRequirement,
+  type LabelSelector,
+  type Selector,
+} from './selector.ts';
 export type { Environment } from './transport/kubeconfig.ts';
 
 /** @internal */

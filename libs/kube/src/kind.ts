@@ -1,6 +1,6 @@
 import type { KubeObject, Unstructured } from './object.ts';
 
-/** A kind whose objects have the type `T`. Any manifest will do as the kind of its own objects. */
+/** A kind whose objects have the type `T`. Any object can also be passed as its own kind. */
 export interface Kind<T extends KubeObject = Unstructured> {
   readonly apiVersion: string;
   readonly kind: string;
@@ -21,7 +21,9 @@ export interface ResourceName {
 /** A kind, or a resource as kubectl writes it: `configmaps`, `bundles.example.coppice.dev`. */
 export type KindRef<T extends KubeObject = Unstructured> = Kind<T> | ResourceName | string;
 
-/** Gives a type to a kind that is defined elsewhere. Nothing checks objects against it. */
+/**
+ * Gives a TypeScript type to a kind that is defined elsewhere. Nothing checks objects against it.
+ */
 export function kindOf<T extends KubeObject>(apiVersion: string, kind: string): Kind<T> {
   return { apiVersion, kind };
 }

@@ -1,7 +1,7 @@
 import { basePath, type Resource } from './discovery.ts';
 import { isDnsLabel } from './object.ts';
 
-export interface Place {
+export interface RequestTarget {
   namespace?: string;
   name?: string;
   subresource?: string;
@@ -10,16 +10,16 @@ export interface Place {
 const collectionVerbs = new Set(['list', 'watch']);
 
 /**
- * The path of a request, and its description for errors. Names come from tenants, so one that
- * would lead to another object, or to a whole collection, is refused before anything is sent.
+ * The path of a request, and its description for errors. Names can come from tenants, so this
+ * throws a `TypeError` for one that would address another object or a whole collection.
  */
 export function locate(
   verb: string,
   resource: Resource,
-  place: Place,
+  target: RequestTarget,
 ): { path: string; action: string } {
-  const { name, subresource } = place;
-  const namespace = resource.namespaced ? place.namespace : undefined;
+  const { name, subresource } = target;
+  const namespace = resource.namespaced ? target.namespace : undefined;
   const under = subresource ? `/${encodeURIComponent(subresource)}` : '';
   const named = name === undefined ? '' : ` ${JSON.stringify(name)}`;
   const where = namespace === undefined ? '' : ` in ${JSON.stringify(namespace)}`;
@@ -33,7 +33,11 @@ export function locate(
   return { path: `${basePath(resource)}${scope}/${resource.resource}${item}`, action };
 }
 
-function problemWith(verb: string, resource: Resource, { namespace, name, subresource }: Place) {
+function problemWith(
+  verb: string,
+  resource: Resource,
+  { namespace, name, subresource }: RequestTarget,
+) {
   if (namespace !== undefined && !isDnsLabel(namespace)) return 'that is not a namespace name';
   if (collectionVerbs.has(verb)) return undefined;
   if (resource.namespaced && namespace === undefined) return 'it needs a namespace';

@@ -1,3 +1,4 @@
+/** One entry of `metadata.ownerReferences`. */
 export interface OwnerReference {
   apiVersion: string;
   kind: string;
@@ -47,7 +48,7 @@ export function keyOf({ namespace, name }: ObjectName): string {
   return namespace ? `${namespace}/${name}` : name;
 }
 
-/** The reverse of {@link keyOf}. */
+/** The reverse of {@link keyOf}. It does not check that the parts are valid names. */
 export function parseKey(key: string): ObjectName {
   const slash = key.indexOf('/');
   return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
@@ -58,7 +59,7 @@ export function isDnsLabel(name: string): boolean {
   return /^[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?$/.test(name);
 }
 
-/** The owner that manages `object`, if it has one. */
+/** The owner reference that has `controller: true`, if there is one. */
 export function controllerOf(object: KubeObject): OwnerReference | undefined {
   return object.metadata.ownerReferences?.find((owner) => owner.controller);
 }

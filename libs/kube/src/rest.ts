@@ -5,7 +5,7 @@ import {
   ConnectionError,
   NotFoundError,
   UnknownKindError,
-  type Status,
+  type ApiStatus,
 } from './errors.ts';
 import { describeKind, type KindRef } from './kind.ts';
 import { locate } from './locate.ts';
@@ -23,7 +23,7 @@ import type {
 } from './options.ts';
 import { withOwner } from './owner.ts';
 import { formatSelector } from './selector.ts';
-import type { Lines } from './transport/lines.ts';
+import type { WatchLines } from './transport/lines.ts';
 import type { Call, Transport } from './transport/transport.ts';
 
 interface Connection {
@@ -165,7 +165,7 @@ export class Rest {
     for (const hooks of this.#hooks) hooks.beforeWrite?.();
   };
 
-  async #openWatch(resource: Resource, request: WatchRequest): Promise<Lines> {
+  async #openWatch(resource: Resource, request: WatchRequest): Promise<WatchLines> {
     const call = this.#select('watch', resource, request);
     const { resourceVersion, namespace, name } = request;
     call.query = { ...call.query, watch: true, allowWatchBookmarks: true, resourceVersion };
@@ -232,7 +232,7 @@ function parseEvent<T extends KubeObject>(
   { namespace }: WatchRequest,
 ): WatchEvent<T> {
   const action = () => locate('watch', resource, { namespace }).action;
-  let event: WatchEvent<T> | { type: 'ERROR'; object: Status };
+  let event: WatchEvent<T> | { type: 'ERROR'; object: ApiStatus };
   try {
     event = JSON.parse(line) as typeof event;
   } catch {

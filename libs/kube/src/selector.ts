@@ -6,7 +6,7 @@ export interface LabelRequirement {
   values?: readonly string[];
 }
 
-/** A label selector as objects hold it. An empty one matches everything. */
+/** A label selector as it appears in objects. An empty one matches everything. */
 export interface LabelSelector {
   matchLabels?: Readonly<Record<string, string>>;
   matchExpressions?: readonly LabelRequirement[];
@@ -20,7 +20,7 @@ const validKey = new RegExp(`^(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?${name
 const validValue = new RegExp(`^(?:${name})?$`);
 const term = /^(!?)\s*([^\s!=<>()]+)(?:\s*(==|!=|=|<|>)\s*(\S*)|\s+(in|notin)\s*\(([^()]*)\))?$/;
 
-interface Operator {
+interface SelectorOperator {
   /** The fewest and the most values that it takes. */
   arity: [number, number];
   test(label: string | undefined, values: readonly string[]): boolean;
@@ -28,7 +28,7 @@ interface Operator {
 }
 
 const integer = (text = '') => (/^-?\d+$/.test(text) ? Number(text) : NaN);
-const operators = new Map<string, Operator>([
+const operators = new Map<string, SelectorOperator>([
   [
     'In',
     {
@@ -66,7 +66,10 @@ const symbols: Record<string, string> = {
   '<': 'Lt',
 };
 
-/** Compiles a selector into a test of labels. Throws an error that names the faulty part. */
+/**
+ * Compiles a selector into a function that tests labels. Throws a `TypeError` that names the
+ * invalid part.
+ */
 export function parseSelector(
   selector: Selector,
 ): (labels?: Readonly<Record<string, string>>) => boolean {
@@ -77,7 +80,9 @@ export function parseSelector(
     );
 }
 
-/** A selector as text. Throws if it is invalid, so no value can smuggle in a term of its own. */
+/**
+ * A selector as text. Throws a `TypeError` if it is invalid, so that a value cannot inject a term.
+ */
 export function formatSelector(selector: Selector): string {
   return termsOf(selector)
     .map(({ key, operator, values }) => operator.format(key, values.join(',')))
@@ -85,25 +90,25 @@ export function formatSelector(selector: Selector): string {
 }
 
 function termsOf(selector: Selector) {
-  const refuse = (why: string) =>
+  const invalid = (why: string) =>
     new TypeError(`invalid label selector ${JSON.stringify(selector)}: ${why}`);
-  return requirementsOf(selector, refuse).map(({ key, operator: word, values = [] }) => {
+  return requirementsOf(selector, invalid).map(({ key, operator: word, values = [] }) => {
     const operator = operators.get(word);
-    if (!operator) throw refuse(`${JSON.stringify(word)} is not an operator`);
-    if (!validKey.test(key)) throw refuse(`${JSON.stringify(key)} is not a label's name`);
+    if (!operator) throw invalid(`${JSON.stringify(word)} is not an operator`);
+    if (!validKey.test(key)) throw invalid(`${JSON.stringify(key)} is not a label's name`);
     const [fewest, most] = operator.arity;
     if (values.length < fewest || values.length > most)
-      throw refuse(`wrong number of values for ${key}`);
+      throw invalid(`wrong number of values for ${key}`);
     const numeric = word === 'Gt' || word === 'Lt';
     const bad = values.find(
       (value) => !validValue.test(value) || (numeric && Number.isNaN(integer(value))),
     );
-    if (bad !== undefined) throw refuse(`${JSON.stringify(bad)} is not a value for ${key}`);
+    if (bad !== undefined) throw invalid(`${JSON.stringify(bad)} is not a value for ${key}`);
     return { key, operator, values };
   });
 }
 
-function requirementsOf(selector: Selector, refuse: (why: string) => Error): LabelRequirement[] {
+function requirementsOf(selector: Selector, invalid: (why: string) => Error): LabelRequirement[] {
   if (typeof selector !== 'string') {
     const labels = Object.entries(selector.matchLabels ?? {});
     const equalities = labels.map(([key, value]) => ({ key, operator: 'In', values: [value] }));
@@ -113,7 +118,7 @@ function requirementsOf(selector: Selector, refuse: (why: string) => Error): Lab
   return splitTerms(selector).map((text) => {
     const [, not, key, sign, value = '', word, set] = term.exec(text.trim()) ?? [];
     const symbol = sign ?? word;
-    if (!key || (not && symbol)) throw refuse(`cannot read ${JSON.stringify(text.trim())}`);
+    if (!key || (not && symbol)) throw invalid(`cannot read ${JSON.stringify(text.trim())}`);
     if (!symbol) return { key, operator: not ? 'DoesNotExist' : 'Exists' };
     const values = set?.split(',').map((member) => member.trim()) ?? [value];
     return { key, operator: symbols[symbol] ?? symbol, values };

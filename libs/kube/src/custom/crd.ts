@@ -18,7 +18,10 @@ export interface CrdOptions {
 
 const age: Column = { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' };
 
-/** The CRD of a kind, or of several versions of one. The first is the version that is stored. */
+/**
+ * The CRD of a kind, or of several versions of one. The first is the version that is stored. Throws
+ * a `TypeError` if the versions are of different kinds, repeat, or have no `conversion`.
+ */
 export function crdOf(
   kinds: CustomKind | readonly [CustomKind, ...CustomKind[]],
   { conversion, labels, annotations }: CrdOptions = {},
@@ -33,7 +36,7 @@ export function crdOf(
     categories,
   } = versions[0].definition;
   const name = `${plural}.${group}`;
-  const problem = disagreement(versions, conversion);
+  const problem = versionsProblem(versions, conversion);
   if (problem) throw new TypeError(`cannot make the CRD ${name}: ${problem}`);
   const crd = {
     apiVersion: 'apiextensions.k8s.io/v1',
@@ -54,11 +57,11 @@ export function crdOf(
       conversion: conversion && conversionOf(conversion),
     },
   };
-  // Through JSON, so that it has no undefined fields and no shared parts for YAML to alias.
+  // The round trip through JSON drops undefined fields, and shared objects that YAML would alias.
   return JSON.parse(JSON.stringify(crd)) as CustomResourceDefinition;
 }
 
-function disagreement(versions: readonly CustomKind[], conversion: CrdOptions['conversion']) {
+function versionsProblem(versions: readonly CustomKind[], conversion: CrdOptions['conversion']) {
   const identities = new Set(
     versions.map(({ kind, plural, group, definition }) =>
       [kind, `${plural}.${group}`, definition.scope ?? 'Namespaced'].join(' '),

@@ -4,7 +4,7 @@ import type { Kind } from '../kind.ts';
 import { isDnsLabel, type KubeObject } from '../object.ts';
 import type { CelRule } from './fields.ts';
 import { parseObject } from './parse.ts';
-import { structuralOf, type Structural } from './structural.ts';
+import { structuralOf, type StructuralSchema } from './structural.ts';
 
 /** A column of `kubectl get`. */
 export interface Column {
@@ -52,8 +52,8 @@ export interface CustomKind<T extends KubeObject = KubeObject> extends Kind<T> {
   readonly version: string;
   readonly plural: string;
   readonly definition: KindDefinition;
-  /** The structural schema that its CRD holds. */
-  readonly openApiSchema: Structural;
+  /** The structural schema in its CRD. */
+  readonly openApiSchema: StructuralSchema;
   /** Gives a copy with defaults filled in and unknown fields kept, or throws a `SchemaError`. */
   readonly parse: (object: unknown) => T;
 }
@@ -61,24 +61,24 @@ export interface CustomKind<T extends KubeObject = KubeObject> extends Kind<T> {
 /** The type of a kind's objects: `type Bundle = ObjectOf<typeof Bundle>`. */
 export type ObjectOf<K> = K extends Kind<infer T> ? T : never;
 
-type Shaped<Spec, Status> = KubeObject &
+type CustomObject<Spec, Status> = KubeObject &
   (undefined extends Spec ? { spec?: Spec } : { spec: Spec }) &
   ([Status] extends [never] ? unknown : { status?: Status });
 
 /**
- * Defines a custom kind once, for its type, its `parse` and its CRD (see `crdOf`). Throws an error
- * that names the field if the schema is one that no CRD can express.
+ * Defines a custom kind once, for its type, its `parse` and its CRD (see `crdOf`). Throws a
+ * `TypeError` for an invalid name, and for a schema that no CRD can express, naming the field.
  *
  * `z.object` has the API server prune unknown fields and `z.looseObject` has it keep them. Any
  * `x-kubernetes-*` key given to a field's `meta` goes into the CRD as it is.
  */
 export function defineKind<Spec extends z.ZodType, Status extends z.ZodType = z.ZodNever>(
   definition: KindDefinition<Spec, Status>,
-): CustomKind<Shaped<z.output<Spec>, z.output<Status>>> {
+): CustomKind<CustomObject<z.output<Spec>, z.output<Status>>> {
   const { group, version, kind, plural, spec, status } = definition;
   const apiVersion = `${group}/${version}`;
   const body = z.object({ spec, ...(status && { status: status.optional() }) });
-  const whole = body.extend({
+  const objectSchema = body.extend({
     apiVersion: z.literal(apiVersion),
     kind: z.literal(kind),
     metadata: z.looseObject({}),
@@ -94,7 +94,7 @@ export function defineKind<Spec extends z.ZodType, Status extends z.ZodType = z.
       definition,
       openApiSchema: rootSchema(structuralOf(body), definition),
       parse: (object) =>
-        parseObject(kind, whole, object) as Shaped<z.output<Spec>, z.output<Status>>,
+        parseObject(kind, objectSchema, object) as CustomObject<z.output<Spec>, z.output<Status>>,
     };
   } catch (cause) {
     throw new TypeError(`cannot define the kind ${kind}: ${messageOf(cause)}`, { cause });
@@ -115,7 +115,10 @@ function checkNames({ group, version, kind, plural, shortNames = [] }: KindDefin
   }
 }
 
-function rootSchema(body: Structural, { description, rules }: KindDefinition): Structural {
+function rootSchema(
+  body: StructuralSchema,
+  { description, rules }: KindDefinition,
+): StructuralSchema {
   return {
     ...(description && { description }),
     ...body,
@@ -123,7 +126,7 @@ function rootSchema(body: Structural, { description, rules }: KindDefinition): S
       apiVersion: { type: 'string' },
       kind: { type: 'string' },
       metadata: { type: 'object' },
-      ...(body.properties as Structural),
+      ...(body.properties as StructuralSchema),
     },
     ...(rules?.length && { 'x-kubernetes-validations': rules }),
   };

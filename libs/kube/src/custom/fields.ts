@@ -9,21 +9,25 @@ export interface CelRule {
   messageExpression?: string;
   reason?:
     'FieldValueInvalid' | 'FieldValueForbidden' | 'FieldValueRequired' | 'FieldValueDuplicate';
-  /** The field that a refusal names, relative to this one: `.max`. */
+  /** The field that the error names, relative to this one: `.max`. */
   fieldPath?: string;
   optionalOldSelf?: boolean;
 }
 
 /**
- * Adds CEL rules to a field. Only the API server runs them, whereas only `parse` runs zod's
- * `refine`. The server refuses a rule that may cost too much, so bound what it reads with `max`.
+ * A copy of `schema` with CEL rules added. Only the API server runs them, whereas only `parse` runs
+ * zod's `refine`. The rules are not checked here: the server rejects a CRD whose rules are invalid
+ * or may cost too much, so bound what they read with `max`.
  */
 export function withRules<S extends z.ZodType>(schema: S, ...rules: CelRule[]): S {
   const earlier = (schema.meta()?.['x-kubernetes-validations'] ?? []) as CelRule[];
   return schema.meta({ ...schema.meta(), 'x-kubernetes-validations': [...earlier, ...rules] });
 }
 
-/** A list whose entries are unique by `keys`. Server-side apply merges it entry by entry. */
+/**
+ * A list that server-side apply merges entry by entry. The API server, and not `parse`, checks that
+ * the entries are unique by `keys`.
+ */
 export function keyedList<Item extends z.ZodType<object>>(
   item: Item,
   ...keys: [keyof z.output<Item> & string, ...(keyof z.output<Item> & string)[]]

@@ -1,17 +1,20 @@
 import { z } from 'zod';
 import { keyOf, type KubeObject } from '../object.ts';
 
-const mostNamed = 10;
+const maxProblemsInMessage = 10;
 
 /** An object does not fit its kind's schema. */
 export class SchemaError extends Error {
   override readonly name = 'SchemaError';
-  /** Every fault, with a field such as `spec.ports[0].name`. The message has the first ten. */
+  /** Every problem, with a field such as `spec.ports[0].name`. The message has the first ten. */
   readonly problems: readonly { field: string; message: string }[];
 
   constructor(subject: string, problems: SchemaError['problems']) {
-    const named = problems.slice(0, mostNamed).map(({ field, message }) => `${field}: ${message}`);
-    if (problems.length > mostNamed) named.push(`and ${problems.length - mostNamed} more`);
+    const named = problems
+      .slice(0, maxProblemsInMessage)
+      .map(({ field, message }) => `${field}: ${message}`);
+    if (problems.length > maxProblemsInMessage)
+      named.push(`and ${problems.length - maxProblemsInMessage} more`);
     super(`invalid ${subject}: ${named.join('; ')}`);
     this.problems = problems;
   }
@@ -20,7 +23,7 @@ export class SchemaError extends Error {
 /** A copy of `object` with the defaults of `schema` filled in, and nothing taken away. */
 export function parseObject(kind: string, schema: z.ZodType, object: unknown): unknown {
   const result = schema.safeParse(object);
-  if (result.success) return overlay(object, result.data);
+  if (result.success) return withUnknownFields(object, result.data);
   const metadata = (object as Partial<KubeObject> | null | undefined)?.metadata;
   throw new SchemaError(
     metadata?.name ? `${kind} ${JSON.stringify(keyOf(metadata))}` : kind,
@@ -31,13 +34,16 @@ export function parseObject(kind: string, schema: z.ZodType, object: unknown): u
   );
 }
 
-/** zod drops fields that it does not know. An update of such a copy would erase them. */
-function overlay(raw: unknown, parsed: unknown): unknown {
+/** Puts back the fields that zod dropped as unknown. An update without them would erase them. */
+function withUnknownFields(raw: unknown, parsed: unknown): unknown {
   if (Array.isArray(raw) && Array.isArray(parsed)) {
-    return parsed.map((item, index) => overlay(raw[index], item));
+    return parsed.map((item, index) => withUnknownFields(raw[index], item));
   }
   if (!isRecord(raw) || !isRecord(parsed)) return parsed;
-  const known = Object.entries(parsed).map(([key, value]) => [key, overlay(raw[key], value)]);
+  const known = Object.entries(parsed).map(([key, value]) => [
+    key,
+    withUnknownFields(raw[key], value),
+  ]);
   return { ...raw, ...Object.fromEntries(known) } as unknown;
 }
 

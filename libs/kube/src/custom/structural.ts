@@ -1,21 +1,21 @@
 import { z } from 'zod';
 
-/** A structural OpenAPI v3 schema, as a CRD holds it. */
-export type Structural = Record<string, unknown>;
+/** A structural OpenAPI v3 schema, as it appears in a CRD. */
+export type StructuralSchema = Record<string, unknown>;
 
 /** What zod writes for a field, and what {@link annotate} adds. */
-interface Draft extends Structural {
+interface JsonSchemaDraft extends StructuralSchema {
   type?: string;
   format?: string;
   enum?: unknown[];
-  properties?: Record<string, Draft>;
-  additionalProperties?: Draft | boolean;
-  items?: Draft;
-  anyOf?: Draft[];
-  oneOf?: Draft[];
-  allOf?: Draft[];
+  properties?: Record<string, JsonSchemaDraft>;
+  additionalProperties?: JsonSchemaDraft | boolean;
+  items?: JsonSchemaDraft;
+  anyOf?: JsonSchemaDraft[];
+  oneOf?: JsonSchemaDraft[];
+  allOf?: JsonSchemaDraft[];
   nullable?: boolean;
-  refusal?: string;
+  unsupported?: string;
   regexes?: { source: string; flags: string; ofFormat: boolean }[];
 }
 
@@ -41,7 +41,7 @@ const expressible = new Set([
   ...['optional', 'nonoptional', 'nullable', 'default', 'prefault', 'readonly'],
 ]);
 
-const refusals: Record<string, string> = {
+const unsupportedHints: Record<string, string> = {
   date: 'JSON has no dates; use z.iso.datetime()',
   pipe: 'a transform would make the type differ from what the API server stores',
   tuple: 'the items of a list must all have one schema',
@@ -49,20 +49,20 @@ const refusals: Record<string, string> = {
 };
 
 /** Translates `schema`. Throws an error that names the first field that no CRD can express. */
-export function structuralOf(schema: z.ZodType): Structural {
+export function structuralOf(schema: z.ZodType): StructuralSchema {
   const draft = z.toJSONSchema(schema, {
     target: 'openapi-3.0',
     io: 'input',
     unrepresentable: 'any',
     metadata: withoutIds(),
-    override: ({ zodSchema, jsonSchema }) => annotate(zodSchema, jsonSchema as Draft),
+    override: ({ zodSchema, jsonSchema }) => annotate(zodSchema, jsonSchema as JsonSchemaDraft),
   });
-  return translate(draft as Draft, '');
+  return translate(draft as JsonSchemaDraft, '');
 }
 
-/** zod moves a schema that has an id behind a `$ref`, which a CRD cannot hold. */
-function withoutIds(): z.core.$ZodRegistry<Structural> {
-  const registry = z.registry<Structural>();
+/** zod moves a schema that has an id behind a `$ref`, which a CRD cannot contain. */
+function withoutIds(): z.core.$ZodRegistry<StructuralSchema> {
+  const registry = z.registry<StructuralSchema>();
   registry.get = (schema) => {
     const { id, ...meta } = z.globalRegistry.get(schema) ?? {};
     return meta;
@@ -70,11 +70,14 @@ function withoutIds(): z.core.$ZodRegistry<Structural> {
   return registry;
 }
 
-/** Notes what JSON Schema would lose: types that it lacks, and the flags of expressions. */
-function annotate(schema: z.core.$ZodTypes, draft: Draft): void {
+/**
+ * Records what JSON Schema would lose: which zod types it lacks, and the flags of regular
+ * expressions.
+ */
+function annotate(schema: z.core.$ZodTypes, draft: JsonSchemaDraft): void {
   const { def } = schema._zod;
   if (!expressible.has(def.type)) {
-    draft.refusal = refusals[def.type] ?? `a CRD has nothing like zod's ${def.type}`;
+    draft.unsupported = unsupportedHints[def.type] ?? `a CRD has nothing like zod's ${def.type}`;
   } else if (def.type === 'prefault') {
     // The API server checks a default against CEL rules before it fills in the defaults inside it.
     draft.default = z.safeParse(schema, undefined).data ?? draft.default;
@@ -89,37 +92,38 @@ function annotate(schema: z.core.$ZodTypes, draft: Draft): void {
   }
 }
 
-function translate(source: Draft, path: string): Structural {
-  const refuse = (why: string) => new TypeError(`${path}: ${why}`);
-  const draft = flatten(source, refuse);
-  if (draft.refusal) throw refuse(draft.refusal);
-  if ('$ref' in draft) throw refuse('a CRD cannot be recursive; end it with z.unknown()');
-  if ('not' in draft) throw refuse('no value is allowed here');
+function translate(source: JsonSchemaDraft, path: string): StructuralSchema {
+  const fieldError = (why: string) => new TypeError(`${path}: ${why}`);
+  const draft = flatten(source, fieldError);
+  if (draft.unsupported) throw fieldError(draft.unsupported);
+  if ('$ref' in draft) throw fieldError('a CRD cannot be recursive; end it with z.unknown()');
+  if ('not' in draft) throw fieldError('no value is allowed here');
   const kept = Object.fromEntries(
     Object.entries(draft).filter(([key]) => sharedKeywords.has(key) || key.startsWith('x-kube')),
   );
   if (draft.enum && draft.nullable && draft.type) {
-    // The API server holds a null against `enum`, even one that lists it, but not against `anyOf`.
+    // The API server rejects null under `enum`, even one that lists it, but accepts it under
+    // `anyOf`.
     const { enum: values, ...others } = kept;
     return { ...others, anyOf: [{ enum: values }] };
   }
-  if (draft.type === 'object') return { ...kept, ...fieldsOf(draft, path, refuse) };
+  if (draft.type === 'object') return { ...kept, ...fieldsOf(draft, path, fieldError) };
   if (draft.type === 'array') return { ...kept, items: translate(draft.items ?? {}, `${path}[*]`) };
-  if (draft.type === 'string') return { ...kept, ...textOf(draft, refuse) };
+  if (draft.type === 'string') return { ...kept, ...stringKeywordsOf(draft, fieldError) };
   if (draft.type || draft['x-kubernetes-int-or-string']) return kept;
-  if (draft.enum) throw refuse('the values of an enum must all have one type');
+  if (draft.enum) throw fieldError('the values of an enum must all have one type');
   return { ...kept, nullable: true, 'x-kubernetes-preserve-unknown-fields': true };
 }
 
-type Refuse = (why: string) => Error;
+type FieldErrorFactory = (why: string) => Error;
 
 /** Turns a union into the single schema that a CRD has for it. */
-function flatten(draft: Draft, refuse: Refuse): Draft {
+function flatten(draft: JsonSchemaDraft, fieldError: FieldErrorFactory): JsonSchemaDraft {
   const { anyOf, oneOf, ...rest } = draft;
   const all = anyOf ?? oneOf;
-  if (!all || draft.refusal) return draft;
+  if (!all || draft.unsupported) return draft;
   const members = all
-    .map((member) => flatten(member, refuse))
+    .map((member) => flatten(member, fieldError))
     .filter((member) => !(member.enum?.length === 1 && member.enum[0] === null));
   if (members.length < all.length || members.some((m) => m.nullable)) rest.nullable = true;
   if (members.length === 1) return { ...members[0], ...rest };
@@ -130,19 +134,23 @@ function flatten(draft: Draft, refuse: Refuse): Draft {
   if (types.sort().join() === 'integer,string') {
     return { ...rest, 'x-kubernetes-int-or-string': true };
   }
-  throw refuse(
+  throw fieldError(
     'a union must be of literals of one type, or of z.int() and z.string(); ' +
       'for alternatives, use optional fields and a CEL rule',
   );
 }
 
-function fieldsOf(draft: Draft, path: string, refuse: Refuse): Structural {
+function fieldsOf(
+  draft: JsonSchemaDraft,
+  path: string,
+  fieldError: FieldErrorFactory,
+): StructuralSchema {
   const { properties, additionalProperties: others } = draft;
   const open = { 'x-kubernetes-preserve-unknown-fields': true };
   const isLoose = typeof others === 'object' ? Object.keys(others).length === 0 : others === true;
   const named = Object.entries(properties ?? {});
   if (typeof others === 'object' && !isLoose) {
-    if (named.length > 0) throw refuse('an object has either named fields or a catchall');
+    if (named.length > 0) throw fieldError('an object has either named fields or a catchall');
     return { additionalProperties: translate(others, `${path}.*`) };
   }
   const fields = named.map(([name, field]) => [
@@ -150,19 +158,21 @@ function fieldsOf(draft: Draft, path: string, refuse: Refuse): Structural {
     translate(field, path ? `${path}.${name}` : name),
   ]);
   return {
-    ...(fields.length > 0 && { properties: Object.fromEntries(fields) as Structural }),
+    ...(fields.length > 0 && { properties: Object.fromEntries(fields) as StructuralSchema }),
     ...(isLoose && open),
   };
 }
 
-function textOf(draft: Draft, refuse: Refuse): Structural {
+function stringKeywordsOf(draft: JsonSchemaDraft, fieldError: FieldErrorFactory): StructuralSchema {
   const format = formats.get(draft.format ?? '');
   const { regexes = [] } = draft;
   const patterns = regexes.flatMap(({ source, flags, ofFormat }) => {
-    const inGo = !/\(\?<?[=!]|\\[1-9k]/.test(source.replace(/\\[^1-9k]|\[(?:\\.|[^\]])*\]/g, ''));
-    if (ofFormat && (format || !inGo)) return [];
-    if (!inGo)
-      throw refuse(
+    const worksInGo = !/\(\?<?[=!]|\\[1-9k]/.test(
+      source.replace(/\\[^1-9k]|\[(?:\\.|[^\]])*\]/g, ''),
+    );
+    if (ofFormat && (format || !worksInGo)) return [];
+    if (!worksInGo)
+      throw fieldError(
         `the API server cannot match /${source}/: it has no lookaround or backreferences`,
       );
     const modes = flags.replace(/[^ims]/g, '');

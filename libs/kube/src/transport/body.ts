@@ -1,6 +1,6 @@
 import { STATUS_CODES } from 'node:http';
 import type { Readable } from 'node:stream';
-import type { Status } from '../errors.ts';
+import type { ApiStatus } from '../errors.ts';
 
 /** Reads a whole body. It fails if the stream closes before its end. */
 export function readText(body: Readable): Promise<string> {
@@ -15,11 +15,14 @@ export function readText(body: Readable): Promise<string> {
   });
 }
 
-/** A refusal's Status, or one made up for a body that a proxy wrote. */
-export function parseStatus(code: number, text: string): Status {
+/**
+ * Parses the body of an error response. A body that is not a Status, as from a proxy, becomes the
+ * message.
+ */
+export function parseStatus(code: number, text: string): ApiStatus {
   const reason = STATUS_CODES[code]?.replaceAll(' ', '');
   try {
-    const status = JSON.parse(text) as Status & { kind?: string };
+    const status = JSON.parse(text) as ApiStatus & { kind?: string };
     if (status.kind === 'Status') return { reason, ...status, code };
   } catch {
     // Not JSON.

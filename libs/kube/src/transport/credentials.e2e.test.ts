@@ -16,7 +16,7 @@ import { createTelemetry } from 'coppice/telemetry';
 import { startControlPlane, startFaultProxy, tempDir, until } from 'coppice/testing';
 import { afterAll, describe, test } from 'vitest';
 import { ConfigMap, KubeClient, ServiceAccount } from '../index.ts';
-import { loadTarget } from './kubeconfig.ts';
+import { loadKubeconfig } from './kubeconfig.ts';
 import { Transport } from './transport.ts';
 
 const stack = new AsyncDisposableStack();
@@ -146,7 +146,7 @@ describe.concurrent('credentials', () => {
       KUBERNETES_SERVICE_HOST: '127.0.0.1',
       KUBERNETES_SERVICE_PORT: String(plane.port),
     };
-    const transport = new Transport(await loadTarget({ env }, dir), {
+    const transport = new Transport(await loadKubeconfig({ env }, dir), {
       env,
       userAgent: 'pod',
       telemetry: createTelemetry(),

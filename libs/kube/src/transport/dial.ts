@@ -5,28 +5,29 @@ import net from 'node:net';
 import tls from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 
-export interface Route {
+/** Where the API server is, and how to reach it. */
+export interface ServerAddress {
   server: URL;
   proxy?: URL;
   connectTimeoutMs: number;
 }
 
-/** Opens a connection to the server, through the proxy if there is one, offering `protocols`. */
+/** Connects to the server, through the proxy if there is one, and offers `protocols` by ALPN. */
 export async function dial(
-  route: Route,
+  address: ServerAddress,
   options: tls.ConnectionOptions,
   protocols: string[],
 ): Promise<net.Socket> {
-  const signal = AbortSignal.timeout(route.connectTimeoutMs);
-  const { host, port } = endpoint(route.server);
+  const signal = AbortSignal.timeout(address.connectTimeoutMs);
+  const { host, port } = hostAndPort(address.server);
   let socket: net.Socket | undefined;
   try {
-    socket = route.proxy
-      ? await tunnel(route.proxy, route.server, signal)
+    socket = address.proxy
+      ? await tunnel(address.proxy, address.server, signal)
       : net.connect(port, host);
     if (socket.connecting) await once(socket, 'connect', { signal });
     socket.setNoDelay(true).setKeepAlive(true, 30_000);
-    if (route.server.protocol === 'http:') return socket;
+    if (address.server.protocol === 'http:') return socket;
     const servername = net.isIP(host) ? undefined : host;
     socket = tls.connect({ servername, ...options, host, socket, ALPNProtocols: protocols });
     await once(socket, 'secureConnect', { signal });
@@ -34,7 +35,7 @@ export async function dial(
   } catch (cause) {
     socket?.destroy();
     if (!signal.aborted) throw cause;
-    throw new Error(`no answer from ${route.server.host} in ${route.connectTimeoutMs} ms`, {
+    throw new Error(`no answer from ${address.server.host} in ${address.connectTimeoutMs} ms`, {
       cause,
     });
   }
@@ -42,20 +43,20 @@ export async function dial(
 
 const defaultPorts: Record<string, number> = { 'http:': 80, 'https:': 443 };
 
-function endpoint(url: URL): { host: string; port: number } {
+function hostAndPort(url: URL): { host: string; port: number } {
   const port = url.port ? Number(url.port) : (defaultPorts[url.protocol] ?? 1080);
   return { host: url.hostname.replace(/^\[|\]$/g, ''), port };
 }
 
 async function tunnel(proxy: URL, server: URL, signal: AbortSignal): Promise<net.Socket> {
   if (proxy.protocol.startsWith('socks5')) return socksTunnel(proxy, server);
-  const authority = `${server.hostname}:${endpoint(server).port}`;
+  const authority = `${server.hostname}:${hostAndPort(server).port}`;
   const { auth } = urlToHttpOptions(proxy);
   const headers: Record<string, string> = { host: authority };
   if (auth) headers['proxy-authorization'] = `Basic ${Buffer.from(auth).toString('base64')}`;
   const request = (proxy.protocol === 'https:' ? https : http)
     .request({
-      ...endpoint(proxy),
+      ...hostAndPort(proxy),
       method: 'CONNECT',
       path: authority,
       headers,
@@ -75,8 +76,8 @@ async function socksTunnel(proxy: URL, server: URL): Promise<net.Socket> {
   const password = decodeURIComponent(proxy.password);
   const { socket } = await SocksClient.createConnection({
     command: 'connect',
-    proxy: { ...endpoint(proxy), type: 5, userId, password },
-    destination: endpoint(server),
+    proxy: { ...hostAndPort(proxy), type: 5, userId, password },
+    destination: hostAndPort(server),
   });
   return socket;
 }

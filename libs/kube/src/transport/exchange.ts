@@ -2,34 +2,35 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
 
 /** One request, as either version of HTTP sends it. */
-export interface Outgoing {
+export interface HttpRequest {
   method: string;
   path: string;
   headers: Record<string, string | string[]>;
   body?: string;
 }
 
-export interface Incoming {
+export interface HttpResponse {
   status: number;
   headers: IncomingHttpHeaders;
   body: Readable;
 }
 
-/** A request on its way. */
+/** A request that has been sent, and its pending response. */
 export interface Exchange {
-  response: Promise<Incoming>;
-  /** Fails the response, or its body, with `error`. With none it just lets go of the request. */
+  response: Promise<HttpResponse>;
+  /** Fails the response, or its body, with `error`. With no error it only closes the request. */
   cancel: (error?: Error) => void;
 }
 
-/** A place on a connection, held for one request. Call exactly one of its methods. */
-export interface Slot {
-  send(request: Outgoing): Exchange;
+/** Capacity on a connection, reserved for one request. Call exactly one of its methods. */
+export interface StreamSlot {
+  send(request: HttpRequest): Exchange;
   release(): void;
 }
 
 /**
- * The server did not begin the request, so even a write can be sent again. It does this as it shuts
- * down, and when it has yet to count off a stream that it has just finished.
+ * HTTP/2's REFUSED_STREAM: the server did not process the request, so even a write can be sent
+ * again. A server does this while it shuts down, and when it still counts a stream that has just
+ * finished against its limit.
  */
-export class RefusedStream extends Error {}
+export class RefusedStreamError extends Error {}

@@ -2,25 +2,27 @@ import { once } from 'node:events';
 import http2 from 'node:http2';
 import type { Socket } from 'node:net';
 import {
-  RefusedStream,
+  RefusedStreamError,
   type Exchange,
-  type Incoming,
-  type Outgoing,
-  type Slot,
+  type HttpResponse,
+  type HttpRequest,
+  type StreamSlot,
 } from './exchange.ts';
 
-/** A connection with no requests is closed after this many rounds of PING. */
-const idleRounds = 6;
+/** A connection with no requests is closed after this many PING intervals. */
+const maxIdlePings = 6;
 
-/** One HTTP/2 connection: it counts its streams, and ends itself when the far side goes silent. */
+/**
+ * One HTTP/2 connection. It counts its open streams, and closes itself if a PING goes unanswered.
+ */
 export class Http2Session {
   /** The client certificate that the connection was made with. */
   readonly certificate: string;
   readonly #session: http2.ClientHttp2Session;
   readonly #socket: Socket;
-  #limit = 0;
+  #maxStreams = 0;
   #streams = 0;
-  #idleFor = 0;
+  #idlePings = 0;
 
   constructor(origin: string, socket: Socket, certificate: string) {
     this.certificate = certificate;
@@ -32,7 +34,7 @@ export class Http2Session {
     });
     this.#session.on('error', () => undefined); // Each stream is given the error.
     this.#session.on('remoteSettings', ({ maxConcurrentStreams = 100 }: http2.Settings) => {
-      this.#limit = Math.min(maxConcurrentStreams, 250);
+      this.#maxStreams = Math.min(maxConcurrentStreams, 250);
     });
   }
 
@@ -41,9 +43,9 @@ export class Http2Session {
     let answered = false;
     const timer = setInterval(() => {
       if (!answered) this.destroy(new Error('the connection to the API server went silent'));
-      else if (this.#streams === 0 && ++this.#idleFor >= idleRounds) this.retire();
+      else if (this.#streams === 0 && ++this.#idlePings >= maxIdlePings) this.retire();
       else if (this.usable) this.#session.ping((error) => (answered = !error));
-      // A retired session cannot send PINGs, so its last streams get one more round.
+      // A retired session cannot send PINGs, so it is destroyed if it lasts one more interval.
       answered = false;
     }, silenceMs / 2).unref();
     const closed = new AbortController();
@@ -62,11 +64,13 @@ export class Http2Session {
     return !this.#session.closed && !this.#session.destroyed;
   }
 
-  /** Takes one of the streams that the server allows. Past its limit, a request would wait unseen. */
-  reserve(): Slot | undefined {
-    if (!this.usable || this.#streams >= this.#limit) return undefined;
+  /**
+   * Reserves a stream, unless the server's limit is reached: a request over it would wait silently.
+   */
+  reserve(): StreamSlot | undefined {
+    if (!this.usable || this.#streams >= this.#maxStreams) return undefined;
     if (this.#streams++ === 0) this.#session.ref();
-    this.#idleFor = 0;
+    this.#idlePings = 0;
     return { send: (request) => this.#send(request), release: this.#release };
   }
 
@@ -77,14 +81,14 @@ export class Http2Session {
 
   destroy(error: Error): void {
     this.#session.destroy(error);
-    this.#socket.destroy(); // The session would wait for a goodbye that a dead peer never sends.
+    this.#socket.destroy(); // Otherwise it would wait for a dead peer to close its side.
   }
 
   readonly #release = () => {
     if (--this.#streams === 0) this.#session.unref();
   };
 
-  #send({ method, path, headers, body }: Outgoing): Exchange {
+  #send({ method, path, headers, body }: HttpRequest): Exchange {
     let stream: http2.ClientHttp2Stream;
     try {
       const fields = { ':method': method, ':path': path, ...headers };
@@ -99,15 +103,17 @@ export class Http2Session {
   }
 }
 
-/** A stream keeps its error, and whoever reads it looks there when it closes. */
+/** A stream's error needs no handler: its reader finds it in `errored` when the stream closes. */
 const ignore = () => undefined;
 
-/** It leaves no listener behind, which would hold the headers for as long as a watch lasts. */
-function responseOf(stream: http2.ClientHttp2Stream): Promise<Incoming> {
+/**
+ * Removes its listeners when done. They would keep the headers in memory as long as a watch lasts.
+ */
+function responseOf(stream: http2.ClientHttp2Stream): Promise<HttpResponse> {
   return new Promise((resolve, reject) => {
     const fail = () => {
       const refused = stream.rstCode === http2.constants.NGHTTP2_REFUSED_STREAM;
-      if (refused) reject(new RefusedStream('the server would not take the request'));
+      if (refused) reject(new RefusedStreamError('the server would not take the request'));
       else reject(stream.errored ?? new Error('the connection closed before the answer'));
     };
     stream.on('close', fail).once('response', (headers) => {

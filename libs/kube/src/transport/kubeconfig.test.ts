@@ -2,7 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { tempDir } from 'coppice/testing';
 import { afterAll, expect, test } from 'vitest';
-import { loadTarget } from './kubeconfig.ts';
+import { loadKubeconfig } from './kubeconfig.ts';
 
 const dir = await tempDir();
 afterAll(() => dir[Symbol.asyncDispose]());
@@ -26,8 +26,8 @@ test('several files merge as for kubectl: missing and empty ones are skipped, an
     await file('b', config('b', 'https://b')),
   ];
   const env = { KUBECONFIG: files.join(path.delimiter) };
-  expect(await loadTarget({ env })).toMatchObject({ server: 'https://a', namespace: 'ns-a' });
-  expect(await loadTarget({ env, context: 'b' })).toMatchObject({
+  expect(await loadKubeconfig({ env })).toMatchObject({ server: 'https://a', namespace: 'ns-a' });
+  expect(await loadKubeconfig({ env, context: 'b' })).toMatchObject({
     server: 'https://a',
     namespace: 'ns-b',
   });
@@ -41,7 +41,7 @@ test("overrides pick other entries, and replace the server and the user's creden
       config('d', 'https://d').replaceAll('shared', 'other').replace('token,', 'd-token,'),
     ),
   ];
-  const load = (overrides) => loadTarget({ kubeconfig: files.join(path.delimiter), overrides });
+  const load = (overrides) => loadKubeconfig({ kubeconfig: files.join(path.delimiter), overrides });
   expect(await load({ cluster: 'other', user: 'd', as: 'bob' })).toMatchObject({
     server: 'https://d',
     namespace: 'ns-c',
@@ -54,14 +54,14 @@ test("overrides pick other entries, and replace the server and the user's creden
 
 test('a fault in the YAML is given by its line, which is not quoted', async () => {
   const kubeconfig = await file('tab', 'users:\n- name: a\n\tuser: {token: hush}\n');
-  const complaint = await loadTarget({ kubeconfig }).catch(String);
+  const complaint = await loadKubeconfig({ kubeconfig }).catch(String);
   expect(complaint).toContain('tab" at line 3: ');
   expect(complaint).not.toContain('hush');
 });
 
 test('a file from Windows is read, and its paths are relative to it', async () => {
   const kubeconfig = await file('crlf', `\uFEFF${config('a', 'a:6443').replaceAll('\n', '\r\n')}`);
-  expect(await loadTarget({ kubeconfig })).toMatchObject({
+  expect(await loadKubeconfig({ kubeconfig })).toMatchObject({
     server: 'https://a:6443',
     cluster: { 'certificate-authority': path.join(dir.path, 'certs/ca.crt') },
     user: {
@@ -74,18 +74,18 @@ test('a file from Windows is read, and its paths are relative to it', async () =
 test('a pod uses its own account, unless KUBECONFIG is set', async () => {
   await file('namespace', 'own\n');
   const env = { KUBERNETES_SERVICE_HOST: '::1', KUBERNETES_SERVICE_PORT: '443' };
-  expect(await loadTarget({ env }, dir.path)).toMatchObject({
+  expect(await loadKubeconfig({ env }, dir.path)).toMatchObject({
     server: 'https://[::1]:443',
     namespace: 'own',
   });
   const KUBECONFIG = await file('set', config('a', 'https://a'));
-  expect(await loadTarget({ env: { ...env, KUBECONFIG } }, dir.path)).toMatchObject({
+  expect(await loadKubeconfig({ env: { ...env, KUBECONFIG } }, dir.path)).toMatchObject({
     server: 'https://a',
   });
 });
 
 test('there is no default server', async () => {
-  await expect(loadTarget({ env: { HOME: dir.path } })).rejects.toThrow(
+  await expect(loadKubeconfig({ env: { HOME: dir.path } })).rejects.toThrow(
     /found no kubeconfig at .*\.kube.*set KUBECONFIG/,
   );
 });
@@ -96,12 +96,12 @@ test.each([
   ['clusters: 3', /cannot read the kubeconfig .*bad.*clusters/s],
   [config('a', ''), 'has no server'],
 ])('a faulty file is explained: %#', async (text, message) => {
-  await expect(loadTarget({ kubeconfig: await file('bad', text) })).rejects.toThrow(message);
+  await expect(loadKubeconfig({ kubeconfig: await file('bad', text) })).rejects.toThrow(message);
 });
 
 test('a syntax error does not quote the token beside it', async () => {
   const kubeconfig = await file('syntax', 'users:\n- user: {token: s3cret\n  name: [');
-  const error = await loadTarget({ kubeconfig }).catch((it) => it);
+  const error = await loadKubeconfig({ kubeconfig }).catch((it) => it);
   expect(error.message).toContain('cannot read the kubeconfig');
   expect(error.message).not.toContain('s3cret');
 });

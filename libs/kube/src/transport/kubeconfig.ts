@@ -5,6 +5,7 @@ import { LineCounter, parse, YAMLError } from 'yaml';
 import { z } from 'zod';
 import { messageOf } from '../errors.ts';
 
+/** Environment variables, such as `process.env`. */
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface KubeconfigOptions {
@@ -64,10 +65,10 @@ const fileSchema = z.object({
     )
     .nullish(),
 });
-type File = z.infer<typeof fileSchema>;
+type KubeconfigFile = z.infer<typeof fileSchema>;
 
 /** One context's cluster and user, with every path absolute. */
-export interface Target {
+export interface ResolvedKubeconfig {
   context?: string;
   server: string;
   namespace: string;
@@ -77,16 +78,18 @@ export interface Target {
 
 const serviceAccountDir = '/var/run/secrets/kubernetes.io/serviceaccount';
 
-/** Finds the cluster to talk to, and who to be there. */
-export async function loadTarget(
+/**
+ * Finds the cluster and the user, and applies the overrides. Throws if there is no usable context.
+ */
+export async function loadKubeconfig(
   options: KubeconfigOptions,
   accountDir = serviceAccountDir,
-): Promise<Target> {
-  const target = await findTarget(options, accountDir);
-  const { server = target.server, token, as, asGroups } = options.overrides ?? {};
-  const user = token ? { token } : target.user;
+): Promise<ResolvedKubeconfig> {
+  const config = await findKubeconfig(options, accountDir);
+  const { server = config.server, token, as, asGroups } = options.overrides ?? {};
+  const user = token ? { token } : config.user;
   return {
-    ...target,
+    ...config,
     server: server.includes('://') ? server : `https://${server}`,
     user: as ? { ...user, as, 'as-groups': asGroups?.slice() } : user,
   };
@@ -96,11 +99,14 @@ export async function loadTarget(
  * Files merge as kubectl merges them: a missing one is skipped and the first to name an entry wins.
  * (client-node takes the last, and throws on a repeated name.)
  */
-async function findTarget(options: KubeconfigOptions, accountDir: string): Promise<Target> {
+async function findKubeconfig(
+  options: KubeconfigOptions,
+  accountDir: string,
+): Promise<ResolvedKubeconfig> {
   const { kubeconfig, context, env = process.env } = options;
   const named = kubeconfig ?? (env.KUBECONFIG === '' ? undefined : env.KUBECONFIG);
   if (named === undefined && !context && env.KUBERNETES_SERVICE_HOST) {
-    return podTarget(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT, accountDir);
+    return inClusterConfig(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT, accountDir);
   }
   const home = env.HOME ?? env.USERPROFILE;
   const paths = (named ?? (home ? path.join(home, '.kube', 'config') : ''))
@@ -111,10 +117,14 @@ async function findTarget(options: KubeconfigOptions, accountDir: string): Promi
     const advice = kubeconfig === undefined ? '; set KUBECONFIG to one' : '';
     throw new Error(`found no kubeconfig at ${JSON.stringify(paths)}${advice}`);
   }
-  return select(files, options);
+  return selectContext(files, options);
 }
 
-async function podTarget(host: string, port = '443', dir: string): Promise<Target> {
+async function inClusterConfig(
+  host: string,
+  port = '443',
+  dir: string,
+): Promise<ResolvedKubeconfig> {
   const namespace = await readFile(path.join(dir, 'namespace'), 'utf8').catch((cause: unknown) => {
     throw new Error('this pod has no service account; set automountServiceAccountToken', { cause });
   });
@@ -127,10 +137,10 @@ async function podTarget(host: string, port = '443', dir: string): Promise<Targe
   };
 }
 
-async function readKubeconfig(file: string): Promise<File | undefined> {
+async function readKubeconfig(file: string): Promise<KubeconfigFile | undefined> {
   const lineCounter = new LineCounter();
   try {
-    // Pretty errors quote the line, which may hold a token.
+    // Pretty errors quote the line, which may contain a token.
     const yaml: unknown = parse(await readFile(file, 'utf8'), {
       prettyErrors: false,
       merge: true,
@@ -148,7 +158,7 @@ async function readKubeconfig(file: string): Promise<File | undefined> {
   }
 }
 
-function withAbsolutePaths(file: File, dir: string): File {
+function withAbsolutePaths(file: KubeconfigFile, dir: string): KubeconfigFile {
   for (const { cluster } of file.clusters ?? []) {
     if (cluster)
       cluster['certificate-authority'] &&= path.resolve(dir, cluster['certificate-authority']);
@@ -164,7 +174,10 @@ function withAbsolutePaths(file: File, dir: string): File {
   return file;
 }
 
-function select(files: File[], { context: wanted, overrides }: KubeconfigOptions): Target {
+function selectContext(
+  files: KubeconfigFile[],
+  { context: wanted, overrides }: KubeconfigOptions,
+): ResolvedKubeconfig {
   const context = wanted ?? files.map((file) => file['current-context']).find(Boolean);
   if (!context) throw new Error('the kubeconfig has no current-context; name a context');
   const entry = <T extends { name: string }>(what: string, key: string, entries: T[]): T => {

@@ -1,35 +1,39 @@
 import type { Readable } from 'node:stream';
-import type { Limit } from './limit.ts';
+import type { Deadline } from './deadline.ts';
 
-/** etcd holds no object above a few megabytes, so a line this long is not from an API server. */
+/** etcd stores no object above a few megabytes, so a line this long is not from an API server. */
 const maxLineBytes = 64 * 2 ** 20;
 
 /**
- * The lines of an open watch. Thousands sit idle at once, and a stream's own async iterator would
- * add a third to what each costs. Disposing of it ends the request.
+ * Splits the body of an open watch into lines. Thousands of watches sit idle at once, so this keeps
+ * only one callback for its reader: a stream's async iterator would add a third to the memory of
+ * each watch. Disposing of it ends the request.
  */
-export class Lines implements Disposable {
+export class WatchLines implements Disposable {
   readonly #body: Readable;
-  readonly #limit: Limit;
+  readonly #deadline: Deadline;
   /** The start of a line whose end has yet to come. */
   #partial: Buffer[] = [];
   #partialBytes = 0;
   #wake: (() => void) | undefined;
 
-  constructor(body: Readable, limit: Limit) {
+  constructor(body: Readable, deadline: Deadline) {
     const wake = () => this.#wake?.();
     this.#body = body.on('readable', wake).on('end', wake).on('close', wake);
-    this.#limit = limit;
+    this.#deadline = deadline;
   }
 
-  /** The whole lines that have come, which may be none, or `undefined` after the last. */
+  /**
+   * The complete lines received since the last call, which may be none, or `undefined` once the
+   * watch has ended cleanly. Throws if the connection failed or the deadline passed.
+   */
   take(): string[] | undefined {
     const body = this.#body;
     const chunk = body.errored ? null : (body.read() as Buffer | null);
     if (chunk) return this.#split(chunk);
     if (!body.readableEnded && !body.destroyed) return [];
-    if (body.readableEnded && this.#partialBytes === 0 && !this.#limit.reached) return undefined;
-    throw this.#limit.explain(body.errored ?? 'the connection closed');
+    if (body.readableEnded && this.#partialBytes === 0 && !this.#deadline.expired) return undefined;
+    throw this.#deadline.explain(body.errored ?? 'the connection closed');
   }
 
   /** Resolves when `take`, having given no lines, is worth calling again. */
@@ -38,7 +42,7 @@ export class Lines implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    this.#limit[Symbol.dispose]();
+    this.#deadline[Symbol.dispose]();
   }
 
   #split(chunk: Buffer): string[] | undefined {
@@ -47,7 +51,7 @@ export class Lines implements Disposable {
     if (whole) [this.#partial, this.#partialBytes] = [[], 0];
     if (end < chunk.length) this.#partial.push(chunk.subarray(end));
     this.#partialBytes += chunk.length - end;
-    if (this.#partialBytes > maxLineBytes) throw this.#limit.explain('an event is over 64 MiB');
+    if (this.#partialBytes > maxLineBytes) throw this.#deadline.explain('an event is over 64 MiB');
     return whole ? whole.toString().split('\n') : this.take();
   }
 }

@@ -2,22 +2,23 @@ import { sleep } from '#base';
 import type { Counter, Telemetry } from 'coppice/telemetry';
 import { apiError, ConnectionError } from '../errors.ts';
 import { parseStatus, readText } from './body.ts';
-import { Credentials } from './credentials.ts';
-import type { Incoming, Slot } from './exchange.ts';
-import type { Credential } from './identity.ts';
-import { Limit } from './limit.ts';
-import { Lines } from './lines.ts';
-import { loadTarget, type KubeconfigOptions, type Target } from './kubeconfig.ts';
-import { Pool } from './pool.ts';
+import { CredentialCache } from './credential-cache.ts';
+import type { HttpResponse, StreamSlot } from './exchange.ts';
+import type { Credential } from './credential-reader.ts';
+import { Deadline } from './deadline.ts';
+import { WatchLines } from './lines.ts';
+import { loadKubeconfig, type KubeconfigOptions, type ResolvedKubeconfig } from './kubeconfig.ts';
+import { ConnectionPool } from './pool.ts';
 import { resendDelayMs, retryDelayMs } from './retry.ts';
 
 export interface TransportOptions extends KubeconfigOptions {
   /** A connection that has gone silent is given up within this time: 30 s by default. */
   silenceMs?: number;
-  /** The limit on a request other than a watch, with its retries: 60 s by default. */
+  /** The time limit on a request other than a watch, with its retries: 60 s by default. */
   requestTimeoutMs?: number;
 }
 
+/** One request to the API server, with all its attempts. */
 export interface Call {
   /** Completes "cannot …" in errors. */
   action: string;
@@ -26,7 +27,10 @@ export interface Call {
   query?: Record<string, string | number | boolean | undefined>;
   headers?: Record<string, string>;
   body?: unknown;
-  /** Lists and watches keep off the connection that writes and Leases use. */
+  /**
+   * Set for lists and watches, which use other connections so that they cannot delay writes or
+   * Leases.
+   */
   bulk?: boolean;
   signals: readonly (AbortSignal | undefined)[];
   /** Called just before each attempt is sent, with no wait in between. It throws to stop it. */
@@ -40,9 +44,9 @@ export class Transport {
   readonly #host: string;
   /** The path under which a gateway serves the API. */
   readonly #prefix: string;
-  readonly #credentials: Credentials;
-  readonly #prompt: Pool;
-  readonly #bulk: Pool;
+  readonly #credentials: CredentialCache;
+  readonly #priority: ConnectionPool;
+  readonly #bulk: ConnectionPool;
   readonly #silenceMs: number;
   readonly #timeoutMs: number;
   readonly #userAgent: string;
@@ -50,25 +54,25 @@ export class Transport {
   readonly #requests: Counter<'code' | 'method' | 'host'>;
 
   constructor(
-    target: Target,
+    config: ResolvedKubeconfig,
     options: TransportOptions & { userAgent: string; telemetry: Telemetry },
   ) {
     const { silenceMs = 30_000, requestTimeoutMs = 60_000, telemetry } = options;
-    const proxy = target.cluster['proxy-url'];
-    const server = new URL(target.server);
+    const proxy = config.cluster['proxy-url'];
+    const server = new URL(config.server);
     this.#host = server.host;
     this.#prefix = server.pathname.replace(/\/$/, '');
-    const route = {
+    const address = {
       server,
       proxy: proxy ? new URL(proxy) : undefined,
       connectTimeoutMs: Math.min(silenceMs, 10_000),
     };
-    const reload = () => loadTarget({ ...options, context: target.context });
-    this.server = target.server;
-    this.namespace = target.namespace;
-    this.#credentials = new Credentials(target, reload, telemetry.clock);
-    this.#prompt = new Pool(route, silenceMs);
-    this.#bulk = new Pool(route, silenceMs);
+    const reload = () => loadKubeconfig({ ...options, context: config.context });
+    this.server = config.server;
+    this.namespace = config.namespace;
+    this.#credentials = new CredentialCache(config, reload, telemetry.clock);
+    this.#priority = new ConnectionPool(address, silenceMs);
+    this.#bulk = new ConnectionPool(address, silenceMs);
     this.#silenceMs = silenceMs;
     this.#timeoutMs = requestTimeoutMs;
     this.#userAgent = options.userAgent;
@@ -82,13 +86,13 @@ export class Transport {
 
   /** Resolves with the answer's JSON, or its text if it is not JSON. */
   async send(call: Call): Promise<unknown> {
-    using limit = new Limit(call, this.#timeoutMs, this.#telemetry.clock);
-    const { headers, body } = await this.#open(call, limit);
+    using deadline = new Deadline(call, this.#timeoutMs, this.#telemetry.clock);
+    const { headers, body } = await this.#open(call, deadline);
     try {
       const text = await readText(body);
       return headers['content-type']?.includes('json') ? JSON.parse(text) : text;
     } catch (error) {
-      throw limit.explain(error);
+      throw deadline.explain(error);
     }
   }
 
@@ -96,68 +100,75 @@ export class Transport {
    * Resolves when the server accepts the watch. The server is asked to end it after a jittered
    * time, as that is when rights are checked again.
    */
-  async watch(call: Call): Promise<Lines> {
-    // HTTP/1.1 has no PING, so there the end that fails to come is what shows a dead connection.
-    const longestMs = this.#bulk.http1 || this.#prompt.http1 ? this.#silenceMs * 0.7 : 600_000;
+  async watch(call: Call): Promise<WatchLines> {
+    // HTTP/1.1 has no PING, so watches are kept short there: one that does not end on time reveals
+    // a dead connection.
+    const longestMs = this.#bulk.http1 || this.#priority.http1 ? this.#silenceMs * 0.7 : 600_000;
     const timeoutSeconds = Math.ceil((longestMs * (1 - Math.random() / 2)) / 1000);
     using onFailure = new DisposableStack();
-    const limit = onFailure.use(new Limit(call, this.#timeoutMs, this.#telemetry.clock));
-    const { body } = await this.#open({ ...call, query: { ...call.query, timeoutSeconds } }, limit);
-    limit.restart(timeoutSeconds * 1000 + this.#silenceMs * 0.3);
+    const deadline = onFailure.use(new Deadline(call, this.#timeoutMs, this.#telemetry.clock));
+    const { body } = await this.#open(
+      { ...call, query: { ...call.query, timeoutSeconds } },
+      deadline,
+    );
+    deadline.restart(timeoutSeconds * 1000 + this.#silenceMs * 0.3);
     onFailure.move();
-    return new Lines(body, limit);
+    return new WatchLines(body, deadline);
   }
 
   close(): void {
-    this.#prompt.close();
+    this.#priority.close();
     this.#bulk.close();
   }
 
-  /** Tries until the server accepts the request, or there is no cause to try again. */
-  async #open(call: Call, limit: Limit): Promise<Incoming> {
+  /**
+   * Sends the request until the server accepts it. The response, not a backoff, decides whether and
+   * when to try again: see `retryDelayMs` and `resendDelayMs`.
+   */
+  async #open(call: Call, deadline: Deadline): Promise<HttpResponse> {
     let renewed = false;
     for (let attempt = 1; ; attempt++) {
-      const credential = await limit.race(this.#credentials.get());
-      let response: Incoming;
-      let refusal: string;
+      const credential = await deadline.race(this.#credentials.get());
+      let response: HttpResponse;
+      let errorBody: string;
       try {
-        response = await this.#attempt(call, credential, limit);
+        response = await this.#attempt(call, credential, deadline);
         if (response.status < 300) return response;
-        refusal = await readText(response.body).catch(() => '');
+        errorBody = await readText(response.body).catch(() => '');
       } catch (error) {
-        const delayMs = limit.reached ? undefined : resendDelayMs(error, call.method, attempt);
+        const delayMs = deadline.expired ? undefined : resendDelayMs(error, call.method, attempt);
         if (delayMs === undefined) throw error;
-        await sleep(this.#telemetry.clock, delayMs, limit.signal);
+        await sleep(this.#telemetry.clock, delayMs, deadline.signal);
         continue;
       }
-      if (response.status === 401 && !renewed && this.#credentials.refuse(credential)) {
+      if (response.status === 401 && !renewed && this.#credentials.reportRejected(credential)) {
         renewed = true;
         continue;
       }
       const delayMs = retryDelayMs(response.status, response.headers['retry-after'], attempt);
-      if (delayMs === undefined || delayMs >= limit.remainingMs) {
-        throw apiError(call.action, parseStatus(response.status, refusal));
+      if (delayMs === undefined || delayMs >= deadline.remainingMs) {
+        throw apiError(call.action, parseStatus(response.status, errorBody));
       }
-      await sleep(this.#telemetry.clock, delayMs, limit.signal);
+      await sleep(this.#telemetry.clock, delayMs, deadline.signal);
     }
   }
 
-  async #attempt(call: Call, credential: Credential, limit: Limit): Promise<Incoming> {
+  async #attempt(call: Call, credential: Credential, deadline: Deadline): Promise<HttpResponse> {
     const count = (code: string) =>
       this.#requests.inc({ code, method: call.method, host: this.#host });
     const fail = (error: unknown): never => {
-      const explained = limit.explain(error);
+      const explained = deadline.explain(error);
       if (explained instanceof ConnectionError) count('<error>');
       throw explained;
     };
     const request = this.#encode(call, credential);
     const slot = await this.#reserve(
-      call.bulk ? this.#bulk : this.#prompt,
+      call.bulk ? this.#bulk : this.#priority,
       credential,
-      limit,
+      deadline,
     ).catch(fail);
     try {
-      limit.throwIfReached();
+      deadline.throwIfExpired();
       call.beforeSend?.();
     } catch (error) {
       slot.release();
@@ -165,7 +176,7 @@ export class Transport {
     }
     try {
       const exchange = slot.send(request);
-      limit.govern(exchange.cancel);
+      deadline.onExpiry(exchange.cancel);
       const response = await exchange.response;
       count(String(response.status));
       return response;
@@ -174,11 +185,15 @@ export class Transport {
     }
   }
 
-  async #reserve(pool: Pool, credential: Credential, limit: Limit): Promise<Slot> {
+  async #reserve(
+    pool: ConnectionPool,
+    credential: Credential,
+    deadline: Deadline,
+  ): Promise<StreamSlot> {
     for (;;) {
       const slot = pool.reserve(credential);
       if (slot) return slot;
-      await limit.race(pool.grow(credential));
+      await deadline.race(pool.grow(credential));
     }
   }
 

@@ -3,13 +3,17 @@ import type { Clock } from '#base';
 import { ConnectionError } from '../errors.ts';
 import type { Exchange } from './exchange.ts';
 
-interface Limited {
+interface DeadlineOptions {
   action: string;
   signals: readonly (AbortSignal | undefined)[];
 }
 
-/** Ends one call when its time is up or its caller aborts. Disposing of it lets go of the request. */
-export class Limit implements Disposable {
+/**
+ * Cancels one call when its time is up or one of its signals aborts. Dispose of it to close the
+ * request. It is used in place of `AbortSignal.any` and `AbortSignal.timeout` because one lives as
+ * long as each watch, and thousands of watches are open at once.
+ */
+export class Deadline implements Disposable {
   readonly #action: string;
   readonly #signals: readonly AbortSignal[];
   readonly #clock: Clock;
@@ -17,9 +21,9 @@ export class Limit implements Disposable {
   #endsAt = 0;
   #cancel: Exchange['cancel'] | undefined;
   #controller: AbortController | undefined;
-  #outcome: { reason: unknown } | undefined;
+  #expiry: { reason: unknown } | undefined;
 
-  constructor(call: Limited, ms: number, clock: Clock) {
+  constructor(call: DeadlineOptions, ms: number, clock: Clock) {
     this.#action = call.action;
     this.#signals = call.signals.filter((signal) => signal !== undefined);
     this.#clock = clock;
@@ -31,18 +35,18 @@ export class Limit implements Disposable {
     this.restart(ms);
   }
 
-  get reached(): boolean {
-    return this.#outcome !== undefined;
+  get expired(): boolean {
+    return this.#expiry !== undefined;
   }
 
   get remainingMs(): number {
     return this.#endsAt - this.#clock.now();
   }
 
-  /** Made on demand: most calls never wait for anything but their answer. */
+  /** Aborts at the deadline. It is made on demand, since most calls never need it. */
   get signal(): AbortSignal {
     this.#controller ??= new AbortController();
-    if (this.#outcome) this.#controller.abort();
+    if (this.#expiry) this.#controller.abort();
     return this.#controller.signal;
   }
 
@@ -50,40 +54,42 @@ export class Limit implements Disposable {
     this.#cancelTimer?.();
     this.#endsAt = this.#clock.now() + ms;
     this.#cancelTimer = this.#clock.after(ms, () => {
-      this.#reach(new ConnectionError(this.#action, `timed out after ${Math.round(ms)} ms`));
+      this.#expire(new ConnectionError(this.#action, `timed out after ${Math.round(ms)} ms`));
     });
   }
 
-  /** Calls `cancel` when the limit is reached. */
-  govern(cancel: Exchange['cancel']): void {
+  /** Sets the function that cancels the request, at the deadline and on disposal. */
+  onExpiry(cancel: Exchange['cancel']): void {
     this.#cancel = cancel;
   }
 
-  /** Waits for work that other calls share, and so must not be cancelled. */
+  /** Waits for `work` until the deadline, without cancelling it: other calls share it. */
   race<T>(work: T | Promise<T>): T | Promise<T> {
     if (!(work instanceof Promise)) return work;
     return new Promise<T | undefined>((resolve, reject) => {
       work.then(resolve, reject);
-      if (this.reached) resolve(undefined);
+      if (this.expired) resolve(undefined);
       else this.signal.addEventListener('abort', () => resolve(undefined));
     }).then((value) => {
-      this.throwIfReached();
+      this.throwIfExpired();
       return value as T;
     });
   }
 
-  throwIfReached(): void {
-    if (this.#outcome) throw this.#outcome.reason;
+  throwIfExpired(): void {
+    if (this.#expiry) throw this.#expiry.reason;
   }
 
-  /** What to throw for a failure on the wire: the cause of the cancellation, if it was one. */
+  /**
+   * The error to throw for a network failure: why the call was cancelled, or a `ConnectionError`.
+   */
   explain(error: unknown): unknown {
-    return this.#outcome ? this.#outcome.reason : new ConnectionError(this.#action, error);
+    return this.#expiry ? this.#expiry.reason : new ConnectionError(this.#action, error);
   }
 
-  /** Hears of a caller's abort. */
+  /** The `abort` listener of the caller's signals. */
   handleEvent({ target }: Event): void {
-    this.#reach((target as AbortSignal).reason);
+    this.#expire((target as AbortSignal).reason);
   }
 
   [Symbol.dispose](): void {
@@ -92,8 +98,8 @@ export class Limit implements Disposable {
     this.#cancel?.();
   }
 
-  #reach(reason: unknown): void {
-    this.#outcome ??= { reason };
+  #expire(reason: unknown): void {
+    this.#expiry ??= { reason };
     this.#controller?.abort();
     this.#cancel?.(new Error('cancelled'));
   }

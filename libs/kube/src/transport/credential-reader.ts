@@ -2,9 +2,9 @@ import { readFile } from 'node:fs/promises';
 import type { RequestOptions } from 'node:https';
 import type { ConnectionOptions } from 'node:tls';
 import type { KubeConfig } from '@kubernetes/client-node';
-import type { Target } from './kubeconfig.ts';
+import type { ResolvedKubeconfig } from './kubeconfig.ts';
 
-/** What proves who we are: headers for each request, and TLS options for each connection. */
+/** What authenticates a client: headers for each request, and TLS options for each connection. */
 export interface Credential {
   headers: Record<string, string | string[]>;
   tls: ConnectionOptions;
@@ -12,17 +12,19 @@ export interface Credential {
   certificate: string;
 }
 
-/** A kubeconfig's user. It remembers a plugin's answer for as long as that is valid. */
-export class Identity {
-  readonly #target: Target;
+/**
+ * Reads the credential of a kubeconfig's user. An exec plugin's answer is reused until it expires.
+ */
+export class CredentialReader {
+  readonly #config: ResolvedKubeconfig;
   #plugin: KubeConfig | undefined;
 
-  constructor(target: Target) {
-    this.#target = target;
+  constructor(config: ResolvedKubeconfig) {
+    this.#config = config;
   }
 
   async read(): Promise<Credential> {
-    const { cluster, user } = this.#target;
+    const { cluster, user } = this.#config;
     const plugin = user.exec || user['auth-provider'] ? await this.#askPlugin() : {};
     const token = user.tokenFile ? await readFile(user.tokenFile, 'utf8') : user.token;
     const basic = user.username && Buffer.from(`${user.username}:${user.password ?? ''}`);
@@ -45,7 +47,7 @@ export class Identity {
 
   async #askPlugin(): Promise<RequestOptions> {
     const options = {};
-    this.#plugin ??= await loadPlugin(this.#target);
+    this.#plugin ??= await loadPlugin(this.#config);
     await this.#plugin.applyToHTTPSOptions(options);
     return options;
   }
@@ -56,14 +58,17 @@ async function pem(data: string | null | undefined, file: string | null | undefi
   return file ? readFile(file) : undefined;
 }
 
-/** client-node runs exec plugins and auth providers. Importing it costs 70 MB, so only they do. */
-async function loadPlugin({ cluster, user }: Target): Promise<KubeConfig> {
+/**
+ * client-node runs exec plugins and auth providers. Importing it costs 70 MB, so it is loaded only
+ * for them.
+ */
+async function loadPlugin({ cluster, user }: ResolvedKubeconfig): Promise<KubeConfig> {
   const { KubeConfig } = await import('@kubernetes/client-node');
   const config = new KubeConfig();
   config.loadFromOptions({
     currentContext: 'it',
     contexts: [{ name: 'it', cluster: 'it', user: 'it' }],
-    // The address only picks an agent of client-node's, which is never used.
+    // client-node needs an address to make its HTTP agent, which is never used.
     clusters: [{ name: 'it', server: 'https://unused', skipTLSVerify: false }],
     users: [
       { name: 'it', exec: withExecInfo(user.exec, cluster), authProvider: user['auth-provider'] },
@@ -73,7 +78,10 @@ async function loadPlugin({ cluster, user }: Target): Promise<KubeConfig> {
 }
 
 /** Plugins learn from KUBERNETES_EXEC_INFO which API version to answer in; client-node omits it. */
-function withExecInfo(exec: Target['user']['exec'], cluster: Target['cluster']) {
+function withExecInfo(
+  exec: ResolvedKubeconfig['user']['exec'],
+  cluster: ResolvedKubeconfig['cluster'],
+) {
   if (!exec) return undefined;
   const spec = { interactive: false, cluster: exec.provideClusterInfo ? cluster : undefined };
   const value = JSON.stringify({ apiVersion: exec.apiVersion, kind: 'ExecCredential', spec });
