@@ -18,7 +18,9 @@ import {
   type Rights,
 } from './rules.ts';
 
-/** All that an operator needs. The rights at the top level are those in each namespace of its scope. */
+/**
+ * The rights that an operator needs. Those at the top level apply in each namespace of its scope.
+ */
 export interface Access extends Rights {
   /** The operator's name, which is also its service account's. */
   name: string;
@@ -26,7 +28,7 @@ export interface Access extends Rights {
   own?: Rights;
   /** Rights in the whole cluster in every mode, as cluster-scoped kinds need. */
   cluster?: Rights;
-  /** Adds what they need for their certificates. */
+  /** Adds the rights that these webhooks need to issue their certificates. */
   webhooks?: Pick<Webhooks, 'certificates'>;
 }
 
@@ -42,9 +44,12 @@ export type Install = { namespace: string } & (
 );
 
 /**
- * The ServiceAccount, roles and bindings for one install, with what the library itself needs.
- * Objects outside the operator's namespace have that namespace in their names, so that several
- * installs can share a cluster.
+ * The ServiceAccount, roles and bindings for one install, including the rights that the library
+ * itself needs. It needs no cluster. Objects outside the operator's namespace have that namespace
+ * in their names, so that several installs can share a cluster.
+ *
+ * Throws a `TypeError` for an invalid name or mode, a kind whose plural it cannot know, and a kind
+ * known to be cluster-scoped that is not under `cluster`.
  */
 export function rbacOf(access: Access, install: Install): Unstructured[] {
   const { name } = access;
@@ -88,10 +93,10 @@ export function rbacOf(access: Access, install: Install): Unstructured[] {
       ? [{ ...ClusterRole, metadata: { name }, rules: scoped }]
       : []),
     ...grant({ name: `${prefix}.cluster` }, cluster),
-    // The Events of cluster-scoped objects are kept there.
+    // Kubernetes stores the Events of cluster-scoped objects in "default".
     ...grant({ namespace: 'default', name: `${prefix}.events` }, events(access.cluster)),
   ];
-  // Through JSON, so that there are no shared parts for YAML to alias or a caller to corrupt.
+  // The round trip through JSON leaves no shared objects for YAML to alias or a caller to mutate.
   return JSON.parse(JSON.stringify(objects)) as Unstructured[];
 }
 

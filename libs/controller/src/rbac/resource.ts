@@ -10,7 +10,7 @@ import {
 export interface RbacResource {
   group: string;
   resource: string;
-  /** True only where that is known. */
+  /** True only if the kind is known to be cluster-scoped. */
   clusterScoped: boolean;
   /** False only for a custom kind that is known to have no status subresource. */
   hasStatus: boolean;
@@ -29,7 +29,9 @@ const clusterScopedBuiltins = new Set([
   'validatingwebhookconfigurations',
 ]);
 
-/** Names a kind's resource without asking a server, since manifests are rendered far from one. */
+/**
+ * Finds a kind's resource without discovery, since manifests are rendered with no cluster at hand.
+ */
 export function resourceOf(ref: KindRef<KubeObject> | CustomKind): RbacResource {
   if (typeof ref === 'object' && 'definition' in ref) {
     const { group, plural, scope, status } = ref.definition;

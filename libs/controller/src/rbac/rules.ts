@@ -42,7 +42,7 @@ export function operatorScopeRule(name: string): PolicyRule {
   return rule('coppice.dev', 'operatorscopes', read, [name]);
 }
 
-/** The rules for `rights`, but for Events, which are not always where the objects are. */
+/** The rules for `rights`, without those for Events, which may belong in another namespace. */
 export function rulesOf(rights: Rights = {}, level: 'namespace' | 'cluster'): PolicyRule[] {
   const resources = (refs: Rights['reads'] = []) =>
     refs.map(resourceOf).map((found) => {

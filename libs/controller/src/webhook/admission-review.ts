@@ -41,37 +41,47 @@ const admissionReview = z.object({
 
 type Decide = (request: AdmissionRequest<KubeObject>) => Promise<object | undefined>;
 
-/** Answers for a validator. An object that fails the kind's schema is refused before it is called. */
-export function validation<T extends KubeObject>(
+/** Answers AdmissionReviews with `validate`. An object that fails its schema is denied first. */
+export function validatingHandler<T extends KubeObject>(
   kind: Kind<T> | undefined,
   validate: Validator<T>,
 ) {
-  return answering(kind, async (raw) => {
-    const { request, fault, oldFault } = typed(kind, raw);
-    // An object that is invalid already must still be able to lose its finalizers, or be mended.
-    if (fault && !isNoWorse(fault, oldFault)) throw new Denial(messageOf(fault), { code: 422 });
+  return admissionHandler(kind, async (raw) => {
+    const { request, parseError, oldParseError } = parseObjects(kind, raw);
+    // An object that is already invalid must still be able to lose its finalizers, or be fixed.
+    if (parseError && !addsNoProblem(parseError, oldParseError))
+      throw new Denial(messageOf(parseError), { code: 422 });
     await validate(request);
     return undefined;
   });
 }
 
-/** Answers for a mutator, which may be given an invalid object since it may be what completes it. */
-export function mutation<T extends KubeObject>(kind: Kind<T> | undefined, mutate: Mutator<T>) {
-  return answering(kind, async (raw) => {
+/**
+ * Answers AdmissionReviews with `mutate`. It gets invalid objects too, since it may complete them.
+ */
+export function mutatingHandler<T extends KubeObject>(
+  kind: Kind<T> | undefined,
+  mutate: Mutator<T>,
+) {
+  return admissionHandler(kind, async (raw) => {
     const before = structuredClone(raw.object);
-    const { request, fault } = typed(kind, raw);
+    const { request, parseError } = parseObjects(kind, raw);
     if (request.operation === 'DELETE' || request.operation === 'CONNECT') return undefined;
     let after: unknown;
     try {
       after = await mutate(request);
     } catch (error) {
-      throw fault && error instanceof TypeError
-        ? new Denial(messageOf(fault), { code: 422 })
+      // A TypeError on an invalid object most likely comes from reading a field that is missing.
+      throw parseError && error instanceof TypeError
+        ? new Denial(messageOf(parseError), { code: 422 })
         : error;
     }
-    const steps = diff(before, JSON.parse(JSON.stringify(after ?? request.object)));
-    if (steps.length === 0) return undefined;
-    return { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(steps)).toString('base64') };
+    const operations = diff(before, JSON.parse(JSON.stringify(after ?? request.object)));
+    if (operations.length === 0) return undefined;
+    return {
+      patchType: 'JSONPatch',
+      patch: Buffer.from(JSON.stringify(operations)).toString('base64'),
+    };
   });
 }
 
@@ -88,7 +98,7 @@ function isTooDeep(request: object): boolean {
   return exceeds(object, maxDepth) && !exceeds(oldObject, maxDepth);
 }
 
-function answering(expected: Kind<KubeObject> | undefined, decide: Decide): Route['answer'] {
+function admissionHandler(expected: Kind<KubeObject> | undefined, decide: Decide): Route['answer'] {
   return async (body, context) => {
     const { request, ...envelope } = parseReview(admissionReview, body, 'a v1 AdmissionReview');
     const { uid, operation, namespace, name, kind } = request;
@@ -116,24 +126,35 @@ function answering(expected: Kind<KubeObject> | undefined, decide: Decide): Rout
   };
 }
 
-/** Parses a request's objects. One that fails is left as it came, and its fault is given too. */
-function typed<T extends KubeObject>(kind: Kind<T> | undefined, raw: AdmissionRequest<KubeObject>) {
-  const attempt = (value: KubeObject | undefined): [KubeObject | undefined, unknown?] => {
+/**
+ * Parses a request's objects. One that fails is passed on unparsed, and its error is returned too.
+ */
+function parseObjects<T extends KubeObject>(
+  kind: Kind<T> | undefined,
+  raw: AdmissionRequest<KubeObject>,
+) {
+  const tryParse = (value: KubeObject | undefined): [KubeObject | undefined, unknown?] => {
     try {
       return [value && kind?.parse ? kind.parse(value) : value];
     } catch (error) {
       return [value, error];
     }
   };
-  const [object, fault] = attempt(raw.object);
-  const [oldObject, oldFault] = attempt(raw.oldObject);
-  return { request: { ...raw, object, oldObject } as AdmissionRequest<T>, fault, oldFault };
+  const [object, parseError] = tryParse(raw.object);
+  const [oldObject, oldParseError] = tryParse(raw.oldObject);
+  return {
+    request: { ...raw, object, oldObject } as AdmissionRequest<T>,
+    parseError,
+    oldParseError,
+  };
 }
 
-function isNoWorse(fault: unknown, oldFault: unknown): boolean {
+function addsNoProblem(parseError: unknown, oldParseError: unknown): boolean {
   return (
-    fault instanceof SchemaError &&
-    oldFault instanceof SchemaError &&
-    fault.problems.every((now) => oldFault.problems.some((old) => isDeepStrictEqual(now, old)))
+    parseError instanceof SchemaError &&
+    oldParseError instanceof SchemaError &&
+    parseError.problems.every((now) =>
+      oldParseError.problems.some((old) => isDeepStrictEqual(now, old)),
+    )
   );
 }

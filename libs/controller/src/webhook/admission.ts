@@ -9,7 +9,7 @@ export interface UserInfo {
   extra?: Record<string, string[]>;
 }
 
-/** What is known of a request whatever its operation. */
+/** The fields that an admission request has for every operation. */
 export interface RequestDetails extends CallContext {
   readonly kind: { group: string; version: string; kind: string };
   readonly resource: { group: string; version: string; resource: string };
@@ -18,7 +18,7 @@ export interface RequestDetails extends CallContext {
   readonly name: string;
   readonly namespace?: string;
   readonly userInfo: UserInfo;
-  /** Nothing will be stored, so the handler must change nothing either. */
+  /** If true, nothing will be stored, so the handler must have no side effects either. */
   readonly dryRun: boolean;
   /** Shows the user a warning, whether or not the request is admitted. */
   readonly warn: (message: string) => void;
@@ -39,7 +39,7 @@ export type AdmissionRequest<T extends KubeObject = Unstructured> =
         | { readonly operation: 'CONNECT'; readonly oldObject?: undefined }
       ));
 
-/** Admits a request by returning, and refuses it by throwing a {@link Denial}. */
+/** Admits a request by returning, and denies it by throwing a {@link Denial}. */
 export type Validator<T extends KubeObject = Unstructured> = (
   request: AdmissionRequest<T>,
 ) => void | Promise<void>;
@@ -61,8 +61,8 @@ const reasons: Record<number, string> = {
 };
 
 /**
- * Refuses a request, with a message for the user. Any other error is the webhook's own failure,
- * and its `failurePolicy` decides what becomes of the request.
+ * Throw this from a handler to deny the request, with a message for the user. Any other error is a
+ * failure of the webhook, and its `failurePolicy` then decides whether the request is admitted.
  */
 export class Denial extends Error {
   override readonly name = 'Denial';

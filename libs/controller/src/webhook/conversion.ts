@@ -2,8 +2,11 @@ import { describeKind, groupOf, keyOf, messageOf, type Kind, type KubeObject } f
 import { z } from 'zod';
 import { parseReview, type CallContext } from './route.ts';
 
-/** A converted object. Its version is filled in, and of metadata only these two can change. */
-type Converted<T extends KubeObject> = Omit<T, keyof KubeObject> & {
+/**
+ * A converted object. `apiVersion` and `kind` are filled in; of its metadata, only these can
+ * change.
+ */
+export type Converted<T extends KubeObject> = Omit<T, keyof KubeObject> & {
   metadata?: Pick<KubeObject['metadata'], 'labels' | 'annotations'>;
 };
 
@@ -40,17 +43,17 @@ export class Converter {
     spoke: Kind<Spoke>,
     conversion: Conversion<Hub, Spoke>,
   ): void {
-    const refuse = (why: string) =>
+    const invalid = (why: string) =>
       new TypeError(
         `cannot convert between ${describeKind(hub)} and ${describeKind(spoke)}: ${why}`,
       );
-    if (familyOf(hub) !== familyOf(spoke) || hub.apiVersion === spoke.apiVersion) {
-      throw refuse('they must be two versions of one kind');
+    if (groupKindOf(hub) !== groupKindOf(spoke) || hub.apiVersion === spoke.apiVersion) {
+      throw invalid('they must be two versions of one kind');
     }
-    const known = this.#hubs.get(familyOf(hub)) ?? hub.apiVersion;
-    if (known !== hub.apiVersion) throw refuse(`the hub of this kind is ${known}; give it first`);
-    if (this.#spokes.has(describeKind(spoke))) throw refuse('they have a conversion already');
-    this.#hubs.set(familyOf(hub), hub.apiVersion);
+    const known = this.#hubs.get(groupKindOf(hub)) ?? hub.apiVersion;
+    if (known !== hub.apiVersion) throw invalid(`the hub of this kind is ${known}; give it first`);
+    if (this.#spokes.has(describeKind(spoke))) throw invalid('they have a conversion already');
+    this.#hubs.set(groupKindOf(hub), hub.apiVersion);
     this.#spokes.set(describeKind(spoke), conversion);
   }
 
@@ -75,7 +78,7 @@ export class Converter {
 
   async #convert(object: KubeObject, wanted: string, context: CallContext): Promise<KubeObject> {
     if (object.apiVersion === wanted) return object;
-    const hub = this.#hubs.get(familyOf(object));
+    const hub = this.#hubs.get(groupKindOf(object));
     const { kind } = object;
     const spoke = (apiVersion: string) => {
       const found = this.#spokes.get(describeKind({ apiVersion, kind }));
@@ -97,6 +100,6 @@ export class Converter {
   }
 }
 
-function familyOf({ apiVersion, kind }: Kind<KubeObject>): string {
+function groupKindOf({ apiVersion, kind }: Kind<KubeObject>): string {
   return `${groupOf(apiVersion)}/${kind}`;
 }

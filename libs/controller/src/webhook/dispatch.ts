@@ -10,10 +10,13 @@ export interface DispatchOptions {
   telemetry: Telemetry;
 }
 
-/** What nginx logs for a caller that hung up. It is only ever seen in the metrics. */
+/** nginx's status for a caller that closed the connection. It appears only in the metrics. */
 const callerLeft = 499;
 
-/** Takes each call to its route within the limits of size and time, and measures it. */
+/**
+ * Passes each call to the route for its path, enforces the size and time limits, and records
+ * metrics.
+ */
 export class Dispatcher implements Disposable {
   readonly #options: DispatchOptions;
   readonly #inFlight = new Set<{ webhook: string }>();
@@ -60,21 +63,21 @@ export class Dispatcher implements Disposable {
     const [webhook = ''] = (request.url ?? '').split('?');
     const route = routes.get(webhook);
     if (!route) {
-      fail(response, new HttpError(404, 'no webhook has this path'));
+      respondWithError(response, new HttpError(404, 'no webhook has this path'));
       return;
     }
 
     const call = { webhook };
     const started = telemetry.clock.now();
     const ended = new AbortController();
-    const cutShort = Promise.withResolvers<never>();
-    const cut = (error: HttpError) => {
-      cutShort.reject(error);
+    const aborted = Promise.withResolvers<never>();
+    const abort = (error: HttpError) => {
+      aborted.reject(error);
       ended.abort(error);
     };
-    const onClose = () => cut(new HttpError(callerLeft, 'the caller stopped waiting'));
+    const onClose = () => abort(new HttpError(callerLeft, 'the caller stopped waiting'));
     const cancelTimer = telemetry.clock.after(timeoutMs, () =>
-      cut(new HttpError(504, `the webhook did not answer within ${timeoutMs} ms`)),
+      abort(new HttpError(504, `the webhook did not answer within ${timeoutMs} ms`)),
     );
     response.once('close', onClose);
     this.#inFlight.add(call);
@@ -84,7 +87,7 @@ export class Dispatcher implements Disposable {
       const answer = readJson(request, route.maxBodyBytes).then((body) =>
         route.answer(body, context),
       );
-      const text = JSON.stringify(await Promise.race([cutShort.promise, answer]));
+      const text = JSON.stringify(await Promise.race([aborted.promise, answer]));
       response.writeHead(200, { 'content-type': 'application/json' }).end(text);
     } catch (err) {
       if (err instanceof HttpError) {
@@ -93,7 +96,10 @@ export class Dispatcher implements Disposable {
         log.error({ err }, 'webhook handler failed');
         this.#panics.inc({});
       }
-      fail(response, err instanceof HttpError ? err : new HttpError(500, messageOf(err)));
+      respondWithError(
+        response,
+        err instanceof HttpError ? err : new HttpError(500, messageOf(err)),
+      );
     } finally {
       cancelTimer();
       response.off('close', onClose);
@@ -130,8 +136,8 @@ async function readJson(request: IncomingMessage, limit: number): Promise<unknow
   }
 }
 
-function fail(response: ServerResponse, { status, message }: HttpError): void {
-  // The rest of the body is thrown away as it comes, or the caller might never see the answer.
+function respondWithError(response: ServerResponse, { status, message }: HttpError): void {
+  // Discard the rest of the body, or a caller that is still sending might never read the response.
   response.req.resume();
   response.writeHead(status, { 'content-type': 'text/plain; charset=utf-8' }).end(message);
 }

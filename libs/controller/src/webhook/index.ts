@@ -3,9 +3,16 @@ export {
   type AdmissionRequest,
   type MutationRequest,
   type Mutator,
+  type RequestDetails,
   type UserInfo,
   type Validator,
 } from './admission.ts';
-export type { Conversion } from './conversion.ts';
+export type { CertificateFiles, Certificates, IssuedCertificates } from './certificates/options.ts';
+export type { Conversion, Converted } from './conversion.ts';
 export type { CallContext } from './route.ts';
-export { Webhooks, type WebhookOptions, type WebhookServer } from './webhooks.ts';
+export {
+  Webhooks,
+  type ServeOptions,
+  type WebhookOptions,
+  type WebhookServer,
+} from './webhooks.ts';

@@ -4,14 +4,16 @@ import { z } from 'zod';
 
 /** What every webhook handler is given. */
 export interface CallContext {
-  /** Reads live, since a call can concern any namespace and can come before caches have synced. */
+  /**
+   * Reads from the API server: a call can concern any namespace, and can come before caches sync.
+   */
   readonly client: KubeClient;
   readonly log: Logger;
   /** Aborts when the API server stops waiting, or the call times out. */
   readonly signal: AbortSignal;
 }
 
-/** What answers on one path. */
+/** The handler of one path. */
 export interface Route {
   readonly maxBodyBytes: number;
   answer(review: unknown, context: CallContext): Promise<object>;
@@ -31,6 +33,8 @@ export class HttpError extends Error {
 export function parseReview<T>(schema: z.ZodType<T>, body: unknown, name: string): T {
   const { success, data, error } = schema.safeParse(body);
   if (success) return data;
-  const [fault] = error.issues.map(({ path, message }) => `${z.core.toDotPath(path)}: ${message}`);
-  throw new HttpError(400, `the body is not ${name}: ${fault ?? ''}`);
+  const [problem] = error.issues.map(
+    ({ path, message }) => `${z.core.toDotPath(path)}: ${message}`,
+  );
+  throw new HttpError(400, `the body is not ${name}: ${problem ?? ''}`);
 }

@@ -6,13 +6,17 @@ import {
   type Unstructured,
 } from 'coppice/kube';
 import { createTelemetry, parseAddress, type Address, type Telemetry } from 'coppice/telemetry';
-import { mutation, validation } from './admission-review.ts';
+import { mutatingHandler, validatingHandler } from './admission-review.ts';
 import type { Mutator, Validator } from './admission.ts';
-import { keepCertificate } from './certificates/keeper.ts';
-import { checkCertificates, requirePositive, type Certificates } from './certificates/options.ts';
+import { watchCertificate } from './certificates/watcher.ts';
+import {
+  validateCertificateOptions,
+  requirePositive,
+  type Certificates,
+} from './certificates/options.ts';
 import { Converter, type Conversion } from './conversion.ts';
 import { Dispatcher } from './dispatch.ts';
-import { listen } from './listener.ts';
+import { startHttpsServer } from './https-server.ts';
 import type { Route } from './route.ts';
 
 export interface WebhookOptions {
@@ -22,7 +26,7 @@ export interface WebhookOptions {
   certificates: Certificates;
   /** The largest admission request: 7 MiB by default, room for two objects of the largest size. */
   maxBodyBytes?: number;
-  /** The largest conversion request, which can hold a whole list: 64 MiB by default. */
+  /** The largest conversion request, which can contain a whole list: 64 MiB by default. */
   maxConversionBytes?: number;
   /** How long a call may take: 30 s by default, the longest that the API server ever waits. */
   timeoutMs?: number;
@@ -46,7 +50,8 @@ const mebibyte = 2 ** 20;
 
 /**
  * Validating, mutating and conversion webhooks. They use no cache, so they answer for the whole
- * cluster whatever the operator's scope. Give them to an `Operator`, or call `serve`.
+ * cluster whatever the operator's scope. Give them to an `Operator`, or call `serve`. The
+ * constructor throws an error that names the first invalid option.
  */
 export class Webhooks {
   readonly #options: Required<WebhookOptions> & { address: Address };
@@ -58,7 +63,7 @@ export class Webhooks {
     const { maxBodyBytes = 7 * mebibyte, maxConversionBytes = 64 * mebibyte } = options;
     const limits = { maxBodyBytes, maxConversionBytes, timeoutMs };
     requirePositive(limits);
-    checkCertificates(certificates);
+    validateCertificateOptions(certificates);
     this.#options = {
       ...limits,
       certificates,
@@ -73,14 +78,15 @@ export class Webhooks {
 
   /**
    * Validates one kind, by default on controller-runtime's path, `/validate-GROUP-VERSION-KIND`.
-   * Given a path in place of a kind, it validates whatever is sent there.
+   * Given a path in place of a kind, it validates whatever is sent there. Throws a `TypeError` if
+   * the path is invalid or already has a webhook.
    */
   validate<T extends KubeObject = Unstructured>(
     target: Kind<T> | `/${string}`,
     validator: Validator<T>,
     options: { path?: string } = {},
   ): this {
-    const answer = validation(typeof target === 'string' ? undefined : target, validator);
+    const answer = validatingHandler(typeof target === 'string' ? undefined : target, validator);
     return this.#add(options.path ?? pathOf('validate', target), answer);
   }
 
@@ -90,11 +96,15 @@ export class Webhooks {
     mutator: Mutator<T>,
     options: { path?: string } = {},
   ): this {
-    const answer = mutation(typeof target === 'string' ? undefined : target, mutator);
+    const answer = mutatingHandler(typeof target === 'string' ? undefined : target, mutator);
     return this.#add(options.path ?? pathOf('mutate', target), answer);
   }
 
-  /** Converts between two versions of a kind, on `/convert`. Call it once for each other version. */
+  /**
+   * Converts between two versions of a kind, on `/convert`. Call it once for each version but the
+   * hub. Throws a `TypeError` if they are not two versions of one kind, if the kind has another
+   * hub, or if they already have a conversion.
+   */
   convert<Hub extends KubeObject, Spoke extends KubeObject>(
     hub: Kind<Hub>,
     spoke: Kind<Spoke>,
@@ -109,7 +119,10 @@ export class Webhooks {
     return this;
   }
 
-  /** Resolves once it has a certificate and is listening. Rejects if it has none after 30 s. */
+  /**
+   * Resolves once it has a certificate and is listening. Rejects if it has no certificate after 30
+   * s, if it cannot listen on the address, or if the signal aborts first.
+   */
   async serve({
     client,
     namespace = client.namespace,
@@ -118,23 +131,23 @@ export class Webhooks {
     const { address, certificates, timeoutMs } = this.#options;
     const telemetry = createTelemetry(options.telemetry);
     await using stack = new AsyncDisposableStack();
-    const keeper = stack.use(
-      await keepCertificate(certificates, { client, namespace, telemetry }, options.signal),
+    const certificate = stack.use(
+      await watchCertificate(certificates, { client, namespace, telemetry }, options.signal),
     );
     const dispatcher = stack.use(
       new Dispatcher({ routes: this.#routes, timeoutMs, client, telemetry }),
     );
-    const listener = stack.use(
-      await listen({
+    const server = stack.use(
+      await startHttpsServer({
         address,
         timeoutMs,
-        keyPair: keeper.first,
+        keyPair: certificate.initial,
         log: telemetry.log,
         handle: (request, response) => dispatcher.handle(request, response),
       }),
     );
-    keeper.follow((keyPair) => listener.use(keyPair));
-    const { port } = listener;
+    certificate.start((keyPair) => server.setKeyPair(keyPair));
+    const { port } = server;
     telemetry.log.info({ port, paths: [...this.#routes.keys()] }, 'serving webhooks');
     const running = stack.move();
     return { port, [Symbol.asyncDispose]: () => running.disposeAsync() };

@@ -1,3 +1,4 @@
+import { retry } from '#base';
 import { ConflictError, NotFoundError, Secret, type KubeClient } from 'coppice/kube';
 import { issue } from './issue.ts';
 import {
@@ -17,11 +18,12 @@ import {
   type IssuedCertificates,
   type KeyPair,
 } from './options.ts';
-import { readTargets, type Target } from './targets.ts';
+import { readTargets, type InjectionTarget } from './targets.ts';
 
 /**
- * Issues, rotates and injects. Every replica runs this and none leads: each write has the version
- * that was read as its precondition, so one of them wins and the others follow.
+ * Issues and rotates the certificate, and injects the CA bundle. Every replica does this, with no
+ * leader: each write has the version that was read as its precondition, so one replica wins and the
+ * others read its result.
  */
 export function issuedCertificates(
   options: IssuedCertificates,
@@ -31,23 +33,24 @@ export function issuedCertificates(
   const hosts = [...(service ? [`${service}.${namespace}.svc`] : []), ...(options.hosts ?? [])];
   const metadata = { namespace, name: options.secret };
   /** The time that API servers are given to learn of a new bundle. */
-  const settleMs = 3 * (options.checkIntervalMs ?? defaultCheckIntervalMs);
+  const trustDelayMs = 3 * (options.checkIntervalMs ?? defaultCheckIntervalMs);
   /** Since when each certificate has been seen in every target. */
   let trustedSince = new Map<string, number>();
   let served: KeyPair | undefined;
 
   const isTrusted = (pair?: KeyPair) =>
-    clock.now() - (trustedSince.get(pair?.cert ?? '') ?? Infinity) >= settleMs;
+    clock.now() - (trustedSince.get(pair?.cert ?? '') ?? Infinity) >= trustDelayMs;
 
   async function advance(keyring: Keyring | undefined, trusted: string[][]): Promise<Keyring> {
     if (!keyring) {
-      // If the Secret was lost, other replicas are still serving what it held.
+      // If the Secret was lost, other replicas are still serving its certificates, so keep trusting
+      // them.
       const retired = new Set([...trusted.flat(), ...(served ? [served.cert] : [])]);
       return { current: await issue(hosts, validityMs), retired: [...retired] };
     }
     const { current, next, retired } = keyring;
-    const facts = { now: Date.now(), hosts, validityMs, nextIsTrusted: isTrusted(next) };
-    const step = planRotation(keyring, facts);
+    const inputs = { now: Date.now(), hosts, validityMs, nextIsTrusted: isTrusted(next) };
+    const step = planRotation(keyring, inputs);
     if (step.action === 'stage') {
       return { current, next: await issue(step.hosts, validityMs), retired: step.retired };
     }
@@ -58,7 +61,7 @@ export function issuedCertificates(
 
   async function check(client: KubeClient) {
     // Targets are read before the Secret, so a bundle can never be replaced by an older one.
-    const { values: targets, errors } = await settle(readTargets(client, options.inject));
+    const { values: targets, errors } = await partitionResults(readTargets(client, options.inject));
     const trusted = targets.flatMap(({ bundles }) => bundles.map(certificatesIn));
     // RBAC cannot limit a POST to one name, but it can limit an apply that creates.
     const secret =
@@ -84,30 +87,32 @@ export function issuedCertificates(
     const canWait =
       served && keyring.retired.includes(served.cert) && msLeft(served.cert, Date.now()) > 0;
     if (!served || !canWait || isTrusted(keyring.current)) served = keyring.current;
-    return { keyPair: served, trouble: errors[0] };
+    return { keyPair: served, error: errors[0] };
   }
 
-  return async (signal) => {
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await check(base.with({ signal }));
-      } catch (error) {
-        if (!(error instanceof ConflictError) || attempt === 5) throw error;
-      }
-    }
-  };
+  return (signal) =>
+    retry(() => check(base.with({ signal })), {
+      clock,
+      signal,
+      backoff: { baseMs: 5, maxMs: 50 },
+      shouldRetry: (error, failures) => error instanceof ConflictError && failures < 5,
+    });
 }
 
-/** Gives the failures. A conflict is thrown instead: another replica got there first. */
-async function inject(targets: Target[], bundle: string): Promise<Error[]> {
-  const stale = targets.filter(({ bundles }) => bundles.some((held) => held !== bundle));
-  const { errors } = await settle(stale.map((target) => target.inject(bundle)));
+/**
+ * Writes `bundle` where it differs, and returns the failures. It throws a conflict, to start again.
+ */
+async function inject(targets: InjectionTarget[], bundle: string): Promise<Error[]> {
+  const stale = targets.filter(({ bundles }) => bundles.some((current) => current !== bundle));
+  const { errors } = await partitionResults(stale.map((target) => target.inject(bundle)));
   const conflict = errors.find((error) => error instanceof ConflictError);
   if (conflict) throw conflict;
   return errors;
 }
 
-async function settle<T>(promises: Promise<T>[]): Promise<{ values: T[]; errors: Error[] }> {
+async function partitionResults<T>(
+  promises: Promise<T>[],
+): Promise<{ values: T[]; errors: Error[] }> {
   const results = await Promise.allSettled(promises);
   return {
     values: results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : [])),

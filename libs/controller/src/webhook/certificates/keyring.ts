@@ -2,7 +2,7 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { KeyPair } from './options.ts';
 
-/** What the replicas share in their Secret. Every certificate in it is in the bundle. */
+/** The certificates that the replicas share in their Secret. All of them are in the CA bundle. */
 export interface Keyring {
   current: KeyPair;
   /** Takes over once the API server trusts it. */
@@ -11,10 +11,10 @@ export interface Keyring {
   retired: string[];
 }
 
-export type Step =
+export type RotationStep =
   { action: 'keep' | 'promote' } | { action: 'stage'; hosts: readonly string[]; retired: string[] };
 
-export interface Facts {
+export interface RotationInputs {
   now: number;
   hosts: readonly string[];
   validityMs: number;
@@ -22,17 +22,24 @@ export interface Facts {
   nextIsTrusted: boolean;
 }
 
-/** The next step of a rotation, which stages a certificate, waits for trust, and promotes it. */
-export function planRotation({ current, next, retired }: Keyring, facts: Facts): Step {
-  const { now, hosts, validityMs } = facts;
+/**
+ * The next step of a rotation. `stage` issues `next` and adds it to the bundle; `keep` changes
+ * nothing; `promote` makes `next` current, once the API server trusts it or `current` has expired.
+ */
+export function planRotation(
+  { current, next, retired }: Keyring,
+  inputs: RotationInputs,
+): RotationStep {
+  const { now, hosts, validityMs } = inputs;
   const left = (cert: string) => msLeft(cert, now);
   if (next && left(next.cert) > 0) {
-    return { action: facts.nextIsTrusted || left(current.cert) <= 0 ? 'promote' : 'keep' };
+    return { action: inputs.nextIsTrusted || left(current.cert) <= 0 ? 'promote' : 'keep' };
   }
   const stage = { action: 'stage', retired: retired.filter((cert) => left(cert) > 0) } as const;
   if (left(current.cert) < validityMs / 3) return { ...stage, hosts };
   if (hosts.every((host) => covers(current.cert, host))) return { action: 'keep' };
-  // During a rollout the old replicas want the old names. Keeping them stops a tug of war.
+  // During a rollout the old replicas still want the old hosts. Keep them, or the two versions
+  // would go on replacing each other's certificate.
   return { ...stage, hosts: [...new Set([...hostsOf(current.cert), ...hosts])] };
 }
 

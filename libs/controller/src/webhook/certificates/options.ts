@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import { isDnsLabel, type KubeClient } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
 
-/** A certificate in files that cert-manager, OLM or the like renews. They are read again and again. */
+/** A certificate in files that cert-manager, OLM or the like renews. They are polled for changes. */
 export interface CertificateFiles {
   /** OLM mounts them at `/tmp/k8s-webhook-server/serving-certs`. */
   dir: string;
@@ -34,6 +34,7 @@ export interface IssuedCertificates {
   checkIntervalMs?: number;
 }
 
+/** Where a webhook server gets its certificate. */
 export type Certificates = CertificateFiles | IssuedCertificates;
 
 /** A certificate and its private key, in PEM. */
@@ -48,16 +49,19 @@ export interface CertificateContext {
   telemetry: Telemetry;
 }
 
-/** One check of a source: the pair to serve now, and any trouble that calls for an early retry. */
+/**
+ * Reads or renews the certificate, and gives the pair to serve now. With an `error`, the pair is
+ * usable but part of the work failed, so the next check comes early.
+ */
 export type CertificateCheck = (
   signal: AbortSignal,
-) => Promise<{ keyPair: KeyPair; trouble?: Error }>;
+) => Promise<{ keyPair: KeyPair; error?: Error }>;
 
 export const defaultCheckIntervalMs = 10_000;
 export const defaultValidityMs = 365 * 24 * 3_600_000;
 
 /** Throws an error that names the first setting that cannot work. */
-export function checkCertificates(options: Certificates): void {
+export function validateCertificateOptions(options: Certificates): void {
   const { checkIntervalMs = defaultCheckIntervalMs } = options;
   requirePositive({ checkIntervalMs });
   if ('dir' in options) return;

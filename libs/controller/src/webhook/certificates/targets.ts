@@ -6,8 +6,8 @@ import {
 } from 'coppice/kube';
 import type { IssuedCertificates } from './options.ts';
 
-/** A webhook configuration or CRD, as it was when it was read. */
-export interface Target {
+/** A webhook configuration or CRD whose `caBundle` we maintain, as it was when it was read. */
+export interface InjectionTarget {
   /** The bundle of each of its webhooks, in PEM. */
   readonly bundles: readonly string[];
   /** Rejects with `ConflictError` if the object has changed since. */
@@ -21,7 +21,7 @@ const encode = (bundle: string) => Buffer.from(bundle).toString('base64');
 export function readTargets(
   client: KubeClient,
   { validating = [], mutating = [], crds = [] }: IssuedCertificates['inject'],
-): Promise<Target>[] {
+): Promise<InjectionTarget>[] {
   return [
     ...validating.map((name) => readConfiguration(client, ValidatingWebhookConfiguration, name)),
     ...mutating.map((name) => readConfiguration(client, MutatingWebhookConfiguration, name)),
@@ -33,7 +33,7 @@ async function readConfiguration(
   client: KubeClient,
   kind: typeof ValidatingWebhookConfiguration,
   name: string,
-): Promise<Target> {
+): Promise<InjectionTarget> {
   const configuration = await client.get(kind, { name });
   const { webhooks = [], metadata } = configuration;
   return {
@@ -49,7 +49,7 @@ async function readConfiguration(
   };
 }
 
-async function readCrd(client: KubeClient, name: string): Promise<Target> {
+async function readCrd(client: KubeClient, name: string): Promise<InjectionTarget> {
   const crd = await client.get(CustomResourceDefinition, { name });
   const clientConfig = crd.spec.conversion?.webhook?.clientConfig;
   return {

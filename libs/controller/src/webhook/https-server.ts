@@ -6,7 +6,7 @@ import { messageOf } from 'coppice/kube';
 import type { Address, Logger } from 'coppice/telemetry';
 import type { KeyPair } from './certificates/options.ts';
 
-export interface ListenerOptions {
+export interface HttpsServerOptions {
   address: Address;
   keyPair: KeyPair;
   timeoutMs: number;
@@ -14,17 +14,17 @@ export interface ListenerOptions {
   handle: (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 }
 
-export interface Listener extends AsyncDisposable {
+export interface HttpsServer extends AsyncDisposable {
   readonly port: number;
   /** New connections get this certificate. Open ones go on as they are. */
-  use(keyPair: KeyPair): void;
+  setKeyPair(keyPair: KeyPair): void;
 }
 
 /** Longer than the API server's 90 s, so that it never reuses a connection as we close it. */
 const keepAliveTimeout = 120_000;
 
-/** An HTTPS server. Disposing of it lets the calls in progress finish. */
-export async function listen(options: ListenerOptions): Promise<Listener> {
+/** Rejects if it cannot listen. Disposing of the server lets the calls in progress finish. */
+export async function startHttpsServer(options: HttpsServerOptions): Promise<HttpsServer> {
   const { address, timeoutMs, log } = options;
   const calls = new Map<ServerResponse, Promise<unknown>>();
   const server = createServer(
@@ -54,13 +54,13 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   server.on('error', (err) => log.error({ err }, 'cannot accept a webhook connection'));
   return {
     port: (server.address() as AddressInfo).port,
-    use: (keyPair) => server.setSecureContext(keyPair),
+    setKeyPair: (keyPair) => server.setSecureContext(keyPair),
     async [Symbol.asyncDispose]() {
       server.close();
       for (const response of calls.keys()) {
         if (!response.headersSent) response.setHeader('connection', 'close');
       }
-      // A caller that never reads its answer must not hold up the shutdown.
+      // A caller that never reads its answer must not delay the shutdown.
       const deadline = setTimeout(() => server.closeAllConnections(), timeoutMs + 1000);
       await Promise.all(calls.values());
       clearTimeout(deadline);

@@ -1,5 +1,5 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
-import { backoffMs, sleep } from '#base';
+import { backoffMs, retry, sleep } from '#base';
 import { messageOf } from 'coppice/kube';
 import { certificateFiles } from './files.ts';
 import { issuedCertificates } from './issued.ts';
@@ -11,26 +11,32 @@ import {
 } from './options.ts';
 
 /** Keeps a server's certificate current. */
-export interface Keeper extends AsyncDisposable {
-  readonly first: KeyPair;
-  /** Starts the checks. After one that fails, the server keeps the pair that it has. */
-  follow(use: (keyPair: KeyPair) => void): void;
+export interface CertificateWatcher extends AsyncDisposable {
+  readonly initial: KeyPair;
+  /** Starts polling, and calls `onChange` with each new pair. A failed check changes nothing. */
+  start(onChange: (keyPair: KeyPair) => void): void;
 }
 
-/** Long enough for a volume to be filled or a RoleBinding to take effect. */
-const patienceMs = 30_000;
+/**
+ * The limit on one check, and on the wait for a first certificate: long enough for a volume to be
+ * filled or a RoleBinding to take effect.
+ */
+const timeoutMs = 30_000;
 
-/** Resolves once there is a usable certificate. */
-export async function keepCertificate(
+/**
+ * Resolves once there is a usable certificate. Rejects if there is none in time, or `cancel`
+ * aborts.
+ */
+export async function watchCertificate(
   options: Certificates,
   context: CertificateContext,
   cancel?: AbortSignal,
-): Promise<Keeper> {
+): Promise<CertificateWatcher> {
   const { log, metrics, clock } = context.telemetry;
   const { checkIntervalMs = defaultCheckIntervalMs } = options;
-  const source =
+  const readOrRenew =
     'dir' in options ? certificateFiles(options) : issuedCertificates(options, context);
-  const place =
+  const location =
     'dir' in options ? options.dir : `the Secret ${context.namespace}/${options.secret}`;
   const reads = metrics.counter({
     name: 'certwatcher_read_certificate_total',
@@ -44,49 +50,38 @@ export async function keepCertificate(
 
   let failures = 0;
   let lastError: unknown;
-  const pause = (signal?: AbortSignal) => {
-    const ms = failures
-      ? backoffMs(failures, { baseMs: 50, maxMs: checkIntervalMs })
-      : checkIntervalMs;
-    return sleep(clock, ms, signal);
-  };
-  const failed = (err: unknown) => {
+  const backoff = { baseMs: 50, maxMs: checkIntervalMs };
+  const recordFailure = (err: unknown) => {
     errors.inc({});
     if (!failures++ || messageOf(err) !== messageOf(lastError)) {
-      log.warn({ err, place }, 'webhook certificate check failed; trying again');
+      log.warn({ err, location }, 'webhook certificate check recordFailure; trying again');
     }
     lastError = err;
   };
-  const check = async (stop?: AbortSignal): Promise<KeyPair | undefined> => {
+  const check = async (stop?: AbortSignal): Promise<KeyPair> => {
     reads.inc({});
     try {
-      const signals = [AbortSignal.timeout(patienceMs), ...(stop ? [stop] : [])];
-      const { keyPair, trouble } = await source(AbortSignal.any(signals));
+      const signals = [AbortSignal.timeout(timeoutMs), ...(stop ? [stop] : [])];
+      const { keyPair, error } = await readOrRenew(AbortSignal.any(signals));
       if (!new X509Certificate(keyPair.cert).checkPrivateKey(createPrivateKey(keyPair.key))) {
         throw new Error('the key does not belong to the certificate');
       }
-      if (trouble) failed(trouble);
+      if (error) recordFailure(error);
       else failures = 0;
       return keyPair;
     } catch (error) {
-      if (!stop?.aborted) failed(error);
-      return undefined;
+      if (!stop?.aborted) recordFailure(error);
+      throw error;
     }
   };
 
-  const deadline = clock.now() + patienceMs;
-  let first: KeyPair | undefined;
-  while (!(first = await check(cancel))) {
+  const retrying = { clock, backoff, timeoutMs, signal: cancel };
+  const initial = await retry(() => check(cancel), retrying).catch((cause: unknown) => {
     cancel?.throwIfAborted();
-    if (clock.now() >= deadline) {
-      throw new Error(`no webhook certificate in ${place}: ${messageOf(lastError)}`, {
-        cause: lastError,
-      });
-    }
-    await pause(cancel);
-  }
+    throw new Error(`no webhook certificate in ${location}: ${messageOf(cause)}`, { cause });
+  });
 
-  let served = first;
+  let served = initial;
   const expiry = metrics.gauge(
     {
       name: 'coppice_webhook_certificate_expiration_timestamp_seconds',
@@ -95,26 +90,27 @@ export async function keepCertificate(
     (set) => set({}, new X509Certificate(served.cert).validToDate.getTime() / 1000),
   );
   const stopped = new AbortController();
-  const run = async (use: (keyPair: KeyPair) => void) => {
-    await pause(stopped.signal);
-    while (!stopped.signal.aborted) {
-      const keyPair = await check(stopped.signal);
+  const poll = async (onChange: (keyPair: KeyPair) => void) => {
+    const { signal } = stopped;
+    for (;;) {
+      await sleep(clock, failures ? backoffMs(failures, backoff) : checkIntervalMs, signal);
+      if (signal.aborted) return;
+      const keyPair = await check(signal).catch(() => undefined);
       try {
         if (keyPair && keyPair.cert !== served.cert) {
-          use(keyPair);
+          onChange(keyPair);
           served = keyPair;
-          log.info({ place }, 'serving a new webhook certificate');
+          log.info({ location }, 'serving a new webhook certificate');
         }
       } catch (error) {
-        failed(error);
+        recordFailure(error);
       }
-      await pause(stopped.signal);
     }
   };
   let running: Promise<void> | undefined;
   return {
-    first,
-    follow: (use) => void (running = run(use)),
+    initial,
+    start: (onChange) => void (running = poll(onChange)),
     async [Symbol.asyncDispose]() {
       stopped.abort();
       expiry[Symbol.dispose]();
