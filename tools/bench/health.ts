@@ -55,8 +55,8 @@ const pathsOf = (tenant: string) => Array.from({ length: perTenant }, (_, i) => 
 await Promise.all(tenants.map((name) => addTenant(client, name, targets.port, pathsOf(name))));
 console.log(`${total} checks exist after ${process.uptime().toFixed(0)} s`);
 await sandbox.startApp('health-observer');
-const settling = { timeoutMs: 600_000 };
-await until('all to be Healthy', async () => (await countOf('Healthy')) === total, settling);
+const patiently = { timeoutMs: 600_000 };
+await until('all to be Healthy', async () => (await countOf('Healthy')) === total, patiently);
 console.log(`all are Healthy after ${process.uptime().toFixed(0)} s`);
 
 const hanging = pathsOf(noisy).filter((_, i) => i % 10 === 0);
@@ -64,7 +64,7 @@ targets.hang(hanging);
 await until(
   'the hangs to show',
   async () => (await countOf('Unhealthy')) >= hanging.length,
-  settling,
+  patiently,
 );
 await sleep(systemClock, 2_000);
 
@@ -81,7 +81,7 @@ const gapsOf = (path: string) =>
 const errors = (paths: string[]) => paths.flatMap(gapsOf).map((gap) => Math.abs(gap - intervalMs));
 const all = tenants.flatMap(pathsOf);
 const quiet = errors(tenants.filter((name) => name !== noisy).flatMap(pathsOf));
-// A turn at the very edge of the window may fall on either side of it.
+// A probe at the very edge of the window may fall on either side of it.
 const isOff = (path: string) =>
   gapsOf(path).length < intervals - 1 || errors([path]).some((error) => error > intervalMs / 2);
 const probes = all.flatMap(gapsOf).length;

@@ -42,7 +42,7 @@ test('a swallowed connection stays open and carries nothing, even after healing'
   expect(swallowed.socket.readyState).toBe('open');
 });
 
-test('a delay holds replies back, and keeps their order when it is lifted', async () => {
+test('replies are delayed, and keep their order when the delay is lifted', async () => {
   await using proxy = await startFaultProxy(valkey);
   const [slow, direct] = [dial(proxy), dial(valkey)];
   let replies = '';

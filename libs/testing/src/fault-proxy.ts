@@ -23,21 +23,24 @@ export interface FaultProxy extends AsyncDisposable {
    * been swallowed stays so for good. New ones are swallowed until `heal`, unless `onlyOpen` is set.
    */
   swallow(options?: { onlyOpen?: boolean }): void;
-  /** Holds back what the server sends by `ms`, in order. */
+  /** Delays what the server sends by `ms`, and keeps its order. */
   delay(ms: number): void;
   /** Ends every fault for new connections, and the delay for all. */
   heal(): void;
 }
 
-interface Link {
+interface ProxiedConnection {
   client: Socket;
   server: Socket;
   swallowed: boolean;
 }
 
-/** Starts a proxy on a free loopback port. It forwards faithfully until told otherwise. */
+/**
+ * Starts a proxy on a free loopback port. It forwards everything until a fault is set. It does not
+ * check that the server is up. Disposing of it resets every connection.
+ */
 export async function startFaultProxy(target: FaultProxyOptions): Promise<FaultProxy> {
-  const links = new Set<Link>();
+  const links = new Set<ProxiedConnection>();
   const healthy = { resets: 0, swallowing: false, delayMs: 0 };
   const faults = { ...healthy };
   let accepted = 0;

@@ -1,4 +1,4 @@
-export type { Account, ControlPlaneAccess } from './control-plane/access.ts';
+export type { Account, ControlPlaneAccess, KubeconfigForOptions } from './control-plane/access.ts';
 export type { AuditEvent } from './control-plane/audit.ts';
 export { shareControlPlane, sharedControlPlane } from './control-plane/shared.ts';
 export {
@@ -6,11 +6,16 @@ export {
   type ControlPlane,
   type ControlPlaneOptions,
 } from './control-plane/start.ts';
-export { startFaultProxy, type FaultProxy } from './fault-proxy.ts';
+export { startFaultProxy, type FaultProxy, type FaultProxyOptions } from './fault-proxy.ts';
 export { freePort } from './port.ts';
-export { startProcess, type ProcessExit, type RunningProcess } from './process.ts';
+export {
+  startProcess,
+  type ProcessExit,
+  type ProcessOptions,
+  type RunningProcess,
+} from './process.ts';
 export { cacheDir, findProgram } from './programs/index.js';
-export { run } from './run.ts';
+export { run, type RunOptions } from './run.ts';
 export { tempDir, type TempDir } from './temp-dir.ts';
-export { until } from './until.ts';
+export { until, type UntilOptions } from './until.ts';
 export { startValkey, type Valkey, type ValkeyOptions } from './valkey.ts';

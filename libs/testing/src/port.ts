@@ -7,26 +7,27 @@ import { createServer } from 'node:net';
 export const loopback = '127.0.0.1';
 
 /**
- * Finds a TCP port on 127.0.0.1 that stays free, so a server can be stopped and started on it.
- * It lies below the range that the kernel gives to outgoing connections, and the UDP port of the
- * same number is held until this process ends, which keeps other callers off it in any process.
+ * Finds a TCP port on 127.0.0.1 that stays free, so a server can be stopped and started on it. It
+ * lies below the range that the kernel gives to outgoing connections. The UDP port of the same
+ * number stays bound until this process ends, which keeps `freePort` in any process from giving it
+ * again. Rejects if 100 random ports are all in use.
  */
 export async function freePort(): Promise<number> {
   let cause: unknown;
   for (let tries = 0; tries < 100; tries++) {
     // Redis Cluster also listens 10,000 above its port, so ports are taken from a range that narrow.
     const port = randomInt(12_000, 22_000);
-    const claim = createSocket('udp4').unref();
+    const reservation = createSocket('udp4').unref();
     try {
-      const bound = once(claim, 'listening');
-      claim.bind({ port, address: loopback, exclusive: true });
+      const bound = once(reservation, 'listening');
+      reservation.bind({ port, address: loopback, exclusive: true });
       await bound;
       const probe = createServer().listen(port, loopback);
       await once(probe, 'listening');
       await probe[Symbol.asyncDispose]();
       return port;
     } catch (error) {
-      claim.close();
+      reservation.close();
       cause = error;
     }
   }

@@ -8,7 +8,7 @@ export interface ProcessOptions {
   args?: readonly string[];
   /** What errors call it: the command's file name by default. */
   name?: string;
-  /** The whole environment. By default it is empty but for PATH, so that no KUBECONFIG leaks in. */
+  /** Its environment, besides PATH. Nothing else is inherited, so that no KUBECONFIG leaks in. */
   env?: Readonly<Record<string, string | undefined>>;
   cwd?: string;
   /** Output is appended to this file. Without one, the last 4 MB are kept in memory. */
@@ -39,17 +39,22 @@ export interface RunningProcess extends AsyncDisposable {
   ): Promise<NonNullable<T>>;
 }
 
-// The program takes the shell's pid and leads a process group. Beside it a subshell blocks on a
-// pipe from us, which the kernel closes however we end, and then kills the whole group.
-const tether = '(read _ <&3; kill -s KILL -- -$$) >/dev/null 2>&1 & exec "$@" 3<&-';
-const keptOutput = 4_000_000;
+// A shell script. The program replaces the shell, and so leads its process group. A subshell blocks
+// on a pipe from this process, which the kernel closes however this process ends, and then kills
+// the whole group.
+const killWithParent = '(read _ <&3; kill -s KILL -- -$$) >/dev/null 2>&1 & exec "$@" 3<&-';
+const maxBufferedOutput = 4_000_000;
 
-/** Starts a program that cannot outlive this process, even if this one is killed with SIGKILL. */
+/**
+ * Starts a program that cannot outlive this process, even if this one is killed with SIGKILL.
+ * Disposing of the result kills it. Throws if `cwd` or `logFile` cannot be used. A command that
+ * does not exist shows as an exit with status 127.
+ */
 export function startProcess(options: ProcessOptions): RunningProcess {
   const { command, args = [], name = path.basename(command), cwd, logFile } = options;
   const env = { PATH: process.env.PATH, ...options.env };
   const log = logFile === undefined ? 'pipe' : openSync(logFile, 'a');
-  const child = spawn('/bin/sh', ['-c', tether, name, command, ...args], {
+  const child = spawn('/bin/sh', ['-c', killWithParent, name, command, ...args], {
     cwd,
     env,
     detached: true,
@@ -61,14 +66,14 @@ export function startProcess(options: ProcessOptions): RunningProcess {
   const { pid } = child;
   if (pid === undefined) throw new Error(`cannot start ${name}${cwd ? ` in ${cwd}` : ''}`);
 
-  let kept = '';
+  let buffered = '';
   for (const stream of [child.stdout, child.stderr]) {
     stream?.setEncoding('utf8').on('data', (text: string) => {
-      kept += text;
-      if (kept.length > 2 * keptOutput) kept = kept.slice(-keptOutput);
+      buffered += text;
+      if (buffered.length > 2 * maxBufferedOutput) buffered = buffered.slice(-maxBufferedOutput);
     });
   }
-  const output = () => (logFile === undefined ? kept : readFileSync(logFile, 'utf8'));
+  const output = () => (logFile === undefined ? buffered : readFileSync(logFile, 'utf8'));
   const tail = () => output().trimEnd().split('\n').slice(-20).join('\n');
 
   let exit: ProcessExit | undefined;

@@ -4,13 +4,16 @@ import path from 'node:path';
 export interface RunOptions {
   /** Standard input. */
   input?: string;
-  /** The whole environment. By default it is empty but for PATH. */
+  /** Its environment, besides PATH. Nothing else is inherited. */
   env?: Readonly<Record<string, string | undefined>>;
   cwd?: string;
   signal?: AbortSignal;
 }
 
-/** Runs a short command, for five minutes at most. Gives its output, or rejects with its complaint. */
+/**
+ * Runs a short command and resolves with its standard output. Rejects, quoting its error output, if
+ * it cannot start, exits with a failure, takes over five minutes, or the signal aborts.
+ */
 export function run(
   command: string,
   args: readonly string[],
@@ -28,9 +31,9 @@ export function run(
         timeout: 300_000,
       },
       (cause, stdout, stderr) => {
-        const complaint = stderr.trim() || stdout.trim() || cause?.message;
+        const message = stderr.trim() || stdout.trim() || cause?.message;
         if (cause)
-          reject(new Error(`${path.basename(command)} failed: ${complaint ?? ''}`, { cause }));
+          reject(new Error(`${path.basename(command)} failed: ${message ?? ''}`, { cause }));
         else resolve(stdout);
       },
     );

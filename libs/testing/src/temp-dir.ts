@@ -8,21 +8,22 @@ export interface TempDir extends AsyncDisposable {
   readonly path: string;
 }
 
-/** Makes a private directory that goes when it is disposed of, or when this process ends in any way. */
+/** Makes a private directory, which is removed on disposal or when this process ends in any way. */
 export async function tempDir(): Promise<TempDir> {
   const dir = await mkdtemp(path.join(tmpdir(), 'coppice-'));
-  // The pause lets the programs that write there die first.
-  const sweeper = spawn('/bin/sh', ['-c', 'read _; sleep 1; rm -rf "$0"', dir], {
+  // This shell waits for its input to close, which happens when this process ends. It then sleeps,
+  // so that the programs that write to the directory have died first.
+  const cleaner = spawn('/bin/sh', ['-c', 'read _; sleep 1; rm -rf "$0"', dir], {
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
   });
-  sweeper.unref();
-  if (sweeper.stdin instanceof Socket) sweeper.stdin.unref();
+  cleaner.unref();
+  if (cleaner.stdin instanceof Socket) cleaner.stdin.unref();
   return {
     path: dir,
     async [Symbol.asyncDispose]() {
       await rm(dir, { recursive: true, force: true, maxRetries: 3 });
-      sweeper.kill('SIGKILL');
+      cleaner.kill('SIGKILL');
     },
   };
 }

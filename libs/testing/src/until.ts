@@ -4,13 +4,17 @@ export interface UntilOptions {
   /** Two minutes by default. */
   timeoutMs?: number;
   signal?: AbortSignal;
-  /** Ends the wait early by giving the reason why it cannot succeed. */
+  /** Return a reason to end the wait early, once it can no longer succeed. */
   hopeless?: () => string | undefined;
   /** Added to the error. */
   detail?: () => string;
 }
 
-/** Polls until `check` gives a truthy value, and resolves with it. A throw counts as "not yet". */
+/**
+ * Polls until `check` gives a truthy value, and resolves with it. A throw counts as "not yet".
+ * Rejects at the time-out, naming `what` and the last error, and when the signal aborts. It does
+ * not interrupt a `check` that hangs.
+ */
 export async function until<T>(
   what: string,
   check: () => T | Promise<T>,

@@ -2,6 +2,7 @@ import { Pod, Service, type KubeClient } from 'coppice/kube';
 import { HealthCheck } from 'coppice/sources';
 import { SubnamespaceAnchor } from 'coppice/tenancy';
 import { until } from 'coppice/testing';
+import pMap from 'p-map';
 import { sandboxRoot } from '../../../apps/cli/src/sandbox/index.ts';
 
 /** Adds a tenant with one Service on the loopback `port`, and a HealthCheck for each path. */
@@ -28,12 +29,9 @@ export async function addTenant(
 
   const { apiVersion, kind } = HealthCheck;
   const fields = { status: '.status', leader: '.leader' };
-  const pending = paths.entries();
-  const createAll = async () => {
-    for (const [index, path] of pending) {
-      const spec = { service: { name, port }, http: { path, fields }, interval: '10s' };
-      await client.create({ apiVersion, kind, metadata: { namespace, name: `c${index}` }, spec });
-    }
+  const createCheck = async (path: string, index: number) => {
+    const spec = { service: { name, port }, http: { path, fields }, interval: '10s' };
+    await client.create({ apiVersion, kind, metadata: { namespace, name: `c${index}` }, spec });
   };
-  await Promise.all(Array.from({ length: 4 }, createAll));
+  await pMap(paths, createCheck, { concurrency: 4 });
 }

@@ -8,7 +8,7 @@ import { run } from '../run.ts';
 import { readAuditLog, type AuditEvent } from './audit.ts';
 
 /** All that another process needs to use a control plane. */
-export interface Endpoint {
+export interface ControlPlaneEndpoint {
   url: string;
   ca: string;
   /** The admin's. */
@@ -17,7 +17,7 @@ export interface Endpoint {
   auditLog?: string;
 }
 
-export interface KubeconfigOptions {
+export interface KubeconfigForOptions {
   /** The admin's by default. */
   token?: string;
   /** The API server's URL by default. Give a fault proxy's, as `https://127.0.0.1:PORT`. */
@@ -25,6 +25,7 @@ export interface KubeconfigOptions {
   namespace?: string;
 }
 
+/** A service account, and how to act as it. */
 export interface Account {
   /** As RBAC and the audit log spell it: `system:serviceaccount:NAMESPACE:NAME`. */
   username: string;
@@ -49,14 +50,20 @@ export interface ControlPlaneAccess {
   /** Creates the service account if it is missing, and issues a token for it. It grants nothing. */
   serviceAccount(namespace: string, name: string): Promise<Account>;
   /** Writes a kubeconfig and gives its path. */
-  kubeconfigFor(options?: KubeconfigOptions): string;
-  /** Runs kubectl as the admin. Gives its output, or rejects with its complaint. */
+  kubeconfigFor(options?: KubeconfigForOptions): string;
+  /** Runs kubectl as the admin. Resolves with its output, or rejects with its error message. */
   kubectl(args: readonly string[], options?: { input?: string }): Promise<string>;
-  /** The requests so far, of one user or of all but Kubernetes' own components. */
+  /**
+   * The requests so far, of one user or of all but Kubernetes' own components. Rejects if the
+   * control plane was started with `audit: false`.
+   */
   auditEvents(filter?: { user?: string }): Promise<AuditEvent[]>;
 }
 
-export function writeKubeconfig(endpoint: Endpoint, options: KubeconfigOptions = {}): string {
+export function writeKubeconfig(
+  endpoint: ControlPlaneEndpoint,
+  options: KubeconfigForOptions = {},
+): string {
   const { token = endpoint.token, server = endpoint.url, namespace } = options;
   const name = 'coppice';
   const authority = Buffer.from(endpoint.ca).toString('base64');
@@ -73,7 +80,7 @@ export function writeKubeconfig(endpoint: Endpoint, options: KubeconfigOptions =
   return file;
 }
 
-export async function accessTo(endpoint: Endpoint): Promise<ControlPlaneAccess> {
+export async function connectAsAdmin(endpoint: ControlPlaneEndpoint): Promise<ControlPlaneAccess> {
   const { url, ca, token, dir, auditLog } = endpoint;
   const kubeconfig = writeKubeconfig(endpoint);
   const client = await KubeClient.connect({ kubeconfig, env: {}, fieldManager: 'coppice-testing' });

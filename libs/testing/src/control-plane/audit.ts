@@ -21,7 +21,7 @@ export interface AuditEvent {
   requestReceivedTimestamp: string;
 }
 
-/** Records every request, without bodies, but those of Kubernetes' own components. */
+/** Records every request, without its body, except those of Kubernetes' own components. */
 export const auditPolicy = {
   apiVersion: 'audit.k8s.io/v1',
   kind: 'Policy',

@@ -1,7 +1,7 @@
 import { loopback } from '../port.ts';
 
 /** The files that the programs of one control plane share. */
-export interface Files {
+export interface ControlPlaneFiles {
   etcd: string;
   certificates: string;
   /** The API server makes this itself: its certificate, followed by its authority's. */
@@ -12,7 +12,7 @@ export interface Files {
   auditLog: string;
 }
 
-export interface Ports {
+export interface ControlPlanePorts {
   etcd: number;
   peer: number;
   api: number;
@@ -22,7 +22,7 @@ const flags = (values: Record<string, string | number | boolean>) =>
   Object.entries(values).map(([name, value]) => `--${name}=${String(value)}`);
 const http = (port: number) => `http://${loopback}:${port}`;
 
-export function etcdFlags(files: Files, ports: Ports): string[] {
+export function etcdFlags(files: ControlPlaneFiles, ports: ControlPlanePorts): string[] {
   return flags({
     'data-dir': files.etcd,
     'listen-client-urls': http(ports.etcd),
@@ -34,14 +34,14 @@ export function etcdFlags(files: Files, ports: Ports): string[] {
   });
 }
 
-export function apiServerFlags(files: Files, ports: Ports): string[] {
+export function apiServerFlags(files: ControlPlaneFiles, ports: ControlPlanePorts): string[] {
   return flags({
     'etcd-servers': http(ports.etcd),
     'bind-address': loopback,
     'advertise-address': loopback,
     'secure-port': ports.api,
     'cert-dir': files.certificates,
-    // Endpoints may not hold a loopback address.
+    // Endpoints may not contain a loopback address.
     'endpoint-reconciler-type': 'none',
     'service-cluster-ip-range': '10.96.0.0/16',
     'authorization-mode': 'RBAC',
@@ -52,7 +52,7 @@ export function apiServerFlags(files: Files, ports: Ports): string[] {
   });
 }
 
-export function auditFlags(files: Files): string[] {
+export function auditFlags(files: ControlPlaneFiles): string[] {
   return flags({
     'audit-policy-file': files.auditPolicy,
     'audit-log-path': files.auditLog,
@@ -60,7 +60,7 @@ export function auditFlags(files: Files): string[] {
   });
 }
 
-export function controllerManagerFlags(files: Files, kubeconfig: string): string[] {
+export function controllerManagerFlags(files: ControlPlaneFiles, kubeconfig: string): string[] {
   return flags({
     kubeconfig,
     controllers: [

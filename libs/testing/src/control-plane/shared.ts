@@ -1,4 +1,4 @@
-import { accessTo, type ControlPlaneAccess, type Endpoint } from './access.ts';
+import { connectAsAdmin, type ControlPlaneAccess, type ControlPlaneEndpoint } from './access.ts';
 import { startControlPlane } from './start.ts';
 
 const variable = 'COPPICE_SHARED_CONTROL_PLANE';
@@ -6,7 +6,8 @@ let access: Promise<ControlPlaneAccess> | undefined;
 
 /**
  * Starts the control plane that `sharedControlPlane` finds, here and in every process started from
- * now on. Call it in a test runner's global set-up; the function that it gives is the tear-down.
+ * now on. Call it in a test runner's global set-up; the function that it gives is the tear-down. It
+ * rejects as `startControlPlane` does.
  */
 export async function shareControlPlane(): Promise<() => Promise<void>> {
   const plane = await startControlPlane();
@@ -14,11 +15,14 @@ export async function shareControlPlane(): Promise<() => Promise<void>> {
   return async () => plane[Symbol.asyncDispose]();
 }
 
-/** The test run's one control plane. Other files use it too, so keep to namespaces of your own. */
+/**
+ * The test run's one control plane. Other files use it too, so keep to namespaces of your own.
+ * Rejects unless `shareControlPlane` was called in this process or one that started it.
+ */
 export async function sharedControlPlane(): Promise<ControlPlaneAccess> {
   const endpoint = process.env[variable];
   if (!endpoint) {
     throw new Error('no control plane is shared: call shareControlPlane() in the global set-up');
   }
-  return (access ??= accessTo(JSON.parse(endpoint) as Endpoint));
+  return (access ??= connectAsAdmin(JSON.parse(endpoint) as ControlPlaneEndpoint));
 }

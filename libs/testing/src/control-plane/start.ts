@@ -7,7 +7,12 @@ import { freePort, loopback } from '../port.ts';
 import { startProcess } from '../process.ts';
 import { findProgram } from '../programs/index.js';
 import { tempDir } from '../temp-dir.ts';
-import { accessTo, writeKubeconfig, type ControlPlaneAccess, type Endpoint } from './access.ts';
+import {
+  connectAsAdmin,
+  writeKubeconfig,
+  type ControlPlaneAccess,
+  type ControlPlaneEndpoint,
+} from './access.ts';
 import { auditPolicy } from './audit.ts';
 import * as flags from './flags.ts';
 
@@ -18,14 +23,14 @@ export interface ControlPlaneOptions {
   audit?: boolean;
   /** More flags for kube-apiserver. They override the defaults. */
   apiServerArgs?: readonly string[];
-  /** Gives up starting. */
+  /** Cancels the start. It does not stop a control plane that has started. */
   signal?: AbortSignal;
 }
 
 /** Disposing of it ends the programs and deletes their state. */
 export interface ControlPlane extends ControlPlaneAccess, AsyncDisposable {
   /** @internal What `shareControlPlane` hands to other processes. */
-  readonly endpoint: Endpoint;
+  readonly endpoint: ControlPlaneEndpoint;
   /** Kills the API server and starts it on the same port, after `whileDown` if that is given. */
   restartApiServer(whileDown?: () => Promise<unknown>): Promise<void>;
 }
@@ -33,6 +38,8 @@ export interface ControlPlane extends ControlPlaneAccess, AsyncDisposable {
 /**
  * Starts an empty cluster with no nodes on loopback ports: etcd, kube-apiserver with RBAC, and the
  * controllers for namespaces, garbage, service accounts, quotas, role aggregation and the root CA.
+ * Resolves once those controllers work. If a program exits or is not ready in two minutes, it stops
+ * the others and rejects with that program's last output.
  */
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
   const { audit = true, apiServerArgs = [], signal } = options;
@@ -49,7 +56,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       startProcess({
         command: await findProgram(name),
         args,
-        // etcd 3.4 wants to be told that Arm will do.
+        // etcd 3.4 refuses to start on Arm without this.
         env: process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
         logFile: path.join(logs, `${name}.log`),
       }),
@@ -86,9 +93,9 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     'kube-controller-manager',
     flags.controllerManagerFlags(files, writeKubeconfig(endpoint, { token: tokens.controllers })),
   );
-  const access = await accessTo(endpoint);
+  const access = await connectAsAdmin(endpoint);
   stack.use(access.client);
-  await manager.until('the controllers', () => controllersWork(access.client), signal);
+  await manager.until('the controllers', () => controllersAreReady(access.client), signal);
 
   onFailure.move();
   return {
@@ -107,7 +114,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
 }
 
 async function writeFiles(dir: string, tokens: { admin: string; controllers: string }) {
-  const files: flags.Files = {
+  const files: flags.ControlPlaneFiles = {
     etcd: path.join(dir, 'etcd'),
     certificates: dir,
     ca: path.join(dir, 'apiserver.crt'),
@@ -136,10 +143,11 @@ async function isReady(url: string, caFile: string): Promise<boolean> {
   });
 }
 
-async function controllersWork(client: KubeClient): Promise<boolean> {
+async function controllersAreReady(client: KubeClient): Promise<boolean> {
   await client.get(ServiceAccount, { namespace: 'default', name: 'default' });
   await client.get(ConfigMap, { namespace: 'default', name: 'kube-root-ca.crt' });
-  // `admin` gathers `edit`, which gathers `view`, the only one that reads pods' logs.
+  // `admin` aggregates `edit`, which aggregates `view`, where this rule comes from. So once `admin`
+  // has it, role aggregation is complete.
   const { rules } = await client.get(ClusterRole, { name: 'admin' });
   return rules?.some((rule) => rule.resources?.includes('pods/log')) ?? false;
 }
