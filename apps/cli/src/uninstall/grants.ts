@@ -6,25 +6,25 @@ import { dropFinalizers, forEachObject } from './objects.ts';
  * Undoes the work of a scope controller that has stopped: empties each OperatorScope's status,
  * deletes every RoleBinding that it made, held or not, and takes its finalizer off all of them.
  * A scope's ConfigMap stays as it is: its list grants nothing, and an operator that found none
- * might watch every namespace.
+ * might watch every namespace. Throws if an object cannot be changed; it is safe to call again.
  */
 export async function releaseGrants(
   client: KubeClient,
 ): Promise<{ scopes: number; bindings: number }> {
-  const hold = [grantMarks.finalizer];
+  const finalizers = [grantMarks.finalizer];
   const scopes = (await listScopes(client)).filter(({ metadata }) =>
     metadata.finalizers?.includes(grantMarks.finalizer),
   );
   await forEachObject(scopes, (scope) =>
-    client.patch(scope, { status: emptied(scope) }, { subresource: 'status' }),
+    client.patch(scope, { status: emptiedStatus(scope) }, { subresource: 'status' }),
   );
   const { items } = await client.list(RoleBinding, { labelSelector: grantMarks.label });
   const bindings = items.filter(({ metadata }) => metadata.name.startsWith(grantMarks.prefix));
   await forEachObject(bindings, async (binding) => {
-    await dropFinalizers(client, binding, hold);
+    await dropFinalizers(client, binding, finalizers);
     await client.delete(binding);
   });
-  await forEachObject(scopes, (scope) => dropFinalizers(client, scope, hold));
+  await forEachObject(scopes, (scope) => dropFinalizers(client, scope, finalizers));
   return { scopes: scopes.length, bindings: bindings.length };
 }
 
@@ -37,7 +37,7 @@ async function listScopes(client: KubeClient): Promise<OperatorScope[]> {
   }
 }
 
-function emptied({ status }: OperatorScope) {
+function emptiedStatus({ status }: OperatorScope) {
   const conditions = withCondition(
     status?.conditions?.filter(({ type }) => type === 'Ready'),
     { type: 'Ready', status: false, reason: 'Uninstalled', message: 'every grant was released' },

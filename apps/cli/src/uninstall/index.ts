@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { sleep, systemClock } from '#base';
 import {
   CustomResourceDefinition,
   type Deployment,
@@ -26,12 +26,12 @@ export { removeHook } from './hook.ts';
 export interface UninstallOptions {
   /** The release's namespace. */
   namespace: string;
-  /** Told of each step, as it is finished. */
+  /** Called with a sentence after each step. */
   report: (done: string) => void;
 }
 
-const ours = `${partOf}=coppice`;
-const stopMs = 180_000;
+const releaseSelector = `${partOf}=coppice`;
+const stopTimeoutMs = 180_000;
 
 /** Whether Helm's record of the release, in its Secrets, says that an uninstall is under way. */
 export async function isBeingUninstalled(client: KubeClient, namespace: string, release: string) {
@@ -41,8 +41,9 @@ export async function isBeingUninstalled(client: KubeClient, namespace: string, 
 }
 
 /**
- * Stops the apps, and undoes all that would outlive the chart's own objects and do harm. Namespaces,
- * copies and CRDs stay. It can be run again after a failure, or after the release has gone.
+ * Stops the apps, then removes the admission rules, RoleBindings and finalizers that would do harm
+ * without them. Namespaces, copies and CRDs stay. Throws if Coppice is in another namespace, a pod
+ * does not stop, or an object cannot be changed. It can be run again, even after the release is gone.
  */
 export async function uninstall(client: KubeClient, options: UninstallOptions): Promise<void> {
   const { namespace, report } = options;
@@ -52,7 +53,7 @@ export async function uninstall(client: KubeClient, options: UninstallOptions): 
   report('Stopped the apps.');
 
   for (const kind of [ValidatingWebhookConfiguration, PolicyBinding]) {
-    const { items } = await client.list(kind, { labelSelector: ours });
+    const { items } = await client.list(kind, { labelSelector: releaseSelector });
     await forEachObject(items, (object) => client.delete(object));
   }
   report('Removed the webhooks and the admission policies.');
@@ -75,13 +76,13 @@ export async function uninstall(client: KubeClient, options: UninstallOptions): 
   report('Removed the finalizers from anchors and hierarchies.');
 }
 
-/** A wrong namespace must not take the admission rules from under apps that are still running. */
+/** Throws if the apps are in another namespace, where they would run on without admission rules. */
 async function findApps(client: KubeClient, namespace: string): Promise<Deployment[]> {
   const apps = await listApps(client, namespace);
   if (apps.length > 0) return apps;
-  const home = (await listApps(client))[0]?.metadata.namespace;
-  if (home === undefined) return [];
-  throw new Error(`Coppice is installed in "${home}", not in "${namespace}"; name it with -n`);
+  const actual = (await listApps(client))[0]?.metadata.namespace;
+  if (actual === undefined) return [];
+  throw new Error(`Coppice is installed in "${actual}", not in "${namespace}"; name it with -n`);
 }
 
 async function managesHierarchy(client: KubeClient, deployments: Deployment[]): Promise<boolean> {
@@ -93,19 +94,19 @@ async function managesHierarchy(client: KubeClient, deployments: Deployment[]): 
 
 async function stopApps(client: KubeClient, namespace: string, deployments: Deployment[]) {
   await forEachObject(deployments, (app) => client.patch(app, { spec: { replicas: 0 } }));
-  const deadline = performance.now() + stopMs;
+  const deadline = systemClock.now() + stopTimeoutMs;
   for (;;) {
     const { items } = await client.list(Pod, { namespace, labelSelector: appSelector });
     const pod = items.find(({ status }) => !['Succeeded', 'Failed'].includes(status?.phase ?? ''));
     if (!pod) return;
-    if (performance.now() > deadline) {
+    if (systemClock.now() > deadline) {
       throw new Error(`the pod ${pod.metadata.name} has not stopped; is something scaling it up?`);
     }
-    await sleep(500);
+    await sleep(systemClock, 500);
   }
 }
 
-/** The bindings by which the apps work inside the trees, and the copies of them. */
+/** Whether this is a binding that gives an app its rights inside the trees, or a copy of one. */
 function isOwnGrant({ metadata, subjects = [] }: RoleBinding, namespace: string): boolean {
   return (
     workloadNames.includes(metadata.name) &&

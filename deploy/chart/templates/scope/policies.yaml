@@ -1,5 +1,5 @@
 {{- if .Values.render.clusterScoped }}
-# A namespace's admin could otherwise strip the hold, forge a grant or take its name first.
+# A namespace's admin could otherwise strip the finalizer, forge a grant or take its name first.
 # Whoever could delete this policy is exempt from it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -25,7 +25,7 @@ spec:
           'coppice.dev/grant' in binding.metadata.?labels.orValue({}) ||
           'coppice.dev/hold' in binding.metadata.?finalizers.orValue([])))
   validations:
-    # The namespace controller's delete only marks a held binding, which stays in effect.
+    # The namespace controller's delete only marks the binding, which its finalizer keeps in effect.
     - expression: >-
         (request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp)) ||
         authorizer.group('admissionregistration.k8s.io').resource('validatingadmissionpolicies').check('delete').allowed()

@@ -79,8 +79,8 @@ const status = z.object({
   observedGeneration: z.int().optional(),
 });
 
-/** The controller cannot read a scope outside the listed namespaces, so the CRD speaks for it. */
-const unseen = {
+/** The CRD's default status. The controller cannot write to a scope outside the listed namespaces. */
+const notAccepted = {
   conditions: [
     {
       type: 'Ready',
@@ -108,7 +108,7 @@ export const OperatorScope = defineKind({
     rule: "self.grant != 'OnDemand' || (has(self.resources) && size(self.resources) > 0)",
     message: 'grant: OnDemand needs at least one entry in resources',
   }),
-  status: status.meta({ default: unseen }),
+  status: status.meta({ default: notAccepted }),
   columns: [
     { name: 'Account', jsonPath: '.spec.serviceAccountName' },
     { name: 'Grant', jsonPath: '.spec.grant' },

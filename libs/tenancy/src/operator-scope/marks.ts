@@ -1,4 +1,4 @@
-/** How the scope controller marks what it makes. The chart reserves these for it. */
+/** The names, labels and annotations of the scope controller's objects. The chart reserves them. */
 export const grantMarks = {
   /** The start of each RoleBinding's name. */
   prefix: 'coppice-grant-',
@@ -6,8 +6,8 @@ export const grantMarks = {
   label: 'coppice.dev/grant',
   /** The annotation that names the OperatorScope behind an object, as `namespace/name`. */
   scope: 'coppice.dev/operator-scope',
-  /** Keeps a RoleBinding in effect, or an OperatorScope in being, until it is released. */
+  /** The finalizer that keeps a deleted RoleBinding or OperatorScope until the controller is done. */
   finalizer: 'coppice.dev/hold',
-  /** An annotation for a deleted OperatorScope. `"true"` gives up the grants that it holds. */
+  /** An annotation for a deleted OperatorScope. `"true"` revokes its held grants. */
   release: 'coppice.dev/release-grants',
 } as const;

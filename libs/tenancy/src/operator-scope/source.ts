@@ -1,15 +1,17 @@
-import { addAbortListener } from 'node:events';
+import { Wakeup } from '#base';
 import { Cache } from 'coppice/cache';
 import { isDnsLabel } from 'coppice/kube';
 import type { Scope, ScopeContext } from 'coppice/sources';
 import { OperatorScope } from './kind.ts';
 
 /**
- * A scope that follows the status of the OperatorScope `name`, in the operator's own namespace, and
+ * A scope source that follows the status of the OperatorScope `name`, in the operator's own namespace, and
  * gives each namespace its tenant. It needs `list` and `watch` on that one object.
  *
  * While the object is missing, forbidden or not yet accepted, the scope is unknown: an operator
  * that is starting waits, and one that is running keeps the namespaces it has.
+ *
+ * Throws a `TypeError` if `name` is not a valid object name.
  */
 export function operatorScope(name: string): (context: ScopeContext) => AsyncIterable<Scope> {
   if (name.length > 253 || !name.split('.').every(isDnsLabel)) {
@@ -20,16 +22,14 @@ export function operatorScope(name: string): (context: ScopeContext) => AsyncIte
     await using cache = new Cache({ client, namespaces: [namespace], telemetry });
     const informer = cache.watch(OperatorScope, { fieldSelector: `metadata.name=${name}` });
     let latest: Scope | undefined;
-    let changed = Promise.withResolvers<undefined>();
-    const wake = () => changed.resolve(undefined);
-    using _abort = addAbortListener(signal, wake);
+    const changed = new Wakeup(telemetry.clock);
 
     informer.addEventHandler(({ type, object }) => {
       if (type === 'delete') log.warn('the OperatorScope is gone; the scope stays as it was');
       const { namespaces, tenants = {}, conditions } = object.status ?? {};
       if (namespaces) latest = withTenants(namespaces, tenants);
       else log.info({ conditions }, 'waiting for the scope controller');
-      wake();
+      changed.wake();
     });
     informer.onStateChange((_, state) => {
       if (state === 'forbidden') {
@@ -39,11 +39,7 @@ export function operatorScope(name: string): (context: ScopeContext) => AsyncIte
       }
     });
 
-    while (!signal.aborted) {
-      if (latest) yield latest;
-      await changed.promise;
-      changed = Promise.withResolvers();
-    }
+    while (await changed.wait({ signal })) if (latest) yield latest;
   };
 }
 
