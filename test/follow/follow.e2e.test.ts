@@ -77,7 +77,13 @@ describe.concurrent('follow mode', () => {
     await hnc.add('deep', 'deeper');
     await catchUp(expect, 'deeper', 'deepest');
     const { uid } = (await admin.get(Namespace, { name: 'deepest' })).metadata;
-    expect(feed.tree.get('deepest')).toEqual({ name: 'deepest', parent: 'deeper', uid });
+    expect(feed.tree.get('deepest')).toEqual({
+      name: 'deepest',
+      parent: 'deeper',
+      uid,
+      root,
+      tenant: 'deep',
+    });
     expect(feed.tree.get(root).parent).toBeUndefined();
   });
 

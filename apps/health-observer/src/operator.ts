@@ -4,11 +4,14 @@ import { treeScope } from 'coppice/tenancy';
 import { exportMetrics } from './metrics.ts';
 import { HealthObserver } from './observer.ts';
 
-/** The health observer, not yet started. Its scope is the tree feed unless another is given. */
+/**
+ * The health observer, not yet started. Unless another scope is given, it covers the trees below the
+ * roots, which are where the chart binds its role.
+ */
 export function healthOperator(options: Partial<OperatorOptions>): Operator {
   const name = options.name ?? 'coppice-health-observer';
   const observer = new HealthObserver(name);
-  return new Operator({ scope: treeScope(), ...options, name })
+  return new Operator({ scope: treeScope({ adopted: false }), ...options, name })
     .controller(HealthCheck, {
       when: or(generationChanged, annotationsChanged),
       sources: [observer.source],

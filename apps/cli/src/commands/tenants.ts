@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { defaultReleaseNamespace } from '../installation.ts';
 import { listOf, print, printItems } from '../output.ts';
-import type { Start } from '../tenants/tree.ts';
+import type { TreeSelection } from '../tenants/tree.ts';
 import {
   connect,
   namespaceOption,
@@ -34,12 +34,12 @@ export function treeCommand(): Command {
       defaultReleaseNamespace,
     )
     .addOption(outputOption())
-    .action(async (names: string[], flags: Flags & Start) => {
+    .action(async (names: string[], flags: Flags & TreeSelection) => {
       const { chooseTops, readTree, treeTable } = await import('../tenants/tree.ts');
       await using client = await connect(flags);
       const tops = await chooseTops(client, names, flags);
       printItems(
-        await Promise.all(tops.map((top) => readTree(client, top))),
+        await Promise.all(tops.map((top) => readTree(client, top, flags.releaseNamespace))),
         flags.output,
         treeTable,
       );

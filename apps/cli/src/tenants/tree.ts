@@ -1,6 +1,7 @@
-import { ForbiddenError, isDnsLabel, Namespace, type KubeClient } from 'coppice/kube';
+import { ForbiddenError, isDnsLabel, Namespace, RoleBinding, type KubeClient } from 'coppice/kube';
 import { HealthCheck } from 'coppice/sources';
-import { HierarchyConfiguration, hnc, labelledAncestorsOf } from 'coppice/tenancy';
+import { HierarchyConfiguration, hnc, labelledAncestorsOf, tenancyBelow } from 'coppice/tenancy';
+import { defaultReleaseNamespace } from '../installation.ts';
 import { table } from '../output.ts';
 import { releaseSettings } from '../release.ts';
 
@@ -17,7 +18,7 @@ export interface Branch {
   children: Branch[];
 }
 
-export interface Start {
+export interface TreeSelection {
   namespace?: string;
   allNamespaces?: boolean;
   releaseNamespace: string;
@@ -27,39 +28,46 @@ export interface Start {
 export async function chooseTops(
   client: KubeClient,
   names: string[],
-  start: Start,
+  selection: TreeSelection,
 ): Promise<string[]> {
-  if (!start.allNamespaces) {
-    const asked = start.namespace ? [start.namespace, ...names] : names;
+  if (!selection.allNamespaces) {
+    const asked = selection.namespace ? [selection.namespace, ...names] : names;
     if (asked.length > 0) return asked;
     const name = client.namespace;
     const own = await unlessForbidden(client.find(Namespace, { name }));
     if (own !== forbidden && own?.metadata.labels?.[name + hnc.labels.depthSuffix]) return [name];
   }
-  return (await releaseSettings(client, start.releaseNamespace, '--release-namespace')).roots;
+  return (await releaseSettings(client, selection.releaseNamespace, '--release-namespace')).roots;
 }
 
-/** Reads the subtree at `name`, with no rights outside it. */
-export async function readTree(client: KubeClient, name: string): Promise<Branch> {
+/** Reads the subtree at `name`. It needs no rights outside it. Rejects if `name` cannot be read. */
+export async function readTree(
+  client: KubeClient,
+  name: string,
+  releaseNamespace = defaultReleaseNamespace,
+): Promise<Branch> {
+  const ancestors = labelledAncestorsOf(await client.get(Namespace, { name }));
+  const roots = await findRoots(client, [name, ...ancestors], releaseNamespace);
   const seen = new Set<string>();
 
   async function read(path: [string, ...string[]], isTop = false): Promise<Branch[]> {
     const [namespace, parent] = path;
-    const place = { name: namespace, tenant: path.at(-2) };
+    const { root, tenant } = tenancyBelow(namespace, path.slice(1), (it) => roots.includes(it));
+    const identity = { name: namespace, tenant: root === namespace ? undefined : tenant };
     const [hierarchy, checks] = await Promise.all([
       unlessForbidden(client.find(HierarchyConfiguration, { namespace, name: hnc.hierarchyName })),
       unlessForbidden(client.list(HealthCheck, { namespace })),
     ]);
     if (hierarchy === forbidden)
-      return [{ ...place, readable: false, conditions: [], children: [] }];
-    // Anyone can write a list of children, so the child's own word counts.
+      return [{ ...identity, readable: false, conditions: [], children: [] }];
+    // A tenant can list any name as a child, so the child must name the parent too.
     if ((!isTop && hierarchy?.spec?.parent !== parent) || seen.has(namespace)) return [];
     seen.add(namespace);
     const { children = [], conditions = [] } = hierarchy?.status ?? {};
     const below = await Promise.all(children.filter(isDnsLabel).map((c) => read([c, ...path])));
     return [
       {
-        ...place,
+        ...identity,
         readable: true,
         conditions: conditions.map(({ type, reason, message }) => ({ type, reason, message })),
         health: checks === forbidden ? undefined : countByHealth(checks.items),
@@ -68,9 +76,26 @@ export async function readTree(client: KubeClient, name: string): Promise<Branch
     ];
   }
 
-  const ancestors = labelledAncestorsOf(await client.get(Namespace, { name }));
   const [top] = await read([name, ...ancestors], true);
   return top as Branch;
+}
+
+/**
+ * The release's roots. A tenant cannot read the settings, but has a copy of a RoleBinding that the
+ * chart puts in each root. For a user who can read neither, the top of `line` counts as a root.
+ */
+async function findRoots(
+  client: KubeClient,
+  line: [string, ...string[]],
+  releaseNamespace: string,
+): Promise<string[]> {
+  const settings = await releaseSettings(client, releaseNamespace).catch(() => undefined);
+  if (settings) return settings.roots;
+  const [namespace] = line;
+  const name = 'coppice-health-observer';
+  const binding = await unlessForbidden(client.find(RoleBinding, { namespace, name }));
+  if (binding === forbidden) return line.slice(-1);
+  return binding ? [binding.metadata.labels?.[hnc.labels.inheritedFrom] ?? namespace] : [];
 }
 
 const forbidden = Symbol('forbidden');

@@ -23,8 +23,8 @@ async function admitCreation(
 ): Promise<void> {
   const { name, namespace: parent = '' } = anchor.metadata;
   const namespace = isDnsLabel(name) ? await caller.client.find(Namespace, { name }) : undefined;
-  const known = cached.isMember(parent) ? cached : await confirmed(caller.client, cached, [parent]);
-  if (!known.isMember(parent)) throw outsideTrees(known.settings, parent);
+  const known = cached.has(parent) ? cached : await confirmed(caller.client, cached, [parent]);
+  if (!known.has(parent)) throw outsideTrees(known.settings, parent);
   const forest = known.with([[name, { namespace }]]);
 
   const promised = forest.records
@@ -50,7 +50,7 @@ async function admitDeletion(
 ): Promise<void> {
   const { name, namespace: parent = '', deletionTimestamp } = anchor.metadata;
   const obstacleIn = (forest: Forest) =>
-    forest.isMember(parent) &&
+    forest.has(parent) &&
     standingOf(forest, anchor).state === 'Bound' &&
     !forest.isTerminating(name) &&
     !forest.isTerminating(parent) &&

@@ -26,7 +26,7 @@ export async function admitConfiguration(
   if (faults.length > 0) throw new Denial(faults.join('; '), { code: 422 });
 
   const search = new CollisionSearch(request, view);
-  const members = [...view.structure.names()].filter((name) => forest.isMember(name));
+  const members = [...view.structure.names()].filter((name) => forest.has(name));
   for (const kind of after.propagated) {
     const old = before.propagated.find(({ name }) => name === kind.name)?.mode;
     if (!makesCopies(kind.mode) || old === kind.mode || old === 'Propagate') continue;

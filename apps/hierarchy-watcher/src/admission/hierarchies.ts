@@ -16,9 +16,9 @@ export async function admitHierarchy(request: Request, view: View): Promise<void
   const { namespace: name = '', object, oldObject, client } = request;
   const parent = object?.spec?.parent === '' ? undefined : object?.spec?.parent;
   const forest = await confirmed(client, view.structure.forest, [name, parent ?? name]);
-  if (!object && (!forest.isMember(name) || forest.isTerminating(name))) return;
+  if (!object && (!forest.has(name) || forest.isTerminating(name))) return;
   if (!object && forest.ownerOf(name) !== undefined) return; // It is made again from the annotation.
-  if (!forest.isMember(name)) throw outsideTrees(forest.settings, name);
+  if (!forest.has(name)) throw outsideTrees(forest.settings, name);
   requireManaged(forest.settings, object?.spec);
 
   const { halt } = forest.placeOf(name);

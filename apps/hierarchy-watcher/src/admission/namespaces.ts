@@ -12,7 +12,7 @@ export async function admitNamespace(
 ): Promise<void> {
   const names = [name, ...cached.childrenOf(name).slice(0, 16)];
   const forest = await confirmed(client, cached, names);
-  if (!forest.isMember(name) || forest.isTerminating(name)) return;
+  if (!forest.has(name) || forest.isTerminating(name)) return;
   if (object) refuseManager(forest, object);
   if (operation !== 'DELETE') return;
 

@@ -14,7 +14,7 @@ export async function admitObject(request: AdmissionRequest, view: View): Promis
   const { forest } = view.structure;
   const name = nameOf(request.resource);
   const kind = view.configuration.resolution.propagated.find((it) => it.name === name);
-  if (!object || !kind || !makesCopies(kind.mode) || !forest.isMember(namespace)) return;
+  if (!object || !kind || !makesCopies(kind.mode) || !forest.has(namespace)) return;
   if (!isSource(object)) return;
   const before = oldObject && isSource(oldObject) ? steeringOf(oldObject) : undefined;
   if (isDeepStrictEqual(steeringOf(object), before)) return;

@@ -1,4 +1,13 @@
-import { hnc, labelledAncestorsOf, type SubnamespaceAnchor, type TreeNode } from 'coppice/tenancy';
+import {
+  ancestorsOf,
+  hnc,
+  labelledAncestorsOf,
+  tenancyOf,
+  subtreeOf,
+  type SubnamespaceAnchor,
+  type TreeLinks,
+  type TreeNode,
+} from 'coppice/tenancy';
 import type { Settings } from '../settings/settings.ts';
 import { overlay, type Records, type Sighting } from './records.ts';
 
@@ -18,7 +27,7 @@ export interface Place {
 }
 
 /** Reads the trees out of the records. It keeps no state, and copes with any records at all. */
-export class Forest {
+export class Forest implements TreeLinks {
   readonly records: Records;
   readonly settings: Settings;
 
@@ -33,7 +42,7 @@ export class Forest {
   }
 
   /** Whether a namespace exists and takes part. The chart's fence applies the same rule. */
-  isMember(name: string): boolean {
+  has(name: string): boolean {
     const namespace = this.records.namespace(name);
     const { isExcluded, isSeed } = this.settings;
     if (!namespace || isExcluded(name)) return false;
@@ -75,39 +84,33 @@ export class Forest {
   /** The members whose parent is `name`, sorted. */
   childrenOf(name: string): string[] {
     return [...new Set(this.records.claimants(name))]
-      .filter((child) => this.parentOf(child) === name && this.isMember(child))
+      .filter((child) => this.parentOf(child) === name && this.has(child))
       .sort();
   }
 
-  /** `name` and all below it, parents before their children. */
+  isRoot(name: string): boolean {
+    return this.settings.roots.includes(name);
+  }
+
+  /** A root or an adopted namespace loses its old tree labels, so it has none. */
+  formerAncestorsOf(name: string): string[] {
+    const namespace = this.records.namespace(name);
+    return namespace && !this.settings.isSeed(name) ? labelledAncestorsOf(namespace) : [];
+  }
+
+  /** `name`, even if it is no member, and all below it, parents before their children. */
   subtreeOf(name: string): string[] {
-    const found = new Set([name]);
-    for (const parent of found) for (const child of this.childrenOf(parent)) found.add(child);
-    return [...found];
+    return [...new Set([name, ...subtreeOf(this, this.childrenOf(name))])];
   }
 
   placeOf(name: string): Place {
-    const line = [name];
-    for (let at = name; ;) {
-      const parent = this.parentOf(at);
-      if (parent !== undefined && line.includes(parent)) {
-        const cycle = [...line.splice(line.indexOf(parent)), parent];
-        const message = `the parents form a cycle, ${cycle.join(' -> ')}; change one of them`;
-        return { line: [...line, parent], halt: { at: parent, reason: 'InCycle', message } };
-      }
-      const halt = this.#haltAt(at, parent);
-      if (halt) return { line, halt };
-      if (parent === undefined) return { line };
-      line.push(parent);
-      at = parent;
-    }
+    const line = [name, ...ancestorsOf(this, name)];
+    const halt = this.#haltAt(line.at(-1) ?? name);
+    return halt ? { line, halt } : { line };
   }
 
-  /** The child of a root that `name` is, or is below. Any other top is one tenant with its tree. */
   tenantOf(name: string): string {
-    const { line } = this.placeOf(name);
-    const top = line.at(-1) ?? name;
-    return this.settings.roots.includes(top) ? (line.at(-2) ?? top) : top;
+    return tenancyOf(this, name).tenant;
   }
 
   /** Whether `name` or an ancestor has `allowCascadingDeletion`. */
@@ -119,19 +122,32 @@ export class Forest {
 
   /** A member as the tree feed shows it. */
   nodeOf(name: string): TreeNode | undefined {
-    if (!this.isMember(name)) return undefined;
+    if (!this.has(name)) return undefined;
     const { uid, labels } = this.records.namespace(name)?.metadata ?? {};
     const terminating = this.isTerminating(name) || undefined;
-    return { name, uid, parent: this.parentOf(name), terminating, labels };
+    return {
+      name,
+      uid,
+      parent: this.parentOf(name),
+      terminating,
+      labels,
+      ...tenancyOf(this, name),
+    };
   }
 
-  #haltAt(at: string, parent: string | undefined): Halt | undefined {
+  #haltAt(at: string): Halt | undefined {
+    const parent = this.parentOf(at);
     if (parent === undefined) {
       if (this.settings.isSeed(at)) return undefined;
       const message = `"${at}" has no parent and is neither a root nor adopted; give it a parent`;
       return { at, reason: 'IllegalParent', message };
     }
-    if (this.isMember(parent)) return undefined;
+    if (this.has(parent)) {
+      const cycle = new Set([at]);
+      for (const it of cycle) cycle.add(this.parentOf(it) ?? at);
+      const message = `the parents form a cycle, ${[...cycle, at].join(' -> ')}; change one of them`;
+      return { at, reason: 'InCycle', message };
+    }
     const quoted = JSON.stringify(parent);
     if (this.settings.isExcluded(parent) || this.records.namespace(parent)) {
       const message = `the parent ${quoted} is outside the trees; choose another parent`;

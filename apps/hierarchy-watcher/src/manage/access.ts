@@ -22,6 +22,6 @@ export async function giveUpAccess(pass: Pass): Promise<void> {
   const existing = pass.view.structure.accessTo(pass.name);
   if (!existing) return;
   const ageMs = Date.now() - Date.parse(existing.metadata.creationTimestamp ?? '');
-  if (pass.forest.isMember(pass.name) && ageMs < graceMs) pass.revisitMs = graceMs;
+  if (pass.forest.has(pass.name) && ageMs < graceMs) pass.revisitMs = graceMs;
   else await pass.client.delete(existing);
 }

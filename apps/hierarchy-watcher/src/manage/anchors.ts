@@ -27,7 +27,7 @@ export async function createSubnamespace(pass: Pass, births: Births): Promise<vo
     .toSorted((a, b) => born(a).localeCompare(born(b)))
     .find((it) => {
       const { namespace: parent = '', deletionTimestamp } = it.metadata;
-      const isLive = !deletionTimestamp && forest.isMember(parent) && !forest.isTerminating(parent);
+      const isLive = !deletionTimestamp && forest.has(parent) && !forest.isTerminating(parent);
       return isLive && standing(pass, it, births).state === 'Missing';
     });
   if (!anchor) return;
@@ -55,7 +55,7 @@ export async function settleAnchor(
 ): Promise<void> {
   const { name, forest } = pass;
   const { namespace: parent = '', deletionTimestamp, finalizers } = anchor.metadata;
-  if (!forest.isMember(parent)) {
+  if (!forest.has(parent)) {
     await write(pass, anchor, { isHeld: false });
     return;
   }

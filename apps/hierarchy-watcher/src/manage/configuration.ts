@@ -12,7 +12,7 @@ import type { View } from '../watch/view.ts';
 export function troublesIn(structure: Structure): Census['troubles'] {
   const { forest } = structure;
   return [...structure.names()]
-    .filter((name) => forest.isMember(name))
+    .filter((name) => forest.has(name))
     .flatMap((namespace) => problemsOf(forest, namespace).map((it) => ({ ...it, namespace })));
 }
 

@@ -18,7 +18,11 @@ export function feedTree(
     if (node) publisher.set(node);
     else publisher.delete(name);
   };
-  stack.use(structure.changes.add(({ name }) => publish(name)));
+  stack.use(
+    structure.changes.add(({ name, isInherited }) =>
+      (isInherited ? structure.forest.subtreeOf(name) : [name]).forEach(publish),
+    ),
+  );
   stack.use(structure.upheavals.add(() => structure.names().forEach(publish)));
   return stack;
 }

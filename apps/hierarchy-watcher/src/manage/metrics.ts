@@ -21,7 +21,7 @@ export function exportGauges(metrics: Metrics, view: View, board: NoticeBoard): 
 
   stack.use(
     metrics.gauge(namespaces, (set) => {
-      set({}, [...structure.names()].filter((name) => structure.forest.isMember(name)).length);
+      set({}, [...structure.names()].filter((name) => structure.forest.has(name)).length);
     }),
   );
   stack.use(

@@ -24,12 +24,8 @@ async function tend(pass: Pass): Promise<boolean> {
   const namespace = forest.records.namespace(name);
   if (!namespace) return false;
   const hierarchy = attempt(pass, () => writeHierarchy(pass));
-  if (!forest.isMember(name)) await attempt(pass, () => giveUpAccess(pass));
-  if (
-    !forest.isMember(name) ||
-    forest.isTerminating(name) ||
-    forest.records.hierarchiesAreGoing()
-  ) {
+  if (!forest.has(name)) await attempt(pass, () => giveUpAccess(pass));
+  if (!forest.has(name) || forest.isTerminating(name) || forest.records.hierarchiesAreGoing()) {
     await hierarchy;
     return false;
   }

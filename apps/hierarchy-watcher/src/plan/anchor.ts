@@ -31,7 +31,7 @@ export function standingOf(
       const why = `the namespace "${name}" already exists; choose another name, or convert it with the annotation ${hnc.annotations.subnamespaceOf}=${parent}`;
       return { state: 'Conflict', why };
     }
-    if (forest.isMember(name)) return { state: 'Bound' };
+    if (forest.has(name)) return { state: 'Bound' };
     return forbidden(`"${name}" is outside the trees; have it added to hierarchy.adopt first`);
   }
   if (settings.roots.includes(name)) {

@@ -24,7 +24,7 @@ export function planHierarchy(forest: Forest, name: string): HierarchyConfigurat
   const held = isHeld(forest, name);
   const finalizers = finalizersWith(old, hnc.finalizers.hasSubnamespace, held);
   const next = { ...old, metadata: { ...old.metadata, finalizers } };
-  if (forest.isMember(name)) {
+  if (forest.has(name)) {
     const { labels, annotations } = declaredBy(forest, name);
     next.spec = { ...old.spec, parent: forest.parentOf(name), labels, annotations };
     const children = forest
@@ -41,7 +41,7 @@ export function planHierarchy(forest: Forest, name: string): HierarchyConfigurat
 /** While a namespace terminates, its hierarchy must still say whether its anchors may cascade. */
 function isHeld(forest: Forest, name: string): boolean {
   const { records } = forest;
-  if (!forest.isMember(name) || records.anchorsIn(name).length === 0) return false;
+  if (!forest.has(name) || records.anchorsIn(name).length === 0) return false;
   const isDeleted = records.hierarchy(name)?.metadata.deletionTimestamp !== undefined;
   return !isDeleted || forest.isTerminating(name);
 }

@@ -42,7 +42,7 @@ export function moveRefusal(
   if (!records.namespace(parent) || forest.isTerminating(parent)) {
     return refuse(`the parent ${quoted} does not exist or is being deleted; choose another`);
   }
-  if (!forest.isMember(parent)) {
+  if (!forest.has(parent)) {
     return refuse(
       `the parent ${quoted} is outside the trees; have it added to hierarchy.adopt first`,
     );

@@ -161,7 +161,7 @@ describe('whatever the records', () => {
       fc.property(anySketches, (sketches) => {
         const before = forestOf(sketches);
         const names = Object.keys(sketches).filter(
-          (name) => before.isMember(name) && !before.isTerminating(name),
+          (name) => before.has(name) && !before.isTerminating(name),
         );
         const after = before.with(
           names.map((name) => {
@@ -172,7 +172,7 @@ describe('whatever the records', () => {
           }),
         );
         for (const name of names) {
-          expect(after.isMember(name)).toBe(true);
+          expect(after.has(name)).toBe(true);
           expect(
             marksPatch(after.records.namespace(name)!, planMarks(after, name)),
           ).toBeUndefined();
@@ -187,7 +187,7 @@ describe('whatever the records', () => {
     await fc.assert(
       fc.property(anySketches, anyName, anyName, (sketches, name, parent) => {
         const before = forestOf(sketches);
-        if (!before.isMember(name) || moveRefusal(before, name, parent)) return;
+        if (!before.has(name) || moveRefusal(before, name, parent)) return;
         const after = forestOf({ ...sketches, [name]: { ...sketches[name], parent } });
         expect(after.placeOf(name).line.slice(0, 2)).toEqual([name, parent]);
         expect(after.subtreeOf(name)).not.toContain(parent);

@@ -61,7 +61,7 @@ export class Coverage implements Disposable {
   #isWanted(name: string): boolean {
     const { forest } = this.#structure;
     const hasAccess = this.#structure.accessTo(name) !== undefined;
-    return hasAccess && forest.isMember(name) && !forest.isTerminating(name);
+    return hasAccess && forest.has(name) && !forest.isTerminating(name);
   }
 
   #review(name: string): void {

@@ -1,3 +1,4 @@
+import { treeOf } from 'coppice/tenancy';
 import { expect, test } from 'vitest';
 import { confirmedPlacement, hintedPlacement, tenantAt } from './placement.ts';
 import { settings } from './plan.fixture.ts';
@@ -15,7 +16,7 @@ test.for([
     const labels = Object.fromEntries(
       names.map((it, depth) => [`${it}.tree.hnc.x-k8s.io/depth`, `${depth}`]),
     );
-    const tree = new Map(names.map((it, index) => [it, { name: it, parent: names[index + 1] }]));
+    const tree = treeOf(names.map((it, index) => ({ name: it, parent: names[index + 1] })));
     for (const placement of [
       confirmedPlacement(
         { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } },

@@ -1,6 +1,6 @@
 import type { Cache, Informer } from 'coppice/cache';
 import { RoleBinding } from 'coppice/kube';
-import { subtreeOf, type OperatorScope, type TreeFollower } from 'coppice/tenancy';
+import { subtreeOf, treeOf, type OperatorScope, type TreeFollower } from 'coppice/tenancy';
 import type { SharedMap } from 'coppice/workqueue';
 import { grantSelector, planAccessBinding, scopeKeyOn } from '../plan/bindings.ts';
 import { namespaceStatusesOf } from '../plan/namespace-status.ts';
@@ -42,14 +42,14 @@ export class ClusterState {
   /** While the tree is unknown, so is the placement of any namespace but a listed one. */
   placementOf(name: string): Placement | undefined {
     const { current } = this.settings;
-    const tree = this.feed.tree ?? (current.namespaces.has(name) ? new Map() : undefined);
+    const tree = this.feed.tree ?? (current.namespaces.has(name) ? treeOf() : undefined);
     return tree && hintedPlacement(name, tree, current);
   }
 
   /** Every namespace that `scope` may want, or has on record. */
   candidatesOf(scope: OperatorScope): Set<string> {
     const { subtrees = [], namespaces = [] } = scope.spec;
-    const below = subtreeOf(this.feed.tree ?? new Map(), subtrees);
+    const below = subtreeOf(this.feed.tree ?? treeOf(), subtrees);
     return new Set([...subtrees, ...namespaces, ...below, ...namespaceStatusesOf(scope).keys()]);
   }
 

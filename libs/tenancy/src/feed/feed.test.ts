@@ -4,6 +4,7 @@ import { createLogger, createTelemetry } from 'coppice/telemetry';
 import { freePort, startValkey } from 'coppice/testing';
 import * as fc from 'fast-check';
 import { describe, test } from 'vitest';
+import { treeOf } from '../tree/index.ts';
 import { feedKeys, probationMs, versionField } from './format.ts';
 import { followTree, publishTree, treeScope } from './index.ts';
 
@@ -80,7 +81,13 @@ describe.concurrent('the tree feed', () => {
     publisher.set({ ...child('a'), terminating: true });
     await expect.poll(() => follower.tree.get('a').terminating).toBe(true);
     publisher.delete('a');
-    await expect.poll(() => changes).toEqual([['a', 'root'], ['a', 'constructor'], ['a']]);
+    await expect
+      .poll(() => changes)
+      .toEqual([
+        ['a', 'root'],
+        ['a', 'constructor'],
+        ['a', 'constructor'],
+      ]);
 
     const late = feed.follow();
     await expect.poll(() => late.tree).toEqual(follower.tree);
@@ -207,7 +214,7 @@ describe.concurrent('the tree feed', () => {
         publisher.stop();
         publisher = feed.publish(++epoch, model.values());
       } else await feed.admin.del(feed.keys[what]);
-      if (i % 60 === 59) await expect.poll(() => follower.tree).toEqual(model);
+      if (i % 60 === 59) await expect.poll(() => follower.tree).toEqual(treeOf(model.values()));
     }
   });
 });
@@ -227,6 +234,19 @@ describe.concurrent('treeScope', () => {
     await expect.poll(() => follower.tree?.get('a').labels).toBeDefined();
     publisher.set(child('a', 'b'));
     expect(await afterMove).toEqual({ a: 'b', a1: 'b' });
+  });
+
+  test('gives an adopted tree the one tenant that was published, or leaves it out', async (t) => {
+    const { expect } = t;
+    const feed = await setUp(t);
+    const adopted = [{ name: 'old' }, child('old1', 'old')].map((it) => ({ ...it, tenant: 'old' }));
+    feed.publish(1, [{ ...root, root: 'root', tenant: 'root' }, ...adopted]);
+    const first = async (options) => {
+      const scopes = treeScope(options)(feed.context)[Symbol.asyncIterator]();
+      return Object.fromEntries((await scopes.next()).value);
+    };
+    expect(await first({})).toEqual({ root: 'root', old: 'old', old1: 'old' });
+    expect(await first({ adopted: false })).toEqual({ root: 'root' });
   });
 
   test('names what is wrong with its set-up', ({ expect }) => {

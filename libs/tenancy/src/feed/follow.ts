@@ -1,7 +1,7 @@
-import { backoffMs, sleep } from '#base';
+import { retry, untilAborted } from '#base';
 import type { RedisConnection } from 'coppice/redis';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
-import { TreeCopy, type TreeFollower } from './copy.ts';
+import { LocalTree, type TreeFollower } from '../tree/follower.ts';
 import {
   compareVersions,
   feedKeys,
@@ -12,8 +12,7 @@ import {
   parseVersion,
   probationMs,
   versionField,
-  type Change,
-  type Version,
+  type FeedVersion,
 } from './format.ts';
 
 export interface FollowOptions {
@@ -24,28 +23,29 @@ export interface FollowOptions {
 
 /**
  * Follows the tree that the hierarchy watcher publishes. It only reads Redis, keeps the last tree
- * through an outage or a wipe, and never goes back to an older one.
+ * through an outage or a wipe, and never goes back to an older one. It does not throw: failures
+ * are logged and retried.
  */
 export function followTree(redis: RedisConnection, options: FollowOptions): TreeFollower {
   const telemetry = createTelemetry(options.telemetry);
-  const copy = new TreeCopy(telemetry.log);
-  void new Reader(redis, copy, telemetry).run(options.signal);
+  const copy = new LocalTree(telemetry.log);
+  void new FeedReader(redis, copy, telemetry).run(options.signal);
   return copy;
 }
 
-type Client = RedisConnection['client'];
+type RedisClient = RedisConnection['client'];
 
-class Reader {
+class FeedReader {
   readonly #redis: RedisConnection;
   readonly #keys: ReturnType<typeof feedKeys>;
-  readonly #copy: TreeCopy;
+  readonly #copy: LocalTree;
   readonly #telemetry: Telemetry;
-  #version: Version | undefined;
+  #version: FeedVersion | undefined;
   #advancedAt: number;
   /** When Redis was first seen to hold an older version than ours, in that version's epoch. */
-  #older: { version: Version; since: number } | undefined;
+  #older: { version: FeedVersion; since: number } | undefined;
 
-  constructor(redis: RedisConnection, copy: TreeCopy, telemetry: Telemetry) {
+  constructor(redis: RedisConnection, copy: LocalTree, telemetry: Telemetry) {
     this.#redis = redis;
     this.#keys = feedKeys(redis);
     this.#copy = copy;
@@ -64,37 +64,31 @@ class Reader {
       (set) => set({}, (clock.now() - this.#advancedAt) / 1000),
     );
     const client = this.#redis.duplicate();
-    const stopped = new Promise<void>((resolve) => {
-      signal.addEventListener('abort', () => resolve(), { once: true });
-    });
-    const read = async () => {
-      for (let failures = 0; !signal.aborted;) {
-        try {
-          await this.#step(client);
-          failures = 0;
-        } catch (err) {
-          if (failures++ === 0 && !isAborted(signal))
-            log.warn({ err }, 'cannot read the tree feed');
-          await sleep(clock, backoffMs(failures, { baseMs: 50, maxMs: heartbeatMs }), signal);
-        }
-      }
+    const shouldRetry = (err: unknown, failures: number) => {
+      if (failures === 1) log.warn({ err }, 'cannot read the tree feed');
+      return true;
     };
-    await Promise.race([read(), stopped]);
+    const backoff = { baseMs: 50, maxMs: heartbeatMs };
+    const read = async () => {
+      for (;;) await retry(() => this.#readNext(client), { clock, backoff, signal, shouldRetry });
+    };
+    // Reading ends only by rejecting, once the signal has aborted.
+    await Promise.race([untilAborted(signal), read().catch(() => undefined)]);
     client.disconnect();
   }
 
-  async #step(client: Client): Promise<void> {
-    if (!this.#version && (await this.#load(client))) return;
+  async #readNext(client: RedisClient): Promise<void> {
+    if (!this.#version && (await this.#loadSnapshot(client))) return;
     const after = this.#version ? formatVersion(this.#version) : '0';
     const reply = await client.xread('BLOCK', 2 * heartbeatMs, 'STREAMS', this.#keys.log, after);
     const entries = reply?.[0]?.[1];
-    if (!entries) return this.#inspect(client);
+    if (!entries) return this.#checkForOlderPublisher(client);
     for (const [id, [type, text = '']] of entries) {
       const version = parseVersion(id);
       const isNext =
         version.epoch === this.#version?.epoch && version.sequence === this.#version.sequence + 1;
       if (!isNext || type !== 'changes') {
-        if (await this.#load(client)) return;
+        if (await this.#loadSnapshot(client)) return;
         throw new Error("the tree feed's snapshot is missing, or older than its log");
       }
       this.#copy.apply(parseNodes(parseChanges(text)));
@@ -103,14 +97,14 @@ class Reader {
   }
 
   /** The log is silent: the publisher is away, or is writing versions older than ours. */
-  async #inspect(client: Client): Promise<void> {
+  async #checkForOlderPublisher(client: RedisClient): Promise<void> {
     const text = await client.hget(this.#keys.snapshot, versionField);
     if (!text || !this.#version) return;
     const version = parseVersion(text);
     if (compareVersions(version, this.#version) >= 0) return;
     const { clock, log } = this.#telemetry;
     if (this.#older?.version.epoch !== version.epoch) {
-      log.warn({ offered: text, held: formatVersion(this.#version) }, 'refused an older tree');
+      log.warn({ offered: text, current: formatVersion(this.#version) }, 'refused an older tree');
       this.#older = { version, since: clock.now() };
     }
     const isAlive = version.sequence > this.#older.version.sequence;
@@ -121,23 +115,19 @@ class Reader {
   }
 
   /** Reads the snapshot, and says whether it was there and newer than the copy. */
-  async #load(client: Client): Promise<boolean> {
+  async #loadSnapshot(client: RedisClient): Promise<boolean> {
     const { [versionField]: text, ...nodes } = await client.hgetall(this.#keys.snapshot);
     if (!text) return false;
     const version = parseVersion(text);
     if (this.#version && compareVersions(version, this.#version) <= 0) return false;
-    const gone = [...(this.#copy.tree?.keys() ?? [])].filter((name) => !Object.hasOwn(nodes, name));
-    const removals = gone.map((name): Change => [name, '']);
-    this.#copy.apply(parseNodes([...Object.entries(nodes), ...removals]));
+    this.#copy.replace(new Map(parseNodes(Object.entries(nodes))));
     this.#advance(version);
     return true;
   }
 
-  #advance(version: Version): void {
+  #advance(version: FeedVersion): void {
     this.#version = version;
     this.#older = undefined;
     this.#advancedAt = this.#telemetry.clock.now();
   }
 }
-
-const isAborted = (signal: AbortSignal) => signal.aborted;

@@ -1,8 +1,8 @@
 import type { RedisConnection } from 'coppice/redis';
 import * as z from 'zod';
-import type { TreeNode } from '../tree/index.ts';
+import type { TreeChange } from '../tree/tree.ts';
 
-/** How often a publisher with nothing to say shows that it is alive, and finds out about a wipe. */
+/** How often an idle publisher writes, to show that it is alive and to notice a loss of data. */
 export const heartbeatMs = 1_000;
 
 /**
@@ -23,43 +23,45 @@ export function feedKeys({ keys }: RedisConnection): { snapshot: string; log: st
 }
 
 /** A Lease epoch, and a count of the writes made in it. */
-export interface Version {
+export interface FeedVersion {
   readonly epoch: number;
   readonly sequence: number;
 }
 
-export function formatVersion({ epoch, sequence }: Version): string {
+export function formatVersion({ epoch, sequence }: FeedVersion): string {
   return `${epoch}-${sequence}`;
 }
 
-export function parseVersion(text: string): Version {
+export function parseVersion(text: string): FeedVersion {
   const match = /^(\d+)-(\d+)$/.exec(text);
   if (!match) throw new Error(`the tree feed's version ${JSON.stringify(text)} is malformed`);
   return { epoch: Number(match[1]), sequence: Number(match[2]) };
 }
 
 /** Negative if `a` is the older. */
-export function compareVersions(a: Version, b: Version): number {
+export function compareVersions(a: FeedVersion, b: FeedVersion): number {
   return a.epoch - b.epoch || a.sequence - b.sequence;
 }
 
 /** A namespace and its node as JSON, or the empty string if it has gone. */
-export type Change = [name: string, node: string];
+export type EncodedChange = [name: string, node: string];
 
 const changes = z.array(z.tuple([z.string(), z.string()]));
 
-/** Fields from a newer publisher pass through. */
+/** Unknown fields pass through, so that a follower can read a newer publisher's feed. */
 const node = z.looseObject({
   name: z.string(),
   uid: z.string().optional(),
   parent: z.string().optional(),
+  root: z.string().optional(),
+  tenant: z.string().optional(),
   terminating: z.boolean().optional(),
 });
 
-export function parseChanges(text: string): Change[] {
+export function parseChanges(text: string): EncodedChange[] {
   return changes.parse(JSON.parse(text));
 }
 
-export function parseNodes(list: Change[]): [string, TreeNode | undefined][] {
+export function parseNodes(list: EncodedChange[]): TreeChange[] {
   return list.map(([name, text]) => [name, text ? node.parse(JSON.parse(text)) : undefined]);
 }

@@ -1,5 +1,4 @@
-export type { TreeFollower } from './copy.ts';
-export { followTree } from './follow.ts';
-export { publishTree, type TreePublisher } from './publish.ts';
+export { followTree, type FollowOptions } from './follow.ts';
+export { publishTree, type PublishOptions, type TreePublisher } from './publish.ts';
 export { readTree } from './read.ts';
 export { treeScope } from './scope.ts';

@@ -1,32 +1,42 @@
-import { backoffMs, sleep } from '#base';
+import { retry, sleep, Wakeup } from '#base';
 import { isDnsLabel } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
-import type { TreeNode } from '../tree/index.ts';
-import { compareVersions, heartbeatMs, probationMs, type Change, type Version } from './format.ts';
+import type { TreeNodeInput } from '../tree/index.ts';
+import {
+  compareVersions,
+  heartbeatMs,
+  probationMs,
+  type EncodedChange,
+  type FeedVersion,
+} from './format.ts';
 import { writeFeed } from './write.ts';
 
 export interface PublishOptions {
   /** The epoch of the caller's term as the holder of a Lease. */
   epoch: number;
   /** The whole tree. It replaces the published one, so wait until it is known. */
-  nodes: Iterable<TreeNode>;
+  nodes: Iterable<TreeNodeInput>;
   /** Stops the publisher; pass the term's. What was published stays. */
   signal: AbortSignal;
   telemetry?: Partial<Telemetry>;
 }
 
-/** Changes the published tree. Changes made in one turn of the event loop arrive together. */
+/** Changes the published tree. Changes with no `await` between them arrive together. */
 export interface TreePublisher {
-  /** Adds or replaces a node. It does not block, and costs nothing if the node is unchanged. */
-  set(node: TreeNode): void;
+  /**
+   * Adds or replaces a node. It does not block, and sends nothing if the node is unchanged. Throws if
+   * its name is no namespace's.
+   */
+  set(node: TreeNodeInput): void;
   /** Call this once the namespace is gone. Until then, `set` it as `terminating`. */
   delete(name: string): void;
 }
 
 /**
  * Publishes a tree to Redis until `signal` aborts: first whole, then as changes. It outlasts an
- * outage, and writes the whole tree again within a second of Redis losing it.
+ * outage, and writes the whole tree again within a second of Redis losing it. Throws if the
+ * epoch is not a whole number, or a node's name is no namespace's.
  */
 export function publishTree(redis: RedisConnection, options: PublishOptions): TreePublisher {
   if (!Number.isSafeInteger(options.epoch) || options.epoch < 0) {
@@ -47,19 +57,20 @@ class Publisher implements TreePublisher {
   readonly #unsent = new Set<string>();
   #sequence = 0;
   /** What Redis held when it last answered, and since when. */
-  #stored: { version?: Version; since: number } = { since: 0 };
+  #stored: { version?: FeedVersion; since: number } = { since: 0 };
   /** Whether that is our own last write, so that a delta can follow it. */
-  #inStep = false;
-  #wake: (() => void) | undefined;
+  #canSendDelta = false;
+  readonly #changes: Wakeup;
 
   constructor(redis: RedisConnection, { epoch, signal, telemetry }: PublishOptions) {
     this.#redis = redis;
     this.#epoch = epoch;
     this.#signal = signal;
     this.#telemetry = createTelemetry(telemetry);
+    this.#changes = new Wakeup(this.#telemetry.clock);
   }
 
-  set(node: TreeNode): void {
+  set(node: TreeNodeInput): void {
     if (!isDnsLabel(node.name)) {
       throw new Error(`cannot publish ${JSON.stringify(node.name)}: it is not a namespace's name`);
     }
@@ -80,35 +91,25 @@ class Publisher implements TreePublisher {
       help: 'Writes to the tree feed: snapshot, delta, heartbeat, refused or failed.',
       labels: ['type'],
     });
-    for (let failures = 0; !this.#signal.aborted;) {
-      try {
-        const type = await this.#write();
-        writes.inc({ type });
-        failures = 0;
-        if (this.#isOutranked()) await sleep(clock, heartbeatMs, this.#signal);
-        else if (this.#inStep && this.#unsent.size === 0) await this.#idle();
-      } catch (err) {
-        this.#inStep = false;
-        writes.inc({ type: 'failed' });
-        if (failures++ === 0) log.warn({ err }, 'cannot publish the tree; retrying');
-        await sleep(clock, backoffMs(failures, { baseMs: 50, maxMs: heartbeatMs }), this.#signal);
-      }
+    const signal = this.#signal;
+    const shouldRetry = (err: unknown, failures: number) => {
+      this.#canSendDelta = false;
+      writes.inc({ type: 'failed' });
+      if (failures === 1) log.warn({ err }, 'cannot publish the tree; retrying');
+      return true;
+    };
+    const options = { clock, signal, shouldRetry, backoff: { baseMs: 50, maxMs: heartbeatMs } };
+    while (!signal.aborted) {
+      const type = await retry(() => this.#write(), options).catch(() => undefined);
+      if (type) writes.inc({ type });
+      if (this.#isOutranked()) await sleep(clock, heartbeatMs, signal);
+      else if (this.#canSendDelta) await this.#changes.wait({ signal, timeoutMs: heartbeatMs });
     }
   }
 
   #changed(name: string): void {
     this.#unsent.add(name);
-    this.#wake?.();
-  }
-
-  async #idle(): Promise<void> {
-    const { promise, resolve } = Promise.withResolvers<undefined>();
-    this.#wake = () => resolve(undefined);
-    const cancel = this.#telemetry.clock.after(heartbeatMs, this.#wake);
-    this.#signal.addEventListener('abort', this.#wake);
-    if (!this.#signal.aborted) await promise;
-    this.#signal.removeEventListener('abort', this.#wake);
-    cancel();
+    this.#changes.wake();
   }
 
   /** Whether a later term has written so recently that it may be the real holder of the Lease. */
@@ -119,9 +120,9 @@ class Publisher implements TreePublisher {
   }
 
   async #write(): Promise<'snapshot' | 'delta' | 'heartbeat' | 'refused'> {
-    const type = this.#inStep ? 'delta' : 'snapshot';
-    const names = this.#inStep ? this.#unsent : this.#nodes.keys();
-    const changes = Array.from(names, (name): Change => [name, this.#nodes.get(name) ?? '']);
+    const type = this.#canSendDelta ? 'delta' : 'snapshot';
+    const names = this.#canSendDelta ? this.#unsent : this.#nodes.keys();
+    const changes = Array.from(names, (name): EncodedChange => [name, this.#nodes.get(name) ?? '']);
     this.#unsent.clear();
     const version = { epoch: this.#epoch, sequence: ++this.#sequence };
     const before = this.#stored.version;
@@ -129,12 +130,12 @@ class Publisher implements TreePublisher {
     const expected = this.#isOutranked() ? undefined : before;
     const stored = await writeFeed(this.#redis, { expected, version, type, changes });
 
-    this.#inStep = stored !== undefined && compareVersions(stored, version) === 0;
+    this.#canSendDelta = stored !== undefined && compareVersions(stored, version) === 0;
     if (!stored || !before || compareVersions(stored, before) !== 0) {
       this.#stored = { version: stored, since: this.#telemetry.clock.now() };
     }
     if (stored?.epoch === this.#epoch) this.#sequence = Math.max(this.#sequence, stored.sequence);
-    if (!this.#inStep) return 'refused';
+    if (!this.#canSendDelta) return 'refused';
     return type === 'delta' && changes.length === 0 ? 'heartbeat' : type;
   }
 }

@@ -1,14 +1,14 @@
 import type { RedisConnection } from 'coppice/redis';
-import type { Tree } from '../tree/index.ts';
+import { treeOf, type Tree } from '../tree/index.ts';
 import { feedKeys, parseNodes, versionField } from './format.ts';
 
-/** Reads the published tree once. Gives `undefined` if there is none, and rejects if Redis is away. */
+/**
+ * Reads the published tree once, and gives `undefined` if there is none. Rejects if Redis is away or
+ * a node is malformed.
+ */
 export async function readTree(redis: RedisConnection): Promise<Tree | undefined> {
-  const { [versionField]: version, ...nodes } = await redis.client.hgetall(
-    feedKeys(redis).snapshot,
-  );
+  const { snapshot } = feedKeys(redis);
+  const { [versionField]: version, ...nodes } = await redis.client.hgetall(snapshot);
   if (!version) return undefined;
-  return new Map(
-    parseNodes(Object.entries(nodes)).flatMap(([name, it]) => (it ? [[name, it]] : [])),
-  );
+  return treeOf(parseNodes(Object.entries(nodes)).flatMap(([, node]) => node ?? []));
 }

@@ -4,8 +4,8 @@ import {
   formatVersion,
   parseVersion,
   versionField,
-  type Change,
-  type Version,
+  type EncodedChange,
+  type FeedVersion,
 } from './format.ts';
 
 /** A consumer that falls further behind than this many entries reads the snapshot again. */
@@ -36,18 +36,18 @@ return version
 
 export interface FeedWrite {
   /** The write is made only if Redis holds this version; `undefined` stands for no feed. */
-  expected: Version | undefined;
-  version: Version;
+  expected: FeedVersion | undefined;
+  version: FeedVersion;
   /** A snapshot's changes replace the tree. */
   type: 'snapshot' | 'delta';
-  changes: Change[];
+  changes: EncodedChange[];
 }
 
 /** Compares and sets, atomically. Gives the version that Redis holds afterwards. */
 export async function writeFeed(
   redis: RedisConnection,
   { expected, version, type, changes }: FeedWrite,
-): Promise<Version | undefined> {
+): Promise<FeedVersion | undefined> {
   const { snapshot, log } = feedKeys(redis);
   const versions = [expected ? formatVersion(expected) : '', formatVersion(version)];
   const stored = await redis.client.eval(

@@ -1,2 +1,12 @@
-export { labelledAncestorsOf } from './labels.ts';
-export { ancestorsOf, subtreeOf, type Tree, type TreeNode } from './tree.ts';
+export type { TreeFollower } from './follower.ts';
+export { labelledAncestorsOf, labelledTenancyOf } from './labels.ts';
+export {
+  ancestorsOf,
+  tenancyBelow,
+  tenancyOf,
+  subtreeOf,
+  type Tenancy,
+  type TreeLinks,
+} from './links.ts';
+export type { TreeScopeOptions } from './scope.ts';
+export { treeOf, type Tree, type TreeNode, type TreeNodeInput } from './tree.ts';

@@ -1,8 +1,13 @@
-import type { KubeObject } from 'coppice/kube';
 import { hnc } from '../hnc/index.ts';
+import { tenancyBelow, type Tenancy } from './links.ts';
 
-/** The ancestors that a Namespace's tree labels name, its parent first. */
-export function labelledAncestorsOf(namespace: KubeObject): string[] {
+/** A Namespace, or as much of one as its tree labels need. */
+export interface LabelledNamespace {
+  readonly metadata: { readonly name: string; readonly labels?: Readonly<Record<string, string>> };
+}
+
+/** The ancestors that a Namespace's tree labels name, its parent first. It ignores malformed ones. */
+export function labelledAncestorsOf(namespace: LabelledNamespace): string[] {
   const { depthSuffix } = hnc.labels;
   const { name: self, labels = {} } = namespace.metadata;
   return Object.entries(labels)
@@ -10,4 +15,16 @@ export function labelledAncestorsOf(namespace: KubeObject): string[] {
     .sort(([, a], [, b]) => Number(a) - Number(b))
     .map(([key]) => key.slice(0, -depthSuffix.length))
     .filter((name) => name !== self);
+}
+
+/**
+ * The root and the tenant that a Namespace's tree labels give it, by the same rule as the feed's.
+ * Use it to confirm a node of the feed against the API server.
+ */
+export function labelledTenancyOf(
+  namespace: LabelledNamespace,
+  roots: Pick<ReadonlySet<string>, 'has'>,
+): Tenancy {
+  const ancestors = labelledAncestorsOf(namespace);
+  return tenancyBelow(namespace.metadata.name, ancestors, (name) => roots.has(name));
 }

@@ -1,5 +1,12 @@
-/** One namespace of a tree. */
-export interface TreeNode {
+import { isDeepStrictEqual } from 'node:util';
+import { labelledAncestorsOf } from './labels.ts';
+import { tenancyOf, withDescendants, type Tenancy, type TreeLinks } from './links.ts';
+
+/**
+ * A namespace as it is put into a tree. If `tenant` is left out, the tree works out both `root` and
+ * `tenant`, and takes each namespace with no parent for a root.
+ */
+export interface TreeNodeInput extends Partial<Tenancy> {
   readonly name: string;
   /** The Namespace's uid, which tells a reused name from its former holder. */
   readonly uid?: string;
@@ -11,36 +18,97 @@ export interface TreeNode {
   readonly labels?: Readonly<Record<string, string>>;
 }
 
-/** Every namespace that takes part, by name. It may hold many trees. */
-export type Tree = ReadonlyMap<string, TreeNode>;
-
-/** The ancestors of `name`, its parent first. The line ends at a missing parent or a cycle. */
-export function ancestorsOf(tree: Tree, name: string): string[] {
-  const line = new Set([name]);
-  let parent = tree.get(name)?.parent;
-  while (parent !== undefined && tree.has(parent) && !line.has(parent)) {
-    line.add(parent);
-    parent = tree.get(parent)?.parent;
-  }
-  return [...line].slice(1);
+/** One namespace of a tree, with its root and its tenant. */
+export interface TreeNode extends TreeNodeInput {
+  readonly tenant: string;
 }
 
-/** Those of `tops` that are in the tree, and all below them, in one pass over the whole tree. */
-export function subtreeOf(tree: Tree, tops: string | readonly string[]): Set<string> {
-  const children = Map.groupBy(tree.values(), (node) => node.parent);
-  const found = new Set([tops].flat().filter((name) => tree.has(name)));
-  for (const name of found) {
-    for (const child of children.get(name) ?? []) found.add(child.name);
-  }
-  return found;
+/** Every namespace that takes part, by name, with an index of children. It may contain many trees. */
+export interface Tree extends ReadonlyMap<string, TreeNode>, TreeLinks {}
+
+/** A namespace's new node, or `undefined` if it has gone. */
+export type TreeChange = readonly [name: string, node: TreeNodeInput | undefined];
+
+/** A tree of these nodes, in any order. */
+export function treeOf(nodes: Iterable<TreeNodeInput> = []): Tree {
+  const tree = new MutableTree();
+  tree.apply(Array.from(nodes, (node) => [node.name, node]));
+  return tree;
 }
 
-/**
- * The child of a root that `name` is, or is below. A root, or a namespace outside the trees, is its
- * own tenant. Below a missing parent, the tenant is the highest namespace left.
- */
-export function tenantOf(tree: Tree, name: string): string {
-  const line = [name, ...ancestorsOf(tree, name)];
-  const top = line.at(-1) ?? name;
-  return tree.get(top)?.parent === undefined ? (line.at(-2) ?? name) : top;
+/** The writable side of a {@link Tree}. Change it only through `apply`, which keeps the index true. */
+export class MutableTree extends Map<string, TreeNode> implements Tree {
+  readonly #inputs = new Map<string, TreeNodeInput>();
+  readonly #children = new Map<string, Set<string>>();
+
+  override has(name: string): boolean {
+    return this.#inputs.has(name);
+  }
+
+  parentOf(name: string): string | undefined {
+    return this.#inputs.get(name)?.parent;
+  }
+
+  childrenOf(name: string): Iterable<string> {
+    return this.#children.get(name) ?? [];
+  }
+
+  isRoot(name: string): boolean {
+    const node = this.#inputs.get(name);
+    if (!node) return false;
+    return node.tenant === undefined ? node.parent === undefined : node.root === name;
+  }
+
+  formerAncestorsOf(name: string): string[] {
+    return labelledAncestorsOf({ metadata: this.#inputs.get(name) ?? { name } });
+  }
+
+  /**
+   * Makes the changes, at a cost in proportion to the result: the names of the nodes that were
+   * added, changed or removed, and of all below one that was added, moved or removed.
+   */
+  apply(changes: Iterable<TreeChange>): string[] {
+    const edited = new Set<string>();
+    const moved = new Set<string>();
+    for (const [name, node] of changes) {
+      const old = this.#inputs.get(name);
+      if (isDeepStrictEqual(old, node)) continue;
+      (old && node && old.parent === node.parent ? edited : moved).add(name);
+      if (old) this.#unlink(old);
+      if (node) this.#link(node);
+    }
+    const affected = withDescendants(this, moved);
+    for (const name of affected.union(edited)) {
+      const node = this.#withTenant(name);
+      if (!affected.has(name) && isDeepStrictEqual(node, this.get(name))) continue;
+      affected.add(name);
+      if (node) this.set(name, node);
+      else this.delete(name);
+    }
+    return [...affected];
+  }
+
+  #withTenant(name: string): TreeNode | undefined {
+    const node = this.#inputs.get(name);
+    return !node || hasTenant(node) ? node : { ...node, ...tenancyOf(this, name) };
+  }
+
+  #link(node: TreeNodeInput): void {
+    const { name, parent } = node;
+    this.#inputs.set(name, node);
+    if (parent === undefined) return;
+    this.#children.set(parent, (this.#children.get(parent) ?? new Set()).add(name));
+  }
+
+  #unlink({ name, parent }: TreeNodeInput): void {
+    this.#inputs.delete(name);
+    if (parent === undefined) return;
+    const siblings = this.#children.get(parent);
+    siblings?.delete(name);
+    if (siblings?.size === 0) this.#children.delete(parent);
+  }
+}
+
+function hasTenant(node: TreeNodeInput): node is TreeNode {
+  return node.tenant !== undefined;
 }

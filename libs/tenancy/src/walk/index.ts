@@ -1,2 +1,2 @@
-export { hncTreeScope } from './scope.ts';
-export { walkTree, type TreeWalk } from './walk.ts';
+export { hncTreeScope, type HncTreeScopeOptions } from './scope.ts';
+export { walkTree, type TreeWalk, type WalkOptions } from './walk.ts';

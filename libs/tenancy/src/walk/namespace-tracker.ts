@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { backoffMs, sleep } from '#base';
+import { retry, sleep } from '#base';
 import { versionReaches } from 'coppice/cache';
 import {
   ExpiredError,
@@ -11,15 +11,15 @@ import {
 import type { Telemetry } from 'coppice/telemetry';
 import { HierarchyConfiguration } from '../hnc/index.ts';
 import { labelledAncestorsOf } from '../tree/index.ts';
-import type { Sighting } from './plan.ts';
+import type { ObservedNamespace } from './plan.ts';
 
-/** How long a namespace that answers only 403 keeps its place. Such an answer is all that a deleted one gives. */
+/** How long a namespace that answers only 403 stays in the tree. A deleted one answers the same. */
 export const lostAfterMs = 10 * 60_000;
 
-/** Where the watch is not to be had, a read this often still catches a deletion before the 403s. */
+/** If the watch is refused, a read this often still sees a deletion begin before the 403s do. */
 const pollMs = 3_000;
 
-export interface TrackerParts {
+export interface TrackerOptions {
   client: KubeClient;
   telemetry: Telemetry;
   onChange: () => void;
@@ -30,20 +30,20 @@ export interface TrackerParts {
  * those rights, and so is the only way to see the end of a deletion.
  */
 export class NamespaceTracker {
-  seen: Omit<Sighting, 'hierarchy'> = {};
-  /** When the present run of 403s began. */
+  seen: Omit<ObservedNamespace, 'hierarchy'> = {};
+  /** When the present series of 403s began. */
   #forbiddenSince: number | undefined;
   readonly #name: string;
-  readonly #parts: TrackerParts;
+  readonly #options: TrackerOptions;
   readonly #stop = new AbortController();
   readonly #client: KubeClient;
   /** Where the next watch starts, if a watch has told us. */
   #bookmark: string | undefined;
 
-  constructor(name: string, parts: TrackerParts) {
+  constructor(name: string, options: TrackerOptions) {
     this.#name = name;
-    this.#parts = parts;
-    this.#client = parts.client.with({ signal: this.#stop.signal });
+    this.#options = options;
+    this.#client = options.client.with({ signal: this.#stop.signal });
     void this.#run();
   }
 
@@ -52,24 +52,26 @@ export class NamespaceTracker {
   }
 
   async #run(): Promise<void> {
-    const { clock } = this.#parts.telemetry;
+    const { clock } = this.#options.telemetry;
     const { signal } = this.#stop;
-    for (let failures = 0; !signal.aborted;) {
-      const startedAt = clock.now();
-      try {
-        const namespace = await this.#client.get(Namespace, { name: this.#name });
-        failures = 0;
-        this.#forbiddenSince = undefined;
-        this.#see(namespace);
-        await this.#watch(namespace).catch((err: unknown) => {
-          this.#parts.telemetry.log.debug({ err, namespace: this.#name }, 'polling a Namespace');
-        });
-        await sleep(clock, startedAt + pollMs - clock.now(), signal);
-      } catch (error) {
-        this.#fail(error, ++failures);
-        await sleep(clock, backoffMs(failures, { baseMs: 10, maxMs: 15_000 }), signal);
-      }
-    }
+    const shouldRetry = (error: unknown, failures: number) => {
+      this.#fail(error, failures);
+      return true;
+    };
+    const options = { clock, signal, shouldRetry, backoff: { baseMs: 10, maxMs: 15_000 } };
+    while (!signal.aborted) await retry(() => this.#readAndWatch(), options).catch(() => undefined);
+  }
+
+  async #readAndWatch(): Promise<void> {
+    const { clock, log } = this.#options.telemetry;
+    const startedAt = clock.now();
+    const namespace = await this.#client.get(Namespace, { name: this.#name });
+    this.#forbiddenSince = undefined;
+    this.#see(namespace);
+    await this.#watch(namespace).catch((err: unknown) => {
+      log.debug({ err, namespace: this.#name }, 'polling a Namespace');
+    });
+    await sleep(clock, startedAt + pollMs - clock.now(), this.#stop.signal);
   }
 
   async #watch(namespace: Namespace): Promise<void> {
@@ -105,8 +107,7 @@ export class NamespaceTracker {
   }
 
   #fail(err: unknown, failures: number): void {
-    const { clock, log } = this.#parts.telemetry;
-    if (this.#stop.signal.aborted) return;
+    const { clock, log } = this.#options.telemetry;
     if (err instanceof NotFoundError) this.#report({ gone: true });
     if (failures === 10 && !this.seen.gone) {
       log.warn({ err, namespace: this.#name }, 'cannot read a Namespace of the tree; still trying');
@@ -120,9 +121,9 @@ export class NamespaceTracker {
     });
   }
 
-  #report(seen: Omit<Sighting, 'hierarchy'>): void {
+  #report(seen: Omit<ObservedNamespace, 'hierarchy'>): void {
     if (isDeepStrictEqual(seen, this.seen)) return;
     this.seen = seen;
-    this.#parts.onChange();
+    this.#options.onChange();
   }
 }

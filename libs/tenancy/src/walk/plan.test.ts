@@ -1,19 +1,19 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { subtreeOf } from '../tree/index.ts';
+import { subtreeOf, treeOf } from '../tree/index.ts';
 import { planWalk, triedPerTenant } from './plan.ts';
 
 const names = [...'rabcde'];
 const name = fc.constantFrom(...names);
-const sighting = fc.record({
+const observed = fc.record({
   hierarchy: fc.option(fc.record({ parent: name, children: fc.subarray(names) }), {
     nil: undefined,
   }),
   namespace: fc.constant({ uid: '1', terminating: false, ancestors: [] }),
 });
-const world = fc.record(Object.fromEntries(names.map((it) => [it, sighting])));
-const plan = (seen, previous = new Map()) =>
-  planWalk({ roots: ['r'], previous, sightingOf: (it) => seen[it] });
+const world = fc.record(Object.fromEntries(names.map((it) => [it, observed])));
+const plan = (seen, previous = treeOf()) =>
+  planWalk({ roots: ['r'], previous, observationOf: (it) => seen[it] });
 
 test('the tree is exactly what hangs from the root by links on which both sides agree', async () => {
   await fc.assert(
@@ -25,7 +25,7 @@ test('the tree is exactly what hangs from the root by links on which both sides 
         return seen[parent].hierarchy?.children.includes(it) ? [[it, { name: it, parent }]] : [];
       });
       const { tree, watched } = plan(seen, plan(before).tree);
-      expect(new Set(tree.keys())).toEqual(subtreeOf(new Map(agreed), 'r'));
+      expect(new Set(tree.keys())).toEqual(subtreeOf(treeOf(new Map(agreed).values()), 'r'));
       expect(watched.isSupersetOf(tree)).toBe(true);
       expect(plan(seen, tree).tree).toEqual(tree);
     }),
@@ -45,7 +45,7 @@ test.each([
   ['leaves if its name has been reused', { namespace: { ...inTree, uid: '2' } }, false],
 ])('a member that its parent has dropped %s', (_, a, stays) => {
   const r = { hierarchy: { children: [] }, namespace: { ...inTree, ancestors: [] } };
-  const previous = new Map([['a', { name: 'a', uid: '1', parent: 'r' }]]);
+  const previous = treeOf([{ name: 'a', uid: '1', parent: 'r' }]);
   expect(plan({ r, a }, previous).tree.has('a')).toBe(stays);
 });
 
@@ -60,7 +60,7 @@ test("a tenant's false children are tried a few at a time, and take no room from
   };
   const everTried = new Set();
   for (let round = 0; round < 8; round++) {
-    const state = { roots: ['r'], previous: new Map(), round, sightingOf: (it) => seen[it] };
+    const state = { roots: ['r'], previous: treeOf(), round, observationOf: (it) => seen[it] };
     const { watched, untried } = planWalk(state);
     expect([watched.size, untried]).toEqual([4 + triedPerTenant, 1_000 - triedPerTenant]);
     expect(watched).toContain('new');
@@ -82,9 +82,16 @@ test.each([
     { name: 'x' },
   ];
   const refused = { refused: true };
-  const { tree } = plan(
-    { r, a: refused, a1: refused, x: refused },
-    new Map(nodes.map((it) => [it.name, it])),
-  );
+  const { tree } = plan({ r, a: refused, a1: refused, x: refused }, treeOf(nodes));
   expect([...tree.keys()]).toEqual(stay);
+});
+
+test('a terminating namespace that outlasts its parent keeps its root and its tenant', () => {
+  const previous = treeOf([
+    { name: 'r' },
+    { name: 'a', parent: 'r' },
+    { name: 'a1', parent: 'a', uid: '1' },
+  ]);
+  const seen = { r: readable(undefined, []), a: { gone: true }, a1: { namespace: terminating } };
+  expect(plan(seen, previous).tree.get('a1')).toMatchObject({ root: 'r', tenant: 'a' });
 });

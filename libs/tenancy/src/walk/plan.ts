@@ -1,7 +1,15 @@
-import { ancestorsOf, tenantOf, type Tree, type TreeNode } from '../tree/tree.ts';
+import {
+  ancestorsOf,
+  tenancyOf,
+  treeOf,
+  type Tree,
+  type TreeLinks,
+  type TreeNode,
+  type TreeNodeInput,
+} from '../tree/index.ts';
 
-/** The last that was seen of one namespace. What has never been read is left out. */
-export interface Sighting {
+/** What was last read of one namespace. What has never been read is left out. */
+export interface ObservedNamespace {
   /** A namespace with no HierarchyConfiguration has no parent and no children. */
   readonly hierarchy?: { readonly parent?: string; readonly children: readonly string[] };
   readonly namespace?: {
@@ -23,11 +31,11 @@ export interface WalkState {
   previous: Tree;
   /** Raising it moves on to others of the children that there is no room to try. */
   round?: number;
-  sightingOf: (name: string) => Sighting | undefined;
+  observationOf: (name: string) => ObservedNamespace | undefined;
 }
 
 export interface WalkPlan {
-  tree: Map<string, TreeNode>;
+  tree: Tree;
   /** The roots, the members, and the listed children that are being tried. */
   watched: Set<string>;
   /** How many listed children are not being tried. */
@@ -43,18 +51,18 @@ export const triedPerTenant = 128;
  * happens halfway through a move, and at the start of a deletion.
  */
 export function planWalk(state: WalkState): WalkPlan {
-  const { roots, previous, sightingOf } = state;
-  const tree = new Map<string, TreeNode>();
+  const { roots, previous, observationOf } = state;
+  const tree = new Map<string, TreeNodeInput>();
 
-  const descendFrom = (top: TreeNode) => {
+  const descendFrom = (top: TreeNodeInput) => {
     const members = [top];
     tree.set(top.name, top);
     for (const { name: parent } of members) {
-      for (const name of sightingOf(parent)?.hierarchy?.children ?? []) {
-        const sighting = sightingOf(name);
-        if (sighting?.hierarchy?.parent !== parent || !isPresent(sighting)) continue;
+      for (const name of observationOf(parent)?.hierarchy?.children ?? []) {
+        const observed = observationOf(name);
+        if (observed?.hierarchy?.parent !== parent || !isPresent(observed)) continue;
         if (tree.has(name) || roots.includes(name)) continue;
-        const node = nodeOf({ name, parent }, sighting);
+        const node = nodeOf({ name, parent }, observed);
         tree.set(name, node);
         members.push(node);
       }
@@ -62,24 +70,39 @@ export function planWalk(state: WalkState): WalkPlan {
   };
 
   for (const name of roots) {
-    const sighting = sightingOf(name);
-    if (sighting?.hierarchy && isPresent(sighting)) descendFrom(nodeOf({ name }, sighting));
+    const observed = observationOf(name);
+    if (observed?.hierarchy && isPresent(observed)) descendFrom(nodeOf({ name }, observed));
   }
   const depthOf = ({ name }: TreeNode) => ancestorsOf(previous, name).length;
   const unlinked = [...previous.values()].filter(({ name }) => !tree.has(name));
   for (const node of unlinked.sort((a, b) => depthOf(a) - depthOf(b))) {
-    if (tree.has(node.name) || !lingers(node, tree, state)) continue;
-    descendFrom(nodeOf(node, sightingOf(node.name) ?? {}));
+    if (tree.has(node.name) || !keepsItsPlace(node, tree, state)) continue;
+    descendFrom(nodeOf(node, observationOf(node.name) ?? {}));
   }
-  return { tree, ...chooseWatches(tree, state) };
+  const result = withTenancy(tree, state);
+  return { tree: result, ...chooseWatches(result, state) };
 }
 
-function chooseWatches(tree: Tree, { roots, round = 0, sightingOf }: WalkState) {
+/** A namespace that outlasts its parent keeps the root and the tenant that it had. */
+function withTenancy(nodes: ReadonlyMap<string, TreeNodeInput>, state: WalkState): Tree {
+  const links: Omit<TreeLinks, 'childrenOf'> = {
+    has: (name) => nodes.has(name),
+    parentOf: (name) => nodes.get(name)?.parent,
+    isRoot: (name) => state.roots.includes(name),
+    formerAncestorsOf(name) {
+      const { root, tenant = name } = state.previous.get(name) ?? {};
+      return root ? [tenant, root] : (state.observationOf(name)?.namespace?.ancestors ?? []);
+    },
+  };
+  return treeOf(nodes.values().map((node) => ({ ...node, ...tenancyOf(links, node.name) })));
+}
+
+function chooseWatches(tree: Tree, { roots, round = 0, observationOf }: WalkState) {
   const listed = new Map<string, Set<string>>();
-  for (const parent of tree.keys()) {
-    const names = sightingOf(parent)?.hierarchy?.children.filter((name) => !tree.has(name)) ?? [];
+  for (const { name: parent, tenant } of tree.values()) {
+    const names =
+      observationOf(parent)?.hierarchy?.children.filter((name) => !tree.has(name)) ?? [];
     if (names.length === 0) continue;
-    const tenant = tenantOf(tree, parent);
     const all = listed.get(tenant) ?? new Set();
     for (const name of names) all.add(name);
     listed.set(tenant, all);
@@ -95,13 +118,17 @@ function chooseWatches(tree: Tree, { roots, round = 0, sightingOf }: WalkState) 
   return { watched, untried };
 }
 
-function isPresent({ namespace, gone, lost }: Sighting): boolean {
+function isPresent({ namespace, gone, lost }: ObservedNamespace): boolean {
   return namespace !== undefined && !gone && !lost;
 }
 
-/** Whether a member that no parent vouches for just now keeps its place. */
-function lingers(node: TreeNode, tree: Tree, { roots, sightingOf }: WalkState): boolean {
-  const { namespace, gone, lost, refused } = sightingOf(node.name) ?? {};
+/** Whether a member that no parent lists just now keeps its place. */
+function keepsItsPlace(
+  node: TreeNode,
+  tree: ReadonlyMap<string, unknown>,
+  { roots, observationOf }: WalkState,
+): boolean {
+  const { namespace, gone, lost, refused } = observationOf(node.name) ?? {};
   if (gone || lost) return false;
   if (namespace) {
     if (namespace.uid !== node.uid) return false;
@@ -111,13 +138,17 @@ function lingers(node: TreeNode, tree: Tree, { roots, sightingOf }: WalkState): 
   // It comes from an earlier walk, and has not been read since.
   if (node.terminating || !refused) return true;
   if (node.parent === undefined) return roots.includes(node.name);
-  const siblings = sightingOf(node.parent)?.hierarchy?.children;
+  const siblings = observationOf(node.parent)?.hierarchy?.children;
   return tree.has(node.parent) && (siblings?.includes(node.name) ?? true);
 }
 
-function nodeOf(node: TreeNode, { namespace }: Sighting): TreeNode {
-  if (!namespace) return node;
-  const { uid, terminating } = namespace;
+function nodeOf(node: TreeNodeInput, { namespace }: ObservedNamespace): TreeNodeInput {
+  const { uid, terminating } = namespace ?? node;
   const { name, parent } = node;
-  return { name, uid, ...(parent && { parent }), ...(terminating && { terminating }) };
+  return {
+    name,
+    ...(uid && { uid }),
+    ...(parent && { parent }),
+    ...(terminating && { terminating }),
+  };
 }

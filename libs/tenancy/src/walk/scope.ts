@@ -1,5 +1,5 @@
 import type { Scope, ScopeContext } from 'coppice/sources';
-import { assertNamespaces, scopesOf } from '../feed/scope.ts';
+import { assertNamespaces, scopesOf } from '../tree/scope.ts';
 import { walkTree } from './walk.ts';
 
 export interface HncTreeScopeOptions {
@@ -9,7 +9,8 @@ export interface HncTreeScopeOptions {
 
 /**
  * A scope of `roots` and all below them, found by walking the tree that HNC or Coppice maintains.
- * It needs no Redis and no right outside those namespaces: see {@link walkTree}.
+ * It needs no Redis and no right outside those namespaces: see {@link walkTree}. Throws a
+ * `TypeError` for an invalid name in `roots`.
  */
 export function hncTreeScope({
   roots,

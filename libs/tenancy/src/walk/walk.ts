@@ -2,12 +2,12 @@ import { addAbortListener } from 'node:events';
 import { Cache, type Informer } from 'coppice/cache';
 import { isDnsLabel, type KubeClient } from 'coppice/kube';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
-import { TreeCopy, type TreeFollower } from '../feed/copy.ts';
-import { assertNamespaces } from '../feed/scope.ts';
 import { HierarchyConfiguration, hnc } from '../hnc/index.ts';
-import type { TreeNode } from '../tree/index.ts';
-import { NamespaceTracker, type TrackerParts } from './namespace-tracker.ts';
-import { planWalk, type Sighting } from './plan.ts';
+import { LocalTree, type TreeFollower } from '../tree/follower.ts';
+import { treeOf, type Tree, type TreeNodeInput } from '../tree/index.ts';
+import { assertNamespaces } from '../tree/scope.ts';
+import { NamespaceTracker, type TrackerOptions } from './namespace-tracker.ts';
+import { planWalk, type ObservedNamespace } from './plan.ts';
 
 export interface WalkOptions {
   roots: readonly string[];
@@ -15,7 +15,7 @@ export interface WalkOptions {
    * An earlier walk's nodes. They keep their places while they cannot be read, and are the only way
    * to find the terminating ones, which their parents no longer list.
    */
-  resume?: Iterable<TreeNode>;
+  resume?: Iterable<TreeNodeInput>;
   /** Ends the walk and its watches. */
   signal: AbortSignal;
   telemetry?: Partial<Telemetry>;
@@ -23,7 +23,7 @@ export interface WalkOptions {
 
 /** A tree that is read from the API server. */
 export interface TreeWalk extends TreeFollower {
-  /** Trees whose roots stay are not read again. */
+  /** Trees whose roots stay are not read again. Throws a `TypeError` for an invalid name. */
   setRoots(roots: readonly string[]): void;
 }
 
@@ -31,7 +31,8 @@ export interface TreeWalk extends TreeFollower {
  * Follows the trees below `roots` from the inside, and writes nothing. In each namespace it needs
  * `list` and `watch` on `hierarchyconfigurations`, and `get` and `watch` on `namespaces`, which one
  * RoleBinding in the root gives. The tree is known once a root has been read, and every namespace
- * below it read or refused; a refused one joins when its RoleBinding arrives.
+ * below it read or refused; a refused one joins when its RoleBinding arrives. Throws a `TypeError`
+ * for an invalid name in `roots`.
  */
 export function walkTree(client: KubeClient, options: WalkOptions): TreeWalk {
   assertNamespaces('roots', options.roots);
@@ -41,23 +42,23 @@ export function walkTree(client: KubeClient, options: WalkOptions): TreeWalk {
 /** Children that a namespace lists beyond this many are ignored. */
 const maxChildren = 10_000;
 
-/** How long children are tried before others, for which there was no room, get their turn. */
+/** How long children are tried before others, for which there was no room, are tried instead. */
 const roundMs = 10_000;
 
-interface Watched {
-  hierarchy?: Sighting['hierarchy'];
+interface WatchedNamespace {
+  hierarchy?: ObservedNamespace['hierarchy'];
   tracker?: NamespaceTracker;
 }
 
-class Walk extends TreeCopy implements TreeWalk {
+class Walk extends LocalTree implements TreeWalk {
   readonly #cache: Cache;
   readonly #hierarchies: Informer<HierarchyConfiguration>;
-  readonly #watched = new Map<string, Watched>();
-  readonly #parts: TrackerParts;
+  readonly #watched = new Map<string, WatchedNamespace>();
+  readonly #options: TrackerOptions;
   readonly #signal: AbortSignal;
   #roots: readonly string[];
   /** The tree so far, which is shown to nobody until it is whole. */
-  #draft: Map<string, TreeNode>;
+  #draft: Tree;
   #isScheduled = false;
   #untried = 0;
   #round = 0;
@@ -68,8 +69,8 @@ class Walk extends TreeCopy implements TreeWalk {
     super(telemetry.log);
     this.#roots = roots;
     this.#signal = signal;
-    this.#draft = new Map(Array.from(resume, (node) => [node.name, node]));
-    this.#parts = { client, telemetry, onChange: () => this.#schedule() };
+    this.#draft = treeOf(resume);
+    this.#options = { client, telemetry, onChange: () => this.#schedule() };
     this.#cache = new Cache({ client, telemetry });
     this.#hierarchies = this.#cache.watch(HierarchyConfiguration);
     this.#hierarchies.addEventHandler(({ object }) => this.#read(object.metadata.namespace));
@@ -107,7 +108,7 @@ class Walk extends TreeCopy implements TreeWalk {
       parent: spec?.parent,
       children: status?.children?.slice(0, maxChildren).filter(isDnsLabel) ?? [],
     };
-    watched.tracker ??= new NamespaceTracker(namespace, this.#parts);
+    watched.tracker ??= new NamespaceTracker(namespace, this.#options);
   }
 
   #schedule(): void {
@@ -124,7 +125,7 @@ class Walk extends TreeCopy implements TreeWalk {
       round: this.#round,
       roots: this.#roots,
       previous: this.#draft,
-      sightingOf: (name) => {
+      observationOf: (name) => {
         const { hierarchy, tracker } = this.#watched.get(name) ?? {};
         return { hierarchy, ...tracker?.seen };
       },
@@ -138,25 +139,24 @@ class Walk extends TreeCopy implements TreeWalk {
       this.#cache.removeNamespace(name);
     }
     for (const name of watched.difference(this.#watched)) {
-      const tracker = tree.has(name) ? new NamespaceTracker(name, this.#parts) : undefined;
+      const tracker = tree.has(name) ? new NamespaceTracker(name, this.#options) : undefined;
       this.#watched.set(name, { tracker });
       this.#cache.addNamespace(name);
     }
-    if (!this.tree && !this.#isWhole()) return;
+    if (!this.tree && !this.#isComplete()) return;
     if (untried > 0) this.#scheduleRound();
-    const names = new Set([...tree.keys(), ...(this.tree?.keys() ?? [])]);
-    this.apply(names.values().map((name) => [name, tree.get(name)]));
+    this.replace(tree);
   }
 
   #scheduleRound(): void {
-    this.#cancelRound ??= this.#parts.telemetry.clock.after(roundMs, () => {
+    this.#cancelRound ??= this.#options.telemetry.clock.after(roundMs, () => {
       this.#cancelRound = undefined;
       this.#round++;
       this.#schedule();
     });
   }
 
-  #isWhole(): boolean {
+  #isComplete(): boolean {
     const hasRoot = this.#roots.length === 0 || this.#roots.some((name) => this.#draft.has(name));
     return (
       hasRoot &&
