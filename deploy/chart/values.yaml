@@ -41,6 +41,7 @@ hierarchy:
 
 scope:
   # The namespaces whose OperatorScopes are honoured. Each must exist, outside the trees.
+  # Each gets a Redis user of its own.
   operatorNamespaces: []
   # The ClusterRoles that an OperatorScope may ask for.
   clusterRoles: []
@@ -83,13 +84,13 @@ apps:
 
 redis:
   # A Secret in the release namespace whose key `platform-url` is the URL of your own Redis.
-  # Its key `operator-url`, if it has one, is handed to the operator namespaces.
-  # With one, the bundled Valkey is not installed.
+  # Each key `operator-url.NAMESPACE` is copied to that operator namespace.
+  # With this set, the bundled Valkey is not installed.
   existingSecret: ''
   # A Secret that is mounted at /etc/coppice/redis-tls, for the URL's ca, cert and key.
   tlsSecret: ''
 
-# The bundled Valkey. It keeps nothing on disk, since all that it holds can be rebuilt.
+# The bundled Valkey. It keeps nothing on disk, since all its data can be rebuilt.
 valkey:
   image:
     repository: docker.io/valkey/valkey
@@ -102,6 +103,10 @@ valkey:
   resources:
     requests: { cpu: 50m, memory: 128Mi }
     limits: { memory: 512Mi }
+  # For the container beside Valkey that keeps a user for each of scope.operatorNamespaces.
+  reloaderResources:
+    requests: { cpu: 10m, memory: 96Mi }
+    limits: { memory: 256Mi }
   nodeSelector: {}
   affinity: {}
   tolerations: []

@@ -1,5 +1,15 @@
-import { Secret } from 'coppice/kube';
-import { findProgram, run, startControlPlane, tempDir } from 'coppice/testing';
+import { readFile } from 'node:fs/promises';
+import { ConfigMap, Secret } from 'coppice/kube';
+import { connectRedis, deriveOperatorUrl } from 'coppice/redis';
+import { createLogger } from 'coppice/telemetry';
+import {
+  findProgram,
+  run,
+  startControlPlane,
+  startProcess,
+  startValkey,
+  tempDir,
+} from 'coppice/testing';
 import { afterAll, expect, test } from 'vitest';
 import { appScript, nodeFlags, packageFile } from '../../apps/cli/src/installation.ts';
 import { chart, render, template } from './render.fixture.ts';
@@ -77,26 +87,92 @@ test('follow mode is installed by someone with no cluster rights, after an admin
   ).toContain('STATUS: deployed');
 });
 
-test("Valkey's init container makes the passwords once, under the chart's own role", async () => {
-  const rbac = (await render()).filter(
-    ({ kind, metadata }) => metadata.name === 'coppice-valkey' && kind.startsWith('Role'),
-  );
-  for (const object of rbac) await plane.client.apply(object);
+/** Runs what Valkey's pod runs, under the chart's own account. */
+async function valkeyPod() {
   const { kubeconfig } = await plane.serviceAccount(namespace, 'coppice-valkey');
-  await using dir = await tempDir();
-  async function initialise() {
-    const args = ['valkey-users', '--address=valkey:6379', `--output=${dir.path}/users.conf`];
-    await run(process.execPath, [...nodeFlags, appScript('cli'), ...args], {
-      env: { KUBECONFIG: kubeconfig },
-    });
-    return run('cat', [`${dir.path}/users.conf`]);
-  }
-  await expect.poll(initialise).toMatch(/^user default off\nuser platform on #\w{64} /);
-  const secret = await plane.client.get(Secret, { namespace, name: 'coppice-redis' });
-  expect(atob(secret.data['operator-url'])).toMatch(/^redis:\/\/operator:\w{48}@valkey:6379$/);
-  expect(await initialise()).toBe(await initialise());
-  expect(await plane.client.get(Secret, secret.metadata)).toEqual(secret);
+  const dir = await tempDir();
+  const aclFile = `${dir.path}/users.acl`;
+  const env = { KUBECONFIG: kubeconfig };
+  const args = [...nodeFlags, appScript('cli'), 'valkey-users', `--output=${aclFile}`];
+  return Object.assign(dir, {
+    aclFile,
+    async init() {
+      await run(process.execPath, [...args, '--address=valkey:6379'], { env });
+      return readFile(aclFile, 'utf8');
+    },
+    startReloader: (port) =>
+      startProcess({
+        command: process.execPath,
+        args: [...args, `--address=127.0.0.1:${port}`, '--watch'],
+        env,
+      }),
+  });
+}
 
-  await plane.client.patch(secret, { stringData: { 'operator-url': 'redis://valkey' } });
-  await expect(initialise()).rejects.toThrow('"operator-url" in the Secret coppice-system/');
+const secretName = { namespace, name: 'coppice-redis' };
+
+test("Valkey's init container makes the password once, under the chart's own role", async () => {
+  const needed = (await render()).filter(({ kind, metadata: { name } }) =>
+    name === 'coppice-scope'
+      ? kind === 'ConfigMap'
+      : name === 'coppice-valkey' && /^Role/.test(kind),
+  );
+  for (const object of needed) await plane.client.apply(object);
+  await using pod = await valkeyPod();
+  await expect.poll(pod.init).toMatch(/^user default off\n.*\nuser platform on #\w{64} /);
+  const secret = await plane.client.get(Secret, secretName);
+  expect(atob(secret.data['platform-url'])).toMatch(/^redis:\/\/platform:\w{48}@valkey:6379$/);
+  expect(await pod.init()).toBe(await pod.init());
+  expect(await plane.client.get(Secret, secretName)).toEqual(secret);
+
+  await plane.client.patch(secret, { stringData: { 'platform-url': 'redis://valkey' } });
+  await expect(pod.init()).rejects.toThrow('"platform-url" in the Secret coppice-system/');
+});
+
+test("a Secret with the shared operator-url is kept whole, and Valkey's users follow the settings", async () => {
+  const stringData = {
+    'platform-url': 'redis://platform:first@valkey:6379',
+    'operator-url': 'redis://operator:second@valkey:6379',
+  };
+  const secret = await plane.client.patch(await plane.client.get(Secret, secretName), {
+    stringData,
+  });
+  await using pod = await valkeyPod();
+  await pod.init();
+  expect(await plane.client.get(Secret, secretName)).toEqual(secret);
+  await using valkey = await startValkey({ args: ['--aclfile', pod.aclFile] });
+  await using reloader = pod.startReloader(valkey.port);
+
+  async function works(url) {
+    const telemetry = { log: createLogger({ level: 'silent' }) };
+    const local = url.replace('valkey:6379', `127.0.0.1:${valkey.port}`);
+    await using redis = connectRedis(local, { telemetry });
+    return await redis.client.ping().then(Boolean, () => false);
+  }
+  const userOf = (name) => deriveOperatorUrl(stringData['platform-url'], name);
+  expect(await works(stringData['platform-url'])).toBe(true);
+  expect(await works(userOf('bundles-system'))).toBe(true);
+  expect(await works(stringData['operator-url'])).toBe(false);
+
+  const settings = await plane.client.get(ConfigMap, { namespace, name: 'coppice-scope' });
+  function list(...operatorNamespaces) {
+    const changed = { ...JSON.parse(settings.data['settings.json']), operatorNamespaces };
+    return plane.client.patch(settings, { data: { 'settings.json': JSON.stringify(changed) } });
+  }
+  await expect.poll(reloader.output).toContain("loaded Valkey's users");
+  await list('a ~*');
+  await expect.poll(reloader.output).toContain("not a namespace's name");
+  expect(await works(userOf('bundles-system'))).toBe(true);
+
+  // Neither a missing Secret nor a Valkey that is down may lose a change.
+  await plane.client.delete(secret);
+  await valkey.stop();
+  await list('shop');
+  await expect.poll(reloader.output).toContain("cannot load Valkey's users");
+  await valkey.start();
+  await expect.poll(() => works(userOf('shop'))).toBe(true);
+  expect(await works(userOf('bundles-system'))).toBe(false);
+  await list('bank');
+  await expect.poll(() => works(userOf('bank'))).toBe(true);
+  expect(await reloader.stop()).toMatchObject({ code: 0 });
 });

@@ -59,6 +59,25 @@ test('no change to roots, scope or health settings touches a Deployment', async 
   expect(ofKind(changed, 'Deployment')).toEqual(ofKind(await render(), 'Deployment'));
 });
 
+test("of the containers in Valkey's pod, the server has no token and cannot write its users", async () => {
+  const { spec } = ofKind(await render(), 'Deployment').find(
+    ({ metadata }) => metadata.name === 'coppice-valkey',
+  );
+  const [server, reloader] = spec.template.spec.containers;
+  expect(server.volumeMounts).toEqual([
+    { name: 'config', mountPath: '/etc/valkey', readOnly: true },
+  ]);
+  expect(reloader.args).toContain(`--output=${server.command.at(-1)}`);
+});
+
+test("the users' reloader has limits even with the values of a chart that lacked it", async () => {
+  const objects = await render({ valkey: { reloaderResources: null } });
+  const containers = ofKind(objects, 'Deployment').flatMap(
+    ({ spec }) => spec.template.spec.containers,
+  );
+  expect(containers.find(({ name }) => name === 'users-reloader').resources.limits).toBeDefined();
+});
+
 test('an external Redis takes the place of Valkey in every app', async () => {
   const objects = await render({ redis: { existingSecret: 'mine', tlsSecret: 'my-ca' } });
   expect(ids(objects).filter((id) => id.includes('valkey'))).toEqual([]);
@@ -88,7 +107,7 @@ test("with cert-manager, the watcher mounts the certificate that the webhook's C
   );
 });
 
-test('the monitoring objects hold the plain files, and select every app and operator', async () => {
+test('the monitoring objects contain the plain files, and select every app and operator', async () => {
   const on = { enabled: true };
   const objects = await render({
     monitoring: {

@@ -19,7 +19,7 @@ import { connect } from './target.ts';
 
 const { client, coppice, helm, kubectl, image, imageValues, describe } = await connect();
 const system = 'coppice-system';
-const created = ['tenants', 'partners', 'bundles-system', redisNamespace, system];
+const created = ['tenants', 'partners', 'bundles-system', 'more-operators', redisNamespace, system];
 const subnamespaces = [];
 const loadGapMs = 2000;
 const twoRoots = '--set=hierarchy.roots={tenants,partners}';
@@ -38,6 +38,23 @@ const allPods = async () => [...(await pods(system)), ...(await pods('bundles-sy
 const uids = (objects) => objects.map(({ metadata }) => metadata.uid).sort();
 const passwords = async () =>
   (await client.get(Secret, { namespace: system, name: 'coppice-redis' })).data;
+
+async function redisUrlIn(namespace) {
+  const { data } = await client.get(Secret, { namespace, name: 'coppice-operator-redis' });
+  return atob(data?.REDIS_URL ?? '');
+}
+
+/** Sends one command to the bundled Valkey as the user of `url`, and gives the replies. */
+function sendToValkey(url, ...command) {
+  const { username, password } = new URL(url);
+  const script = `
+    const socket = net.connect(6379, '127.0.0.1');
+    socket.write(process.argv[1]);
+    socket.pipe(process.stdout);`;
+  const lines = `AUTH ${username} ${password}\r\n${command.join(' ')}\r\nQUIT\r\n`;
+  const container = ['-n', system, 'deploy/coppice-valkey', '-c', 'users-reloader'];
+  return kubectl(['exec', ...container, '--', 'node', '-e', script, lines]);
+}
 
 async function add(parent, name) {
   assert.equal(await client.find(Namespace, { name }), undefined, `${name} exists already`);
@@ -68,7 +85,7 @@ async function assertNoRestarts() {
       ({ restartCount }) => [metadata.name, restartCount],
     ),
   );
-  assert.equal(counts.length, 10);
+  assert.equal(counts.length, 11);
   assert.deepEqual(
     counts.filter(([, count]) => count !== 0),
     [],
@@ -125,6 +142,21 @@ const steps = {
     assert.deepEqual(await passwords(), secret);
   },
 
+  async "an operator namespace's Redis user comes and goes with an upgrade, which replaces no pod"() {
+    const before = uids(await allPods());
+    await install(twoRoots, '--set=scope.operatorNamespaces={bundles-system,more-operators}');
+    const url = await until('the new URL', () => redisUrlIn('more-operators'));
+    await until('the new user', async () => (await sendToValkey(url, 'PING')).includes('PONG'));
+    const foreign = 'coppice:v1:operators:ns:bundles-system:queues';
+    assert.match(await sendToValkey(url, 'DEL', foreign), /NOPERM/);
+
+    await install(twoRoots);
+    await until('the user to go', async () => /WRONGPASS/.test(await sendToValkey(url, 'PING')));
+    await addAndReconcile('acme', 'acme-users');
+    assert.deepEqual(uids(await allPods()), before);
+    await assertNoRestarts();
+  },
+
   // As a new image does, this replaces Valkey while the apps roll.
   async 'an upgrade that replaces every pod, under load, loses no work'() {
     const before = uids(await pods(system));
@@ -154,9 +186,8 @@ const steps = {
       await until(`a ${object.kind}`, () => client.apply(object));
     }
     await install(twoRoots, '--set=redis.existingSecret=my-redis,redis.tlsSecret=my-redis-ca');
-    const copy = { namespace: 'bundles-system', name: 'coppice-operator-redis' };
     await until("the operators' new URL", async () =>
-      atob((await client.get(Secret, copy)).data.REDIS_URL).startsWith('rediss:'),
+      (await redisUrlIn('bundles-system')).startsWith('rediss:'),
     );
     const operator = ['-n', 'bundles-system', 'deploy/bundles'];
     await kubectl(['patch', ...operator, '-p', JSON.stringify(operatorPatch)]);

@@ -1,4 +1,5 @@
-import { newPassword, usersConfig } from '../../apps/cli/src/valkey-users.ts';
+import { redisAclRules } from 'coppice/redis';
+import { newPassword } from '../../apps/cli/src/valkey/secret.ts';
 import { issue } from '../../libs/controller/src/webhook/certificates/issue.ts';
 
 export const redisNamespace = 'redis-system';
@@ -17,11 +18,19 @@ export const operatorPatch = {
   },
 };
 
-/** A platform team's own Valkey, which speaks only TLS, and the Secrets that lead Coppice to it. */
+/** A platform team's own Valkey, which speaks only TLS, and the Secrets that point Coppice at it. */
 export async function ownRedis(image) {
   const { cert, key } = await issue([host], 86_400_000);
-  const urlOf = (user) => `rediss://${user}:${newPassword()}@${host}:6380?ca=${mountPath}/ca.crt`;
-  const urls = { platform: urlOf('platform'), operator: urlOf('operator') };
+  const rules = redisAclRules('coppice', 'bundles-system');
+  const [platform, operator] = [
+    ['platform', rules.platform],
+    ['coppice-ns-bundles-system', rules.operator],
+  ].map(([name, rule]) => {
+    const password = newPassword();
+    const url = `rediss://${name}:${password}@${host}:6380?ca=${mountPath}/ca.crt`;
+    return { url, line: `user ${name} on >${password} ${rule}` };
+  });
+  const users = `user default off\n${platform.line}\n${operator.line}\n`;
   const tls =
     'port 0\ntls-port 6380\ntls-auth-clients no\ntls-cert-file /conf/cert\ntls-key-file /conf/key';
   const object = (kind, namespace, name, fields) => ({
@@ -32,7 +41,7 @@ export async function ownRedis(image) {
   });
   const secret = (namespace, name, stringData) => object('Secret', namespace, name, { stringData });
   return [
-    secret(redisNamespace, 'conf', { cert, key, conf: `${tls}\nsave ""\n${usersConfig(urls)}` }),
+    secret(redisNamespace, 'conf', { cert, key, conf: `${tls}\nsave ""\n${users}` }),
     object('Pod', redisNamespace, 'my-redis', {
       spec: {
         containers: [
@@ -50,8 +59,8 @@ export async function ownRedis(image) {
       spec: { selector: { app: 'my-redis' }, ports: [{ port: 6380 }] },
     }),
     secret('coppice-system', 'my-redis', {
-      'platform-url': urls.platform,
-      'operator-url': urls.operator,
+      'platform-url': platform.url,
+      'operator-url.bundles-system': operator.url,
     }),
     secret('coppice-system', 'my-redis-ca', { 'ca.crt': cert }),
     secret('bundles-system', 'my-redis-ca', { 'ca.crt': cert }),

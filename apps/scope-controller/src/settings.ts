@@ -15,6 +15,7 @@ const schema = z.object({
   clusterRoles: set(z.string()),
   resources: set(resource.transform(describeKind)),
   redisSecret: z.string().min(1),
+  bundledRedis: z.boolean().optional(),
 });
 
 /** What the admin allows. A resource is spelt as kubectl takes it: `bundles.example.coppice.dev`. */

@@ -9,14 +9,22 @@
 {{- end }}
 {{- end }}
 {{- end }}
-{{- /* A slip here would replace a working Valkey with nothing. */}}
+{{- /* A wrong name here would remove a working Valkey, and leave the apps with no Redis. */}}
 {{- range $setting, $name := .Values.redis }}
 {{- if $name }}
 {{- $secret := lookup "v1" "Secret" $.Release.Namespace $name }}
 {{- if not $secret }}
 {{- fail (printf "redis.%s names the Secret %q, which is not in %s" $setting $name $.Release.Namespace) }}
-{{- else if and (eq $setting "existingSecret") (not (hasKey ($secret.data | default dict) "platform-url")) }}
+{{- else if eq $setting "existingSecret" }}
+{{- $keys := $secret.data | default dict }}
+{{- if not (hasKey $keys "platform-url") }}
 {{- fail (printf "redis.existingSecret names the Secret %q, which has no key platform-url" $name) }}
+{{- end }}
+{{- range $.Values.scope.operatorNamespaces }}
+{{- if and (hasKey $keys "operator-url") (not (hasKey $keys (print "operator-url." .))) }}
+{{- fail (printf "the Secret %q has the key operator-url, which is no longer given to operators; add a Redis user for the namespace %s, and put its URL in the key operator-url.%s (see \"Your own Redis\" in docs/install.md)" $name . .) }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

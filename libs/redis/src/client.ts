@@ -8,11 +8,11 @@ export type RedisClient = Redis | Cluster;
 const retryMs = (attempt: number) => backoffMs(attempt, { baseMs: 50, maxMs: 1_000 });
 
 /**
- * Makes a client that reconnects for ever, and keeps no command through an
- * outage: only the caller knows whether a command is safe to repeat, and still worth sending.
- * A socket that owes an answer and is silent for `silenceMs` is replaced.
+ * Makes a client that reconnects for ever. It rejects pending commands at an outage instead of
+ * sending them again, since only the caller knows whether that is safe. A socket that has a pending
+ * command and receives nothing for `socketTimeoutMs` is replaced.
  */
-export function createClient(target: RedisTarget, silenceMs: number): RedisClient {
+export function createClient(target: RedisTarget, socketTimeoutMs: number): RedisClient {
   const { nodes, username, password, tls } = target;
   const common = {
     username,
@@ -20,9 +20,11 @@ export function createClient(target: RedisTarget, silenceMs: number): RedisClien
     tls,
     connectTimeout: 5_000,
     disconnectTimeout: 200,
-    socketTimeout: silenceMs,
+    socketTimeout: socketTimeoutMs,
     // A search for the primary, or for a cluster's slots, has no socket to time out.
-    commandTimeout: silenceMs * 2,
+    commandTimeout: socketTimeoutMs * 2,
+    // The ACL rules allow no CLIENT command.
+    disableClientInfo: true,
     maxRetriesPerRequest: 0,
     autoResendUnfulfilledCommands: false,
   } satisfies RedisOptions;
@@ -32,7 +34,7 @@ export function createClient(target: RedisTarget, silenceMs: number): RedisClien
       redisOptions: common,
       clusterRetryStrategy: retryMs,
       commandTimeoutIncludesOfflineQueue: true,
-      slotsRefreshTimeout: silenceMs,
+      slotsRefreshTimeout: socketTimeoutMs,
       // A certificate names the host, so the host must not be swapped for its address.
       dnsLookup: (host, done) => done(null, host),
     });

@@ -4,27 +4,37 @@ import { Cluster } from 'ioredis';
 import { createClient, type RedisClient } from './client.ts';
 import { keyLayout, type KeyLayout } from './keys.ts';
 import { parseRedisUrl, type RedisTarget } from './url.ts';
+import { namespaceOfUser } from './users.ts';
 
 /**
- * A way to one Redis. Its clients reconnect, and subscribe again, by themselves. A command that
- * meets an outage is rejected within seconds, and may or may not have run. Only a cluster's client
+ * The clients of one Redis. They reconnect, and subscribe again, by themselves. A command sent
+ * during an outage is rejected within seconds, and may or may not have run. Only a cluster's client
  * ever sends one twice, when it loses a node.
  */
 export interface RedisConnection extends AsyncDisposable {
   /** The shared client. Never block it or subscribe on it. */
   readonly client: RedisClient;
   readonly keys: KeyLayout;
+  /** The operator namespace of the URL's user, if its name is `INSTALLATION-ns-NAMESPACE`. */
+  readonly namespace: string | undefined;
   /**
    * Opens another client, for subscriptions or for commands that block for at most 5 s. It is
-   * closed with the connection, or earlier by its `disconnect()`.
+   * closed with the connection, or earlier by its `disconnect()`. Throws once that is closed.
    */
   duplicate(): RedisClient;
   /** Says why Redis cannot be used just now, if it cannot. The text holds no password. */
   problem(): string | undefined;
 }
 
+export interface ConnectRedisOptions {
+  /** The namespace whose queues the caller will use. Another namespace's user is then refused. */
+  namespace?: string;
+  telemetry?: Partial<Telemetry>;
+}
+
 /**
- * Returns at once and connects in the background. Throws if the URL is malformed.
+ * Returns at once and connects in the background. Throws if the URL is malformed, or if its user
+ * belongs to another namespace than `options.namespace`.
  *
  * - `redis://[USER:PASSWORD@]HOST[:PORT][/DB]`
  * - `redis+sentinel://[USER:PASSWORD@]HOST,HOST/PRIMARY[/DB]`, with the parameters
@@ -34,12 +44,22 @@ export interface RedisConnection extends AsyncDisposable {
  * `rediss` in place of `redis` turns on TLS, and allows `servername` and the file paths `ca`,
  * `cert` and `key`. The parameter `installation` (`coppice` by default) prefixes every key.
  */
-export function connectRedis(
-  url: string,
-  options: { telemetry?: Partial<Telemetry> } = {},
-): RedisConnection {
-  return new Connection(parseRedisUrl(url), createTelemetry(options.telemetry));
+export function connectRedis(url: string, options: ConnectRedisOptions = {}): RedisConnection {
+  const target = parseRedisUrl(url);
+  const [actual, expected] = [namespaceOfUser(target), options.namespace];
+  if (actual !== undefined && expected !== undefined && actual !== expected) {
+    throw new Error(
+      `the Redis user belongs to the namespace ${JSON.stringify(actual)}, but this process runs in ` +
+        `${JSON.stringify(expected)}; set POD_NAMESPACE to the first, or use the URL in the ` +
+        'Secret coppice-operator-redis of the second',
+    );
+  }
+  return new Connection(target, createTelemetry(options.telemetry));
 }
+
+const wrongPasswordHint =
+  'If the Secret that holds the URL has changed, restart this process. ' +
+  "An operator's namespace must be in the chart's scope.operatorNamespaces.";
 
 const pingEveryMs = 2_000;
 const pingsPerEvictionCheck = 30;
@@ -47,6 +67,7 @@ const pingsPerEvictionCheck = 30;
 class Connection implements RedisConnection {
   readonly client: RedisClient;
   readonly keys: KeyLayout;
+  readonly namespace: string | undefined;
   readonly #target: RedisTarget;
   readonly #address: string;
   readonly #telemetry: Telemetry;
@@ -54,22 +75,23 @@ class Connection implements RedisConnection {
   readonly #closed = new AbortController();
   readonly #gauges = new DisposableStack();
   #lastError: string | undefined;
-  #evicts: boolean | undefined;
+  #mayEvict: boolean | undefined;
 
   constructor(target: RedisTarget, telemetry: Telemetry) {
     this.keys = keyLayout(target.installation);
+    this.namespace = namespaceOfUser(target);
     this.#target = target;
     this.#address = target.nodes.map(({ host, port }) => `${host}:${port}`).join(',');
     this.#telemetry = { ...telemetry, log: telemetry.log.child({ redis: this.#address }) };
     this.client = this.#open(4_000);
-    this.client.on('error', (error: Error) => this.#failed(error));
+    this.client.on('error', (error: Error) => this.#recordError(error));
     this.client.on('ready', () => {
       this.#lastError = undefined;
       this.#telemetry.log.info('connected to Redis');
       this.#checkEviction().catch(() => undefined);
     });
     this.#exportGauges();
-    void this.#keepPinging();
+    void this.#pingUntilClosed();
   }
 
   duplicate(): RedisClient {
@@ -89,23 +111,24 @@ class Connection implements RedisConnection {
     return Promise.resolve();
   }
 
-  #open(silenceMs: number): RedisClient {
-    const client = createClient(this.#target, silenceMs);
+  #open(socketTimeoutMs: number): RedisClient {
+    const client = createClient(this.#target, socketTimeoutMs);
     this.#clients.add(client);
     client.on('end', () => this.#clients.delete(client));
-    client.on('error', () => undefined); // The shared client meets the same fault, and reports it.
+    client.on('error', () => undefined); // The shared client reports the same error.
     return client;
   }
 
   /** Logs only the message: the error itself can carry the arguments of `AUTH`. */
-  #failed(error: Error & { code?: string; lastNodeError?: Error }): void {
-    const cause = (error.lastNodeError ?? error).message || error.code;
+  #recordError(error: Error & { code?: string; lastNodeError?: Error }): void {
+    const message = (error.lastNodeError ?? error).message || error.code;
+    const cause = message?.includes('WRONGPASS') ? `${message} ${wrongPasswordHint}` : message;
     if (cause !== this.#lastError) this.#telemetry.log.warn({ cause }, 'cannot reach Redis');
     this.#lastError = cause;
   }
 
-  /** Silence is noticed only while an answer is owed, so an idle socket has to be owed one. */
-  async #keepPinging(): Promise<void> {
+  /** socketTimeout fires only while a command is pending, so ping idle sockets to detect dead ones. */
+  async #pingUntilClosed(): Promise<void> {
     const { signal } = this.#closed;
     for (let round = 1; !signal.aborted; round++) {
       if (round % pingsPerEvictionCheck === 0) this.#checkEviction().catch(() => undefined);
@@ -122,9 +145,9 @@ class Connection implements RedisConnection {
     const policy = reports
       .map((report) => /^maxmemory_policy:(\S+)/m.exec(report)?.[1])
       .find((found) => found !== undefined && found !== 'noeviction');
-    const known = this.#evicts;
-    this.#evicts = policy !== undefined;
-    if (!policy || known) return;
+    const wasReported = this.#mayEvict;
+    this.#mayEvict = policy !== undefined;
+    if (!policy || wasReported) return;
     this.#telemetry.log.error(
       { policy },
       'Redis may evict queued keys when it is full; set maxmemory-policy to noeviction',
@@ -143,7 +166,7 @@ class Connection implements RedisConnection {
     gauge(
       'coppice_redis_eviction_unsafe',
       "1 if Redis's maxmemory-policy is not noeviction.",
-      () => this.#evicts,
+      () => this.#mayEvict,
     );
   }
 }

@@ -1,10 +1,10 @@
-/** Raised when a release can no longer read what an earlier one stored. */
+/** Part of every key. It goes up when a release can no longer read what an earlier one stored. */
 const layoutVersion = 'v1';
 
 /** The installation of a URL that names none. */
 export const defaultInstallation = 'coppice';
 
-/** The prefixes of an installation's keys and channels. Each ends in `:`. */
+/** The prefixes of an installation's keys. Each ends in `:`. */
 export interface KeyLayout {
   /** The tree feed: the platform writes it, and operators read it. */
   readonly feed: string;
@@ -17,6 +17,15 @@ export interface KeyLayout {
    * another. Throws unless `namespace` is a DNS label, as the name of every namespace is.
    */
   operatorsIn(namespace: string): string;
+}
+
+/** Throws unless `namespace` is a DNS label, which also makes it safe in a key or an ACL pattern. */
+export function checkNamespace(namespace: string): string {
+  if (/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(namespace)) return namespace;
+  throw new Error(
+    `the namespace ${JSON.stringify(namespace)} must be 1 to 63 lower-case letters, digits ` +
+      'or "-", and start and end with a letter or a digit',
+  );
 }
 
 /** Throws unless `installation` is safe inside a key, a hash tag and an ACL pattern. */
@@ -32,14 +41,6 @@ export function keyLayout(installation: string): KeyLayout {
     feed: `${root}:feed:`,
     platform: `${root}:platform:`,
     operators: `${root}:operators:`,
-    operatorsIn(namespace) {
-      if (!/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(namespace)) {
-        throw new Error(
-          `the namespace ${JSON.stringify(namespace)} must be 1 to 63 lower-case letters, digits ` +
-            'or "-", and start and end with a letter or a digit',
-        );
-      }
-      return `${root}:operators:ns:${namespace}:`;
-    },
+    operatorsIn: (namespace) => `${root}:operators:ns:${checkNamespace(namespace)}:`,
   };
 }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { ConnectionOptions } from 'node:tls';
 import { defaultInstallation } from './keys.ts';
 
-/** What a Redis URL says. */
+/** A parsed Redis URL. */
 export interface RedisTarget {
   topology: 'standalone' | 'sentinel' | 'cluster';
   /** The server, the sentinels, or some of the cluster's nodes. */
@@ -18,22 +18,25 @@ export interface RedisTarget {
   installation: string;
 }
 
-const shape =
+const urlPattern =
   /^redis(s?)(?:\+(sentinel|cluster))?:\/\/(?:([^/?#]*)@)?([^/?#@]+)([^?#@]*)(?:\?([^#]*))?$/;
 const tlsFiles = ['ca', 'cert', 'key'];
 const tlsParameters = [...tlsFiles, 'servername'];
 const sentinelParameters = ['sentinelUsername', 'sentinelPassword'];
 
-/** Quotes nothing of the URL: in a malformed one, any part could be a piece of the password. */
-function invalid(why: string): Error {
+/** The error quotes nothing of the URL: in a malformed one, any part could be the password. */
+function invalidUrl(why: string): Error {
   return new Error(`the Redis URL is not valid: ${why}`);
 }
 
-/** Parses a URL of the form that `connectRedis` documents, and reads the TLS files that it names. */
+/**
+ * Parses a URL of the form that `connectRedis` documents, and reads the TLS files that it names.
+ * Throws if it is malformed, or if a file cannot be read.
+ */
 export function parseRedisUrl(url: string): RedisTarget {
-  const match = shape.exec(url.trim());
+  const match = urlPattern.exec(url.trim());
   if (!match) {
-    throw invalid(
+    throw invalidUrl(
       'write it as redis[s][+sentinel|+cluster]://[USER:PASSWORD@]HOST[:PORT], ' +
         'with the password percent-encoded',
     );
@@ -47,11 +50,11 @@ export function parseRedisUrl(url: string): RedisTarget {
     ...(topology === 'sentinel' ? sentinelParameters : []),
   ];
   if (query.keys().some((name) => !allowed.includes(name))) {
-    throw invalid(`this scheme takes no parameter but ${allowed.join(', ')}`);
+    throw invalidUrl(`this scheme takes no parameter but ${allowed.join(', ')}`);
   }
   const nodes = hosts.split(',').map((h) => parseNode(h, topology === 'sentinel' ? 26379 : 6379));
   if (topology === 'standalone' && nodes.length > 1) {
-    throw invalid('several hosts need the scheme redis+sentinel or redis+cluster');
+    throw invalidUrl('several hosts need the scheme redis+sentinel or redis+cluster');
   }
   const [username = '', ...password] = credentials.split(':');
   return {
@@ -72,7 +75,7 @@ function parseNode(text: string, defaultPort: number): { host: string; port: num
   const host = match?.[1] ?? match?.[2];
   const port = Number(match?.[3] ?? defaultPort);
   if (!host || port < 1 || port > 65_535) {
-    throw invalid('each host is HOST or HOST:PORT, with a port from 1 to 65535');
+    throw invalidUrl('each host is HOST or HOST:PORT, with a port from 1 to 65535');
   }
   return { host, port };
 }
@@ -81,11 +84,11 @@ function parsePath(path: string, topology: RedisTarget['topology']) {
   const parts = path.split('/').filter(Boolean).map(decode);
   const primary = topology === 'sentinel' ? parts.shift() : undefined;
   if (topology === 'sentinel' && !primary) {
-    throw invalid("put the primary's name after the sentinels, as in HOST1,HOST2/NAME");
+    throw invalidUrl("put the primary's name after the sentinels, as in HOST1,HOST2/NAME");
   }
   const db = parts.join('/') || '0';
-  if (!/^\d{1,5}$/.test(db)) throw invalid('the database in its path must be a number');
-  if (topology === 'cluster' && Number(db) !== 0) throw invalid('a cluster has only database 0');
+  if (!/^\d{1,5}$/.test(db)) throw invalidUrl('the database in its path must be a number');
+  if (topology === 'cluster' && Number(db) !== 0) throw invalidUrl('a cluster has only database 0');
   return { primary, db: Number(db) };
 }
 
@@ -98,7 +101,7 @@ function readTls(query: URLSearchParams): ConnectionOptions {
       throw new Error(`cannot read the file that the Redis URL gives as "${name}"`, { cause });
     }
   });
-  if (!cert !== !key) throw invalid('"cert" and "key" go together');
+  if (!cert !== !key) throw invalidUrl('"cert" and "key" go together');
   return { ca, cert, key, servername: query.get('servername') ?? undefined };
 }
 
@@ -106,6 +109,6 @@ function decode(text: string): string {
   try {
     return decodeURIComponent(text);
   } catch {
-    throw invalid('it has a "%" that starts no escape; write that character as %25');
+    throw invalidUrl('it has a "%" that starts no escape; write that character as %25');
   }
 }

@@ -21,6 +21,7 @@ async function measure({ plane, redisUrls }: Sandbox, count: number): Promise<nu
   const namespace = await plane.createNamespace('changes');
   const env = {
     KUBECONFIG: plane.kubeconfig,
+    POD_NAMESPACE: 'bundles-system',
     REDIS_URL: redisUrls.operator,
     METRICS_ADDRESS: 'off',
     LOG_LEVEL: 'warn',

@@ -5,6 +5,7 @@ import { reachRedis, type RedisFlags } from '../queues/redis.ts';
 import { checkPolicies, checkWebhook } from './admission.ts';
 import { checkApps, checkCrds, checkRights } from './cluster.ts';
 import { checkVersion, fault, type Finding, type Verdict } from './finding.ts';
+import { checkRedisUsers } from './redis-users.ts';
 import { checkRedis } from './redis.ts';
 
 /** Runs every check that can be run. One that cannot is a fault, and stops no other. */
@@ -31,6 +32,11 @@ export async function examine(flags: RedisFlags): Promise<Finding[]> {
   await add('Rights', () => checkRights(client, namespace), asAdmin);
   await add('Policies', () => checkPolicies(client, namespace), asAdmin);
   await add('Webhook', () => checkWebhook(client, namespace), asAdmin);
+  try {
+    findings.push(...(await checkRedisUsers(client, namespace)));
+  } catch (error) {
+    findings.push({ check: 'Users', ...fault(messageOf(error), asAdmin) });
+  }
   try {
     await using reached = await reachRedis(flags);
     findings.push(...(await checkRedis(reached.redis)));

@@ -1,11 +1,12 @@
 import type { RedisConnection } from 'coppice/redis';
 import { checkVersion, fault, pass, type Finding, type Verdict } from './finding.ts';
 
-/** A field of INFO, from each primary. */
-type Field = (name: string) => (string | undefined)[];
+/** Gives one field of INFO, from each primary. */
+type InfoField = (name: string) => (string | undefined)[];
 
-const fullAt = 0.9;
+const nearlyFull = 0.9;
 
+/** Checks Redis's version, eviction policy and memory. Rejects if a primary cannot be reached. */
 export async function checkRedis({ client }: RedisConnection): Promise<Finding[]> {
   const nodes = 'nodes' in client ? client.nodes('master') : [client];
   return judgeRedis(await Promise.all(nodes.map((node) => node.info())));
@@ -13,7 +14,7 @@ export async function checkRedis({ client }: RedisConnection): Promise<Finding[]
 
 /** Takes each primary's answer to INFO. */
 export function judgeRedis(reports: string[]): Finding[] {
-  const field: Field = (name) =>
+  const field: InfoField = (name) =>
     reports.map((report) => new RegExp(`^${name}:(\\S+)`, 'm').exec(report)?.[1]);
   const version = field('valkey_version')[0] ?? field('redis_version')[0] ?? 'unknown';
   return [
@@ -23,14 +24,16 @@ export function judgeRedis(reports: string[]): Finding[] {
   ];
 }
 
-function judgeEviction(field: Field): Verdict {
+function judgeEviction(field: InfoField): Verdict {
   const unsafe = field('maxmemory_policy').filter((policy) => policy !== 'noeviction');
   if (unsafe.length === 0) return pass('noeviction');
-  const detail = unsafe[0] ? `${unsafe[0]} can drop queued keys` : 'Redis does not tell its policy';
+  const detail = unsafe[0]
+    ? `${unsafe[0]} can drop queued keys`
+    : 'Redis does not report its policy';
   return fault(detail, 'set maxmemory-policy to noeviction');
 }
 
-function judgeMemory(field: Field): Verdict {
+function judgeMemory(field: InfoField): Verdict {
   const limits = field('maxmemory').map(Number);
   const shares = field('used_memory').flatMap((used, node) =>
     limits[node] ? [Number(used) / limits[node]] : [],
@@ -38,7 +41,7 @@ function judgeMemory(field: Field): Verdict {
   if (shares.length === 0) return pass('Redis has no maxmemory');
   const share = Math.max(...shares);
   const detail = `${Math.round(share * 100)}% of Redis's maxmemory is used`;
-  return share < fullAt
+  return share < nearlyFull
     ? pass(detail)
     : fault(detail, 'raise it (valkey.maxMemory in the chart): a full Redis refuses new work');
 }

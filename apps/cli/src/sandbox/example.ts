@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { KubeClient, Unstructured } from 'coppice/kube';
 import { parse, parseAllDocuments } from 'yaml';
 import { packageFile } from '../installation.ts';
-import { crdsServed, type Values } from './release.ts';
+import { waitForCrds, type Values } from './release.ts';
 
 export const exampleAccount = { namespace: 'bundles-system', name: 'bundles' };
 
@@ -22,5 +22,5 @@ export async function installExample(client: KubeClient, roots: string[]): Promi
       await client.apply(document.toJS() as Unstructured);
     }
   }
-  await crdsServed(client);
+  await waitForCrds(client);
 }

@@ -1,17 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import path from 'node:path';
-import {
-  cacheDir,
-  freePort,
-  startControlPlane,
-  startValkey,
-  tempDir,
-  type ControlPlane,
-} from 'coppice/testing';
+import { deriveOperatorUrl } from 'coppice/redis';
+import { cacheDir, startControlPlane, tempDir } from 'coppice/testing';
 import { appNames, type AppName } from '../installation.ts';
-import { ensureRedisSecret, newPassword, usersConfig } from '../valkey-users.ts';
-import type { Sandbox, SandboxOptions } from './contract.ts';
+import type { Sandbox, SandboxOptions } from './types.ts';
 import { exampleAccount, exampleValues, installExample } from './example.ts';
 import { startPrometheus } from './prometheus.ts';
 import {
@@ -22,15 +15,17 @@ import {
   settingsOf,
 } from './release.ts';
 import { Replica } from './replica.ts';
+import { startBundledValkey } from './valkey.ts';
 import { serveWebhook } from './webhook-service.ts';
 
-export type { Sandbox, SandboxOptions, SandboxProcess } from './contract.ts';
+export type { Sandbox, SandboxOptions, SandboxProcess } from './types.ts';
 
 export const sandboxRoot = 'tenants';
 
 /**
  * Starts a control plane and Valkey, installs the chart, and runs each app as a process with its
- * own service account's token and Redis user. Resolves once every app is ready.
+ * own service account's token and Redis user. Resolves once every app is ready. If a step fails or
+ * `signal` aborts, it stops all that it started and rejects.
  */
 export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
   const { apps = appNames, audit, apiServerArgs, helmArgs, onStep, signal } = options;
@@ -42,9 +37,6 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
   const plane = stack.use(await startControlPlane({ dir: logs, audit, apiServerArgs, signal }));
   await options.beforeInstall?.(plane);
   await ensureNamespace(plane.client, releaseNamespace);
-  const { valkey, redisUrls } = await startRedis(plane, path.join(logs, 'valkey.log'));
-  stack.use(valkey);
-  onStep?.('Kubernetes and Valkey are up');
 
   const replicas = await createReplicas(logs, options);
   const replicasOf = (name: AppName) => replicas.filter((replica) => replica.name === name);
@@ -53,6 +45,7 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
   let values = mergeValues(
     {
       hierarchy: { roots: [sandboxRoot] },
+      scope: { operatorNamespaces: [exampleAccount.namespace] },
       webhook: { url: webhook.url },
       apps: { replicas: 0 },
       // With no node, a Pod is given a loopback address by hand.
@@ -61,7 +54,20 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
     },
     options.values ?? {},
   );
+  const { operatorNamespaces } = settingsOf(values).scope;
+  const valkey = stack.use(
+    await startBundledValkey({ plane, operatorNamespaces, dir, logDir: logs }),
+  );
+  const operatorIn = (namespace: string) => deriveOperatorUrl(valkey.platformUrl, namespace);
+  const redisUrls = {
+    platform: valkey.platformUrl,
+    operator: operatorIn(operatorNamespaces[0] ?? exampleAccount.namespace),
+    operatorIn,
+  };
+  onStep?.('Kubernetes and Valkey are up');
+
   await installChart(values, { plane, dir, helmArgs, signal });
+  await valkey.startReloader();
   if (withExample) await installExample(plane.client, settingsOf(values).hierarchy.roots);
   onStep?.('The chart is installed');
 
@@ -73,7 +79,7 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
     const env = {
       KUBECONFIG: (await plane.serviceAccount(account.namespace, account.name)).kubeconfig,
       POD_NAMESPACE: account.namespace,
-      REDIS_URL: isExample ? redisUrls.operator : redisUrls.platform,
+      REDIS_URL: isExample ? operatorIn(account.namespace) : redisUrls.platform,
       HIERARCHY_MODE: settingsOf(values).hierarchy.mode,
       NODE_COMPILE_CACHE: path.join(cacheDir(), 'compiled'),
       ...options.env,
@@ -104,8 +110,8 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
   const owned = stack.move();
   return {
     plane,
-    valkey,
-    redisUrl: valkey.url,
+    valkey: valkey.server,
+    redisUrl: valkey.server.url,
     redisUrls,
     prometheusUrl: prometheus?.url,
     get processes() {
@@ -126,16 +132,6 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
         .join(''),
     [Symbol.asyncDispose]: () => owned.disposeAsync(),
   };
-}
-
-async function startRedis(plane: ControlPlane, logFile: string) {
-  const port = await freePort();
-  const address = `127.0.0.1:${port}`;
-  const redisUrls = await ensureRedisSecret(plane.client, { namespace: releaseNamespace, address });
-  const password = newPassword();
-  const valkey = await startValkey({ port, logFile, config: usersConfig(redisUrls, password) });
-  const url = `redis://default:${password}@${address}`;
-  return { valkey: Object.assign(valkey, { url }), redisUrls };
 }
 
 async function createReplicas(logs: string, { replicas = 1, onRestart }: SandboxOptions) {

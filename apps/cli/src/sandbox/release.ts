@@ -16,9 +16,10 @@ const settingsSchema = z.object({
   scope: z.object({ operatorNamespaces: names, namespaces: names }).prefault({}),
 });
 
-/** What the sandbox itself needs to know of the values. */
+/** The values that the sandbox itself reads. Throws if one has the wrong type. */
 export const settingsOf = (values: Values) => settingsSchema.parse(values);
 
+/** Merges as Helm does. Neither argument is changed. */
 export function mergeValues(base: Values, change: Values): Values {
   const isMap = (value: unknown): value is Values =>
     typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -30,6 +31,7 @@ export function mergeValues(base: Values, change: Values): Values {
   return merged;
 }
 
+/** Creates the namespace unless it exists. */
 export async function ensureNamespace(client: KubeClient, name: string): Promise<void> {
   if (await client.find(Namespace, { name })) return;
   await client.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
@@ -63,10 +65,11 @@ export async function installChart(values: Values, options: ReleaseOptions): Pro
     ],
     { env: { KUBECONFIG: plane.kubeconfig, HOME: dir }, signal },
   );
-  await crdsServed(plane.client, signal);
+  await waitForCrds(plane.client, signal);
 }
 
-export async function crdsServed(client: KubeClient, signal?: AbortSignal): Promise<void> {
+/** Waits until every CRD in the cluster is established. */
+export async function waitForCrds(client: KubeClient, signal?: AbortSignal): Promise<void> {
   const isServed = ({ status }: CustomResourceDefinition) =>
     status?.conditions?.some(({ type, status }) => type === 'Established' && status === 'True');
   const allServed = async () => (await client.list(CustomResourceDefinition)).items.every(isServed);

@@ -12,8 +12,8 @@ export interface ReplicaOptions {
 /** About the heap that a pod has under the chart's limit. V8 would size it for the whole machine. */
 const heapFlags = ['--max-semi-space-size=8', '--max-old-space-size=512'];
 
-/** A run this long was not part of a crash loop. */
-const steadyMs = 10_000;
+/** A process that lived this long was not in a crash loop. */
+const stableAfterMs = 10_000;
 
 /** One process of an app, on ports that it keeps. It is started again whenever it dies. */
 export class Replica {
@@ -23,7 +23,7 @@ export class Replica {
   readonly webhookPort: number;
   readonly #onRestart: () => void;
   #process?: RunningProcess;
-  #restart?: NodeJS.Timeout;
+  #restartTimer?: NodeJS.Timeout;
 
   static async create(options: ReplicaOptions): Promise<Replica> {
     return new Replica(options, await freePort(), await freePort());
@@ -42,6 +42,7 @@ export class Replica {
     return this.#process?.pid;
   }
 
+  /** Does nothing if it is running. */
   start(env: Record<string, string | undefined>): void {
     if (!this.#process) this.#launch(env, 0);
   }
@@ -63,37 +64,38 @@ export class Replica {
     this.#process = running;
     void running.exited.then(() => {
       if (this.#process !== running) return;
-      const streak = performance.now() - started > steadyMs ? 1 : crashes + 1;
-      this.#restart = setTimeout(
+      const crashesInARow = performance.now() - started > stableAfterMs ? 1 : crashes + 1;
+      this.#restartTimer = setTimeout(
         () => {
-          this.#launch(env, streak);
+          this.#launch(env, crashesInARow);
           this.#onRestart();
         },
-        backoffMs(streak, { baseMs: 200, maxMs: steadyMs }),
+        backoffMs(crashesInARow, { baseMs: 200, maxMs: stableAfterMs }),
       );
     });
   }
 
   async isReady(): Promise<boolean> {
-    return (await this.#readiness().catch(() => undefined)) === true;
+    return (await this.#checkReady().catch(() => undefined)) === true;
   }
 
-  /** Rejects, with the end of its log, if it dies first. */
+  /** Waits for /readyz to pass. Rejects, with the end of its log, if it dies first. */
   async ready(signal?: AbortSignal): Promise<void> {
-    await this.#process?.until(`${this.name} to be ready`, () => this.#readiness(), signal);
+    await this.#process?.until(`${this.name} to be ready`, () => this.#checkReady(), signal);
   }
 
-  async #readiness(): Promise<true> {
+  async #checkReady(): Promise<true> {
     const response = await fetch(`${this.url}/readyz`, { signal: AbortSignal.timeout(5000) });
     const problem = await response.text();
     if (!response.ok) throw new Error(problem.trim());
     return true;
   }
 
+  /** Resolves once the process has ended. It is not started again. */
   async stop(signal?: NodeJS.Signals, graceMs?: number): Promise<void> {
     const running = this.#process;
     this.#process = undefined;
-    clearTimeout(this.#restart);
+    clearTimeout(this.#restartTimer);
     await running?.stop(signal, graceMs);
   }
 }

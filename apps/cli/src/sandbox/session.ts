@@ -1,11 +1,11 @@
-import { once } from 'node:events';
+import { untilAborted } from '#base';
 import { messageOf } from 'coppice/kube';
 import { until } from 'coppice/testing';
 import { RE2JS } from 're2js';
 import { checkWebhook } from '../doctor/admission.ts';
 import { showHealth } from './demo/health.ts';
-import { demoNamespace, showJob } from './demo/job.ts';
-import { SandboxDirectory, shellWord } from './directory.ts';
+import { demoNamespace, showSubnamespace } from './demo/subnamespace.ts';
+import { SandboxDirectory, shellQuote } from './directory.ts';
 import { sandboxRoot, startSandbox } from './index.ts';
 import { releaseNamespace } from './release.ts';
 
@@ -16,7 +16,7 @@ export interface SessionOptions {
   adopt?: string;
 }
 
-/** Runs a sandbox for a person: it reports as it goes, and stays up until `signal` aborts. */
+/** `coppice sandbox`: prints its progress, and runs until `signal` aborts. Rejects if it cannot start. */
 export async function runSession(options: SessionOptions, signal: AbortSignal): Promise<void> {
   const { replicas, adopt = '' } = options;
   try {
@@ -25,7 +25,7 @@ export async function runSession(options: SessionOptions, signal: AbortSignal): 
     throw new Error(`--adopt is not a regular expression: ${messageOf(cause)}`, { cause });
   }
   using dir = new SandboxDirectory(options.dir);
-  let describe: (() => void) | undefined = undefined;
+  let writeInfo: (() => void) | undefined = undefined;
   console.log(`Starting the sandbox. Its logs are in ${dir.logs}`);
   await dir.linkPrograms();
   await using sandbox = await startSandbox({
@@ -38,32 +38,32 @@ export async function runSession(options: SessionOptions, signal: AbortSignal): 
     onStep: (done) => console.log(`${process.uptime().toFixed(1).padStart(7)} s  ${done}`),
     onRestart(name) {
       console.log(`A process of ${name} ended, and was started again.`);
-      describe?.();
+      writeInfo?.();
     },
   });
   // The API server learns of the webhook's certificate a moment after the watcher is ready.
-  const admits = async () => (await checkWebhook(sandbox.plane.client, releaseNamespace)).ok;
-  await until('the webhook', admits, { signal });
+  const isWebhookUp = async () => (await checkWebhook(sandbox.plane.client, releaseNamespace)).ok;
+  await until('the webhook', isWebhookUp, { signal });
 
   await using demo = new AsyncDisposableStack();
   if (options.demo) {
-    await showJob(sandbox, signal);
+    await showSubnamespace(sandbox, signal);
     demo.use(await showHealth(sandbox, signal));
   }
 
-  describe = () => {
+  writeInfo = () => {
     const { redisUrl, prometheusUrl, processes } = sandbox;
-    dir.describe({ root: sandboxRoot, binDir: dir.bin, redisUrl, prometheusUrl, processes });
+    dir.writeInfo({ root: sandboxRoot, binDir: dir.bin, redisUrl, prometheusUrl, processes });
   };
   dir.writeKubeconfig(sandbox.plane.kubeconfig);
-  describe();
+  writeInfo();
 
   const parent = options.demo ? demoNamespace : sandboxRoot;
   console.log(`
 The sandbox is ready. kubectl, helm, valkey-cli and coppice are in ${dir.bin}
 In another terminal, try:
 
-  export KUBECONFIG=${shellWord(dir.kubeconfig)} PATH=${shellWord(dir.bin)}:"$PATH"
+  export KUBECONFIG=${shellQuote(dir.kubeconfig)} PATH=${shellQuote(dir.bin)}:"$PATH"
   kubectl coppice create mine -n ${parent}
   kubectl coppice tree
   kubectl coppice queues
@@ -71,6 +71,6 @@ In another terminal, try:
   kubectl get bundles --all-namespaces
 
 Prometheus is at ${sandbox.prometheusUrl ?? ''}. Ctrl-C stops everything.`);
-  if (!signal.aborted) await once(signal, 'abort');
+  await untilAborted(signal);
   console.log('Stopping the sandbox.');
 }

@@ -4,7 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import { freePort } from 'coppice/testing';
 import type { Replica } from './replica.ts';
 
-/** Does a Service's job: passes each connection to a replica that is ready, or else drops it. */
+/** Stands in for the webhook's Service: forwards each connection to a ready replica, or closes it. */
 export async function serveWebhook(
   replicas: readonly Replica[],
 ): Promise<AsyncDisposable & { url: string }> {

@@ -1,8 +1,9 @@
 import type { Cache, Informer } from 'coppice/cache';
 import { Secret, type KubeClient } from 'coppice/kube';
+import { deriveOperatorUrl } from 'coppice/redis';
 import { hnc } from 'coppice/tenancy';
 import type { Workqueue } from 'coppice/workqueue';
-import { readSettings } from '../settings.ts';
+import { readSettings, type Settings } from '../settings.ts';
 import type { SettingsFollower } from '../state/settings-follower.ts';
 
 const copyName = 'coppice-operator-redis';
@@ -32,6 +33,7 @@ export class RedisSecrets {
     const follow = () => {
       const { redisSecret: name, operatorNamespaces } = settings.current;
       this.#copies.setNamespaces(operatorNamespaces);
+      addAll();
       if (name === this.#source?.name) return;
       this.#source?.informer[Symbol.dispose]();
       this.#source = { name, informer: watch(name, [own]) };
@@ -51,7 +53,7 @@ export class RedisSecrets {
     if (this.#source?.informer.state(own) !== 'synced' || this.#copies.state(home) !== 'synced')
       return;
     const source = this.#source.informer.get({ namespace: own, name: this.#source.name });
-    const url = source?.data?.['operator-url'];
+    const url = source && operatorUrl(source, home, this.#options.settings.current);
     const copy = { namespace: home, name: copyName };
     if (!url || this.#copies.get(copy)?.data?.REDIS_URL === url) return;
     // Helm deletes the Secret of a namespace that it has just delisted, and that is no drift.
@@ -63,4 +65,22 @@ export class RedisSecrets {
       data: { REDIS_URL: url },
     });
   }
+}
+
+/**
+ * The URL of one operator namespace's Redis user, in base64, or nothing if it is to have none.
+ * Throws if `source` offers it only the URL that all operators once shared.
+ */
+function operatorUrl(source: Secret, namespace: string, settings: Settings): string | undefined {
+  const { data = {} } = source;
+  if (settings.bundledRedis) {
+    const platformUrl = Buffer.from(data['platform-url'] ?? '', 'base64').toString();
+    return Buffer.from(deriveOperatorUrl(platformUrl, namespace)).toString('base64');
+  }
+  const key = `operator-url.${namespace}`;
+  if (key in data || !data['operator-url']) return data[key];
+  throw new Error(
+    `the Secret "${settings.redisSecret}" has the key operator-url, which is no longer given to ` +
+      `operators; add a Redis user for the namespace ${namespace}, and put its URL in the key ${key}`,
+  );
 }

@@ -19,11 +19,13 @@ data:
   {{- $settings := pick .Values.scope "operatorNamespaces" "clusterRoles" "namespaces" "resources" }}
   {{- $_ := set $settings "roots" .Values.hierarchy.roots }}
   {{- $_ := set $settings "redisSecret" (.Values.redis.existingSecret | default "coppice-redis") }}
+  {{- $_ := set $settings "bundledRedis" (not .Values.redis.existingSecret) }}
   {{- $_ := set $settings "redisTlsSecret" .Values.redis.tlsSecret }}
   settings.json: {{ toJson $settings | quote }}
 {{- range uniq .Values.scope.operatorNamespaces }}
 ---
-# The scope controller fills this in. It is here so that it goes when the namespace is delisted.
+# The scope controller fills this in. It is here so that Helm deletes it when the namespace is
+# removed from the list.
 apiVersion: v1
 kind: Secret
 metadata:

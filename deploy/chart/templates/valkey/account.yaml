@@ -13,7 +13,11 @@ rules:
   - apiGroups: ['']
     resources: [secrets]
     resourceNames: [coppice-redis]
-    verbs: [get]
+    verbs: [get, list, watch]
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [coppice-scope]
+    verbs: [get, list, watch]
   # RBAC cannot limit a create by name.
   - apiGroups: ['']
     resources: [secrets]

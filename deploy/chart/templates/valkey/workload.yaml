@@ -28,13 +28,14 @@ spec:
       serviceAccountName: coppice-valkey
       {{- include "coppice.pod" (list $ $valkey) | nindent 6 }}
       initContainers:
-        # Passwords are made here, once, so that the chart renders the same every time.
+        # Writes the ACL file before Valkey starts. The platform's password is made here, once,
+        # so that the chart renders the same every time.
         - name: users
           {{- include "coppice.container" . | nindent 10 }}
           args:
             - valkey-users
             - --address=coppice-valkey.{{ .Release.Namespace }}.svc:6379
-            - --output=/etc/valkey/users.conf
+            - --output=/etc/valkey/users.acl
           resources: {{ toJson $valkey.resources }}
           volumeMounts:
             - {name: config, mountPath: /etc/valkey}
@@ -44,7 +45,7 @@ spec:
           image: {{ printf "%s:%s" $valkey.image.repository $valkey.image.tag | quote }}
           imagePullPolicy: {{ $valkey.image.pullPolicy }}
           {{- include "coppice.restricted" . | nindent 10 }}
-          command: [valkey-server, /etc/valkey/users.conf]
+          command: [valkey-server, --aclfile, /etc/valkey/users.acl]
           args: [--save, '', --maxmemory, {{ $valkey.maxMemory | quote }}, --maxmemory-policy, noeviction]
           ports:
             - {name: redis, containerPort: 6379}
@@ -57,10 +58,23 @@ spec:
           resources: {{ toJson $valkey.resources }}
           volumeMounts:
             - {name: config, mountPath: /etc/valkey, readOnly: true}
+        # Rewrites the ACL file when scope.operatorNamespaces changes, and has Valkey load it.
+        - name: users-reloader
+          {{- include "coppice.container" . | nindent 10 }}
+          args:
+            - valkey-users
+            - --address=127.0.0.1:6379
+            - --output=/etc/valkey/users.acl
+            - --watch
+          {{- /* `helm upgrade --reuse-values` leaves out a default that the installed chart lacked. */}}
+          resources: {{ toJson ($valkey.reloaderResources | default $valkey.resources) }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/valkey}
+            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
       volumes:
         - name: config
-          emptyDir: {medium: Memory, sizeLimit: 1Mi}
-        # Only the init container mounts this, so Valkey itself holds no token.
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        # Valkey's own container does not mount this, and so has no token.
         - name: account
           projected:
             sources:

@@ -47,7 +47,7 @@ export async function connect(
   const redis =
     redisUrl === undefined
       ? undefined
-      : stack.use(naming('REDIS_URL', () => connectRedis(redisUrl, { telemetry })));
+      : stack.use(naming('REDIS_URL', () => connectRedis(redisUrl, { namespace, telemetry })));
   return { env, namespace, client, redis, telemetry, metricsAddress };
 }
 

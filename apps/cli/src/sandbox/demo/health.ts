@@ -4,16 +4,16 @@ import type { AddressInfo } from 'node:net';
 import { Pod } from 'coppice/kube';
 import { HealthCheck } from 'coppice/sources';
 import { until } from 'coppice/testing';
-import type { Sandbox } from '../contract.ts';
+import type { Sandbox } from '../types.ts';
 import { exampleAccount } from '../example.ts';
-import { addBundle, demoNamespace, step } from './job.ts';
+import { addBundle, demoNamespace, timeStep } from './subnamespace.ts';
 
 const name = 'search';
 const metadata = { namespace: demoNamespace, name };
 
 /**
  * Runs a small service whose leader changes, and shows the one reconcile that follows. Call it
- * after `showJob`. The service answers, and its HealthCheck stays Healthy, until it is disposed of.
+ * after `showSubnamespace`. The service answers, and its HealthCheck stays Healthy, until it is disposed of.
  */
 export async function showHealth(sandbox: Sandbox, signal: AbortSignal): Promise<AsyncDisposable> {
   const { client } = sandbox.plane;
@@ -49,31 +49,31 @@ export async function showHealth(sandbox: Sandbox, signal: AbortSignal): Promise
 
   const isReported = async () =>
     (await client.find(HealthCheck, metadata))?.status?.observed?.['leader'] === leader;
-  const afterProbe = async () => {
+  const reconcilesAfterNextProbe = async () => {
     const seen = probes;
     await until('the next probe', () => probes > seen, { signal });
-    return reconcilesOf(sandbox);
+    return countReconciles(sandbox);
   };
 
   console.log('\nA Bundle owns a HealthCheck, which probes a local service each second:');
-  await step(`the check is Healthy, and the leader is ${leader}`, async () => {
+  await timeStep(`the check is Healthy, and the leader is ${leader}`, async () => {
     await addBundle(client, { name, objects: manifests(port), signal });
     await until('the first probe', isReported, { signal });
   });
   // Counting starts once a whole interval has passed with no reconcile.
   let before = -1;
-  const isQuiet = async () => {
+  const isIdle = async () => {
     const earlier = before;
-    before = await afterProbe();
+    before = await reconcilesAfterNextProbe();
     return before === earlier;
   };
-  await until('the operator to be idle', isQuiet, { signal });
+  await until('the operator to be idle', isIdle, { signal });
   leader = 'node-2';
-  await step(`${leader} takes over, and the check's status says so`, () =>
+  await timeStep(`${leader} takes over, and the check's status says so`, () =>
     until('the new leader', isReported, { signal }),
   );
-  await until('the reconcile', async () => (await reconcilesOf(sandbox)) > before, { signal });
-  const reconciles = (await afterProbe()) - before;
+  await until('the reconcile', async () => (await countReconciles(sandbox)) > before, { signal });
+  const reconciles = (await reconcilesAfterNextProbe()) - before;
   console.log(`\nReconciles of the Bundle since the leader changed: ${reconciles}.`);
   return stack.move();
 }
@@ -100,7 +100,7 @@ function manifests(targetPort: number): object[] {
 }
 
 /** The sum over the example operator's replicas, from their metrics. */
-async function reconcilesOf({ processes }: Sandbox): Promise<number> {
+async function countReconciles({ processes }: Sandbox): Promise<number> {
   let total = 0;
   for (const { url } of processes.filter((it) => it.name === 'example-operator')) {
     const metrics = await (

@@ -2,7 +2,7 @@ import { ConfigMap, type Condition, type KubeClient, type KubeObject, kindOf } f
 import { until } from 'coppice/testing';
 import { createSubnamespace } from '../../tenants/subnamespace.ts';
 import { outline, readTree } from '../../tenants/tree.ts';
-import type { Sandbox } from '../contract.ts';
+import type { Sandbox } from '../types.ts';
 import { sandboxRoot } from '../index.ts';
 
 const tenant = 'acme';
@@ -12,7 +12,7 @@ type Bundle = KubeObject & { spec: { objects: object[] }; status?: { conditions?
 const Bundle = kindOf<Bundle>('example.coppice.dev/v1', 'Bundle');
 
 /** Runs `work`, and prints how long it took. */
-export async function step(what: string, work: () => Promise<unknown>): Promise<void> {
+export async function timeStep(what: string, work: () => Promise<unknown>): Promise<void> {
   const started = performance.now();
   await work();
   console.log(`${(performance.now() - started).toFixed(0).padStart(6)} ms  ${what}`);
@@ -34,7 +34,7 @@ export async function addBundle(
 }
 
 /** Adds a tenant, a subnamespace and a Bundle, and shows that the operator follows by itself. */
-export async function showJob(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
+export async function showSubnamespace(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
   const { client } = sandbox.plane;
   const before = new Set(sandbox.processes.map(({ pid }) => pid));
   const addNamespace = (parent: string, name: string) =>
@@ -43,20 +43,20 @@ export async function showJob(sandbox: Sandbox, signal: AbortSignal): Promise<vo
   const findGreeting = () => client.find(ConfigMap, { namespace: demoNamespace, name: 'greeting' });
 
   console.log('\nA tenant adds a subnamespace, and the example operator starts working in it:');
-  await step(`an anchor in ${sandboxRoot} becomes the tenant ${tenant}`, () =>
+  await timeStep(`an anchor in ${sandboxRoot} becomes the tenant ${tenant}`, () =>
     addNamespace(sandboxRoot, tenant),
   );
-  await step(`an anchor in ${tenant} becomes the subnamespace ${demoNamespace}`, () =>
+  await timeStep(`an anchor in ${tenant} becomes the subnamespace ${demoNamespace}`, () =>
     addNamespace(tenant, demoNamespace),
   );
-  await step('a Bundle there is Ready, and its ConfigMap exists', () =>
+  await timeStep('a Bundle there is Ready, and its ConfigMap exists', () =>
     addBundle(client, {
       name: 'hello',
       objects: [{ ...greeting, data: { hello: 'world' } }],
       signal,
     }),
   );
-  await step('the ConfigMap is deleted, and comes back', async () => {
+  await timeStep('the ConfigMap is deleted, and comes back', async () => {
     await client.delete(await until('the ConfigMap', findGreeting, { signal }));
     await until('the ConfigMap to come back', findGreeting, { signal });
   });

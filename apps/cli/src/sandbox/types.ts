@@ -22,11 +22,11 @@ export interface SandboxOptions {
   apiServerArgs?: readonly string[];
   /** Runs on the empty cluster. */
   beforeInstall?: (plane: ControlPlane) => Promise<unknown>;
-  /** Told of each step of the start, as it is finished. */
+  /** Called after each step of the start. */
   onStep?: (done: string) => void;
-  /** Told when an app has died and been started again. */
+  /** Called when an app has died and been started again. */
   onRestart?: (name: AppName) => void;
-  /** Gives up starting. */
+  /** Aborts the start. */
   signal?: AbortSignal;
 }
 
@@ -37,15 +37,21 @@ export interface SandboxProcess {
   url: string;
 }
 
-/** Disposing of it ends all that it started. */
+/** Disposing of it stops every process that it started. */
 export interface Sandbox extends AsyncDisposable {
   readonly plane: ControlPlane;
   /** Its `url` is `redisUrl`. */
   readonly valkey: Valkey;
   /** Has admin rights. */
   readonly redisUrl: string;
-  /** What the platform's apps and what other operators connect with. */
-  readonly redisUrls: { platform: string; operator: string };
+  readonly redisUrls: {
+    /** What the platform's apps connect with. */
+    platform: string;
+    /** For the first of `scope.operatorNamespaces` at the start: by default the example's. */
+    operator: string;
+    /** Works only while `namespace` is in `scope.operatorNamespaces`. */
+    operatorIn(namespace: string): string;
+  };
   readonly prometheusUrl?: string;
   /** The apps' processes as they are now. */
   readonly processes: SandboxProcess[];
@@ -53,7 +59,7 @@ export interface Sandbox extends AsyncDisposable {
   stopApp(name: AppName, signal?: NodeJS.Signals): Promise<void>;
   /** Starts an app that is not running. Unless `wait` is false, resolves once it is ready. */
   startApp(name: AppName, options?: { wait?: boolean }): Promise<void>;
-  /** Runs `helm upgrade` with `values` merged over those in force. It restarts nothing. */
+  /** Runs `helm upgrade` with `values` merged over the current ones. It restarts nothing. */
   upgrade(values: Values): Promise<void>;
   /** All that an app's replicas have logged, one replica after another. */
   logs(name: AppName): string;
