@@ -15,7 +15,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # The package test installs from this checkout's git URL.
+          # The package test installs from this checkout's git URL, and the upgrade test needs the
+          # released commits.
           fetch-depth: 0
       - uses: actions/setup-node@v4
         with: { node-version: 24, cache: npm }

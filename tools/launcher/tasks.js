@@ -44,6 +44,10 @@ export const tasks = {
     steps: [[...source, 'test/cluster/main.ts', ...args]],
   }),
   'test:package': () => ({ programs: sandbox, steps: [[...source, 'test/package/main.ts']] }),
+  'test:upgrade': (args) => ({
+    programs: sandbox,
+    steps: [[...source, 'test/upgrade/main.ts', ...args]],
+  }),
   soak: (args) => ({ programs: sandbox, steps: [[...source, 'test/soak/main.ts', ...args]] }),
   'api-report': (args) => ({ programs: [], steps: [['node', 'tools/api-report.ts', ...args]] }),
   bench: (args) => ({ programs: sandbox, steps: benchmarks(path.join(root, 'tools/bench'), args) }),
