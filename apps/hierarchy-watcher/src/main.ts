@@ -2,7 +2,7 @@ const { env } = process;
 const mode = env.HIERARCHY_MODE ?? 'manage';
 
 if (mode === 'manage') {
-  const { manageOperator } = await import('./watcher.ts');
+  const { manageOperator } = await import('./operator.ts');
   await manageOperator({ env }).run();
 } else if (mode === 'follow') {
   const { followOperator } = await import('./follow/index.ts');

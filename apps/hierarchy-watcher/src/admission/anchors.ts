@@ -1,15 +1,15 @@
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import { isDnsLabel, Namespace } from 'coppice/kube';
 import type { SubnamespaceAnchor } from 'coppice/tenancy';
-import { confirmed } from '../forest/confirm.ts';
-import type { Forest } from '../forest/forest.ts';
-import { cascadeObstacle, standingOf } from '../plan/anchor.ts';
-import type { View } from '../watch/view.ts';
-import { outsideTrees, requireAdmin, requireManaged, type Caller } from './context.ts';
+import { confirmed } from '../state/confirm.ts';
+import type { Forest } from '../plan/forest.ts';
+import { cascadeRefusal, anchorStateOf } from '../plan/anchor.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { outsideTrees, requireAdmin, requireManaged, type Caller } from './checks.ts';
 
 export async function admitAnchor(
   request: AdmissionRequest<SubnamespaceAnchor>,
-  { structure: { forest } }: View,
+  { trees: { forest } }: ClusterState,
 ): Promise<void> {
   if (request.object) requireManaged(forest.settings, request.object.spec);
   if (request.operation === 'CREATE') await admitCreation(request, forest, request.object);
@@ -27,12 +27,12 @@ async function admitCreation(
   if (!known.has(parent)) throw outsideTrees(known.settings, parent);
   const forest = known.with([[name, { namespace }]]);
 
-  const promised = forest.records
-    .unsettledAnchors()
+  const pendingParents = forest.records
+    .unreadyAnchors()
     .filter((it) => it.status?.status !== 'Forbidden' && it.metadata.name !== name)
     .filter((it) => !forest.records.namespace(it.metadata.name))
     .map((it) => it.metadata.namespace ?? '');
-  const { state, why } = standingOf(forest, anchor, promised);
+  const { state, why } = anchorStateOf(forest, anchor, pendingParents);
   if (why)
     throw new Denial(why, { code: state === 'Conflict' ? 409 : isDnsLabel(name) ? 403 : 422 });
 
@@ -49,14 +49,14 @@ async function admitDeletion(
   anchor: SubnamespaceAnchor,
 ): Promise<void> {
   const { name, namespace: parent = '', deletionTimestamp } = anchor.metadata;
-  const obstacleIn = (forest: Forest) =>
+  const refusalIn = (forest: Forest) =>
     forest.has(parent) &&
-    standingOf(forest, anchor).state === 'Bound' &&
+    anchorStateOf(forest, anchor).state === 'Bound' &&
     !forest.isTerminating(name) &&
     !forest.isTerminating(parent) &&
-    cascadeObstacle(forest, name);
-  if (deletionTimestamp || !obstacleIn(cached)) return;
+    cascadeRefusal(forest, name);
+  if (deletionTimestamp || !refusalIn(cached)) return;
   const names = [name, ...cached.childrenOf(name).slice(0, 16)];
-  const obstacle = obstacleIn(await confirmed(client, cached, names));
-  if (obstacle) throw new Denial(`cannot delete the subnamespace "${name}": ${obstacle}`);
+  const refusal = refusalIn(await confirmed(client, cached, names));
+  if (refusal) throw new Denial(`cannot delete the subnamespace "${name}": ${refusal}`);
 }

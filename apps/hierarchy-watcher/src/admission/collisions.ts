@@ -1,35 +1,38 @@
 import { sleep, systemClock } from '#base';
 import { Denial } from 'coppice/controller';
 import { ForbiddenError, NotFoundError, type Unstructured } from 'coppice/kube';
-import type { Forest } from '../forest/forest.ts';
+import type { Forest } from '../plan/forest.ts';
 import { inParallel } from '../parallel.ts';
 import { accessBinding } from '../plan/access.ts';
 import { collisionsIn, type Collision } from '../plan/copies.ts';
-import { listed } from '../plan/listed.ts';
-import { planMarks } from '../plan/marks.ts';
-import type { Propagated } from '../plan/resources.ts';
-import type { View } from '../watch/view.ts';
-import type { Caller } from './context.ts';
+import { shortList } from '../plan/short-list.ts';
+import { planMetadata } from '../plan/namespace-metadata.ts';
+import type { PropagatedResource } from '../plan/resources.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import type { Caller } from './checks.ts';
 
 const readsAtOnce = 16;
 
 /** Finds the objects that a change would put a copy on top of. One is made for each request. */
 export class CollisionSearch {
   readonly #caller: Caller;
-  readonly #view: View;
+  readonly #state: ClusterState;
   readonly #lists = new Map<string, Promise<Unstructured[]>>();
   readonly #grants = new Map<string, Promise<unknown>>();
 
-  constructor(caller: Caller, view: View) {
+  constructor(caller: Caller, state: ClusterState) {
     this.#caller = caller;
-    this.#view = view;
+    this.#state = state;
   }
 
   /** The objects of a kind in `namespaces`, in their order. What is not cached is listed. */
-  async objectsIn(kind: Propagated, namespaces: readonly string[]): Promise<Unstructured[]> {
+  async objectsIn(
+    kind: PropagatedResource,
+    namespaces: readonly string[],
+  ): Promise<Unstructured[]> {
     const lists = namespaces.map(async (namespace) => {
       const key = `${kind.name}/${namespace}`;
-      const list = this.#view.contents.of(kind, namespace) ?? this.#lists.get(key);
+      const list = this.#state.objects.of(kind, namespace) ?? this.#lists.get(key);
       if (list) return list;
       const listing = this.#list(kind, namespace);
       this.#lists.set(key, listing);
@@ -41,7 +44,7 @@ export class CollisionSearch {
   /** The collisions in each of `namespaces`, in `forest`, with the sources that `aboveOf` gives. */
   async find(
     forest: Forest,
-    kind: Propagated,
+    kind: PropagatedResource,
     namespaces: readonly string[],
     aboveOf: (namespace: string) => Promise<Unstructured[]> | Unstructured[],
   ): Promise<Collision[]> {
@@ -52,7 +55,7 @@ export class CollisionSearch {
       const names = new Set(above.map(({ metadata }) => metadata.name));
       const existing = await this.objectsIn(kind, [namespace]);
       if (!existing.some(({ metadata }) => names.has(metadata.name))) return [];
-      const { labels } = planMarks(forest, namespace);
+      const { labels } = planMetadata(forest, namespace);
       return collisionsIn({ mode: kind.mode, namespace, labels, above, existing });
     });
     return found.flat();
@@ -68,18 +71,19 @@ export class CollisionSearch {
     });
     if (standing.flat().length === 0) return;
     throw new Denial(
-      `${change} would collide with ${listed(standing.flat())}; rename or remove one side, or leave those namespaces out with propagate.hnc.x-k8s.io/treeSelect`,
+      `${change} would collide with ${shortList(standing.flat())}; rename or remove one side, or leave those namespaces out with propagate.hnc.x-k8s.io/treeSelect`,
       { code: 409 },
     );
   }
 
   /** The watcher has no rights in a namespace that stands alone, and takes them to look. */
-  async #list({ resource }: Propagated, namespace: string): Promise<Unstructured[]> {
+  async #list({ resource }: PropagatedResource, namespace: string): Promise<Unstructured[]> {
     const { client, dryRun } = this.#caller;
-    const { structure, home } = this.#view;
-    if (!structure.accessTo(namespace)) {
-      if (dryRun || structure.forest.isTerminating(namespace)) return [];
-      const grant = this.#grants.get(namespace) ?? client.update(accessBinding(namespace, home));
+    const { trees, ownNamespace } = this.#state;
+    if (!trees.accessBindingIn(namespace)) {
+      if (dryRun || trees.forest.isTerminating(namespace)) return [];
+      const grant =
+        this.#grants.get(namespace) ?? client.update(accessBinding(namespace, ownNamespace));
       this.#grants.set(namespace, grant);
       // The holder of the Lease may get there first. Any other failure shows in the list.
       await grant.catch(() => undefined);

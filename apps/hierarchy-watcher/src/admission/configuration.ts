@@ -3,15 +3,15 @@ import { hnc, type HNCConfiguration } from 'coppice/tenancy';
 import { makesCopies } from '../plan/copies.ts';
 import { isSource } from '../plan/copy.ts';
 import { resolveResources } from '../plan/resources.ts';
-import type { View } from '../watch/view.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { CollisionSearch } from './collisions.ts';
 
 export async function admitConfiguration(
   request: AdmissionRequest<HNCConfiguration>,
-  view: View,
+  state: ClusterState,
 ): Promise<void> {
   const { object, oldObject, client } = request;
-  const { forest } = view.structure;
+  const { forest } = state.trees;
   if (!object) return;
   if (object.metadata.name !== hnc.configName) {
     throw new Denial(`the HNCConfiguration must be named "${hnc.configName}"`, { code: 422 });
@@ -25,13 +25,13 @@ export async function admitConfiguration(
     .filter((message) => !before.problems.some((it) => it.message === message));
   if (faults.length > 0) throw new Denial(faults.join('; '), { code: 422 });
 
-  const search = new CollisionSearch(request, view);
-  const members = [...view.structure.names()].filter((name) => forest.has(name));
+  const search = new CollisionSearch(request, state);
+  const members = [...state.trees.names()].filter((name) => forest.has(name));
   for (const kind of after.propagated) {
     const old = before.propagated.find(({ name }) => name === kind.name)?.mode;
     if (!makesCopies(kind.mode) || old === kind.mode || old === 'Propagate') continue;
     const collisions = await search.find(forest, kind, members, async (name) => {
-      const ancestors = forest.placeOf(name).line.slice(1).reverse();
+      const ancestors = forest.ancestryOf(name).line.slice(1).reverse();
       return (await search.objectsIn(kind, ancestors)).filter(isSource);
     });
     await search.refuse(`propagating ${kind.name}`, collisions);

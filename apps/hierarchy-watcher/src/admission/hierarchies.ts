@@ -1,27 +1,30 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import type { HierarchyConfiguration } from 'coppice/tenancy';
-import { confirmed } from '../forest/confirm.ts';
-import type { Forest } from '../forest/forest.ts';
+import { confirmed } from '../state/confirm.ts';
+import type { Forest } from '../plan/forest.ts';
 import { makesCopies } from '../plan/copies.ts';
 import { approversOf, moveRefusal } from '../plan/move.ts';
-import type { View } from '../watch/view.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { CollisionSearch } from './collisions.ts';
-import { outsideTrees, requireAdmin, requireManaged } from './context.ts';
+import { outsideTrees, requireAdmin, requireManaged } from './checks.ts';
 
-type Request = AdmissionRequest<HierarchyConfiguration>;
+type HierarchyRequest = AdmissionRequest<HierarchyConfiguration>;
 
 /** Deleting a full namespace's hierarchy takes its parent away, so that counts as a move too. */
-export async function admitHierarchy(request: Request, view: View): Promise<void> {
+export async function admitHierarchy(
+  request: HierarchyRequest,
+  state: ClusterState,
+): Promise<void> {
   const { namespace: name = '', object, oldObject, client } = request;
   const parent = object?.spec?.parent === '' ? undefined : object?.spec?.parent;
-  const forest = await confirmed(client, view.structure.forest, [name, parent ?? name]);
+  const forest = await confirmed(client, state.trees.forest, [name, parent ?? name]);
   if (!object && (!forest.has(name) || forest.isTerminating(name))) return;
   if (!object && forest.ownerOf(name) !== undefined) return; // It is made again from the annotation.
   if (!forest.has(name)) throw outsideTrees(forest.settings, name);
   requireManaged(forest.settings, object?.spec);
 
-  const { halt } = forest.placeOf(name);
+  const { halt } = forest.ancestryOf(name);
   if (halt && halt.at !== name) {
     throw new Denial(`the ancestor "${halt.at}" is halted (${halt.reason}); repair that one first`);
   }
@@ -41,17 +44,22 @@ export async function admitHierarchy(request: Request, view: View): Promise<void
   for (const { namespace, what } of approversOf(forest, name, parent)) {
     await requireAdmin(request, namespace, what);
   }
-  if (parent !== undefined) await refuseCollisions(request, view, forest, parent);
+  if (parent !== undefined) await refuseCollisions(request, state, forest, parent);
 }
 
-async function refuseCollisions(request: Request, view: View, forest: Forest, parent: string) {
+async function refuseCollisions(
+  request: HierarchyRequest,
+  state: ClusterState,
+  forest: Forest,
+  parent: string,
+) {
   const { namespace: name = '', object: hierarchy } = request;
   const moved = forest.with([[name, { namespace: forest.records.namespace(name), hierarchy }]]);
-  const ancestors = moved.placeOf(parent).line.toReversed();
+  const ancestors = moved.ancestryOf(parent).line.toReversed();
   const subtree = moved.subtreeOf(name);
-  const search = new CollisionSearch(request, view);
+  const search = new CollisionSearch(request, state);
   const found = await Promise.all(
-    view.configuration.resolution.propagated
+    state.configuration.resolution.propagated
       .filter(({ mode }) => makesCopies(mode))
       .map(async (kind) => {
         const above = await search.objectsIn(kind, ancestors);

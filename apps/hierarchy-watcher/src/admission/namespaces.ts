@@ -1,14 +1,14 @@
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import { isDnsLabel, type Namespace } from 'coppice/kube';
 import { hnc, SubnamespaceAnchor } from 'coppice/tenancy';
-import { confirmed } from '../forest/confirm.ts';
-import type { Forest } from '../forest/forest.ts';
-import { listed } from '../plan/listed.ts';
-import type { View } from '../watch/view.ts';
+import { confirmed } from '../state/confirm.ts';
+import type { Forest } from '../plan/forest.ts';
+import { shortList } from '../plan/short-list.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 
 export async function admitNamespace(
   { operation, name, object, client }: AdmissionRequest<Namespace>,
-  { structure: { forest: cached } }: View,
+  { trees: { forest: cached } }: ClusterState,
 ): Promise<void> {
   const names = [name, ...cached.childrenOf(name).slice(0, 16)];
   const forest = await confirmed(client, cached, names);
@@ -29,7 +29,7 @@ export async function admitNamespace(
     .filter((child) => forest.ownerOf(child) !== undefined && !forest.isTerminating(child));
   if (subnamespaces.length > 0 && !forest.allowsCascade(name)) {
     throw new Denial(
-      `"${name}" has subnamespaces (${listed(subnamespaces)}); delete them first, or set allowCascadingDeletion on it or an ancestor`,
+      `"${name}" has subnamespaces (${shortList(subnamespaces)}); delete them first, or set allowCascadingDeletion on it or an ancestor`,
     );
   }
 }

@@ -5,21 +5,23 @@ import { makesCopies } from '../plan/copies.ts';
 import { isSource } from '../plan/copy.ts';
 import { nameOf } from '../plan/resources.ts';
 import { selectionOf, selectorKeys } from '../plan/selectors.ts';
-import type { View } from '../watch/view.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { CollisionSearch } from './collisions.ts';
 
 /** Checks a source when it appears or its selectors change. Any other edit is its owner's affair. */
-export async function admitObject(request: AdmissionRequest, view: View): Promise<void> {
+export async function admitObject(request: AdmissionRequest, state: ClusterState): Promise<void> {
   const { object, oldObject, namespace = '' } = request;
-  const { forest } = view.structure;
+  const { forest } = state.trees;
   const name = nameOf(request.resource);
-  const kind = view.configuration.resolution.propagated.find((it) => it.name === name);
+  const kind = state.configuration.resolution.propagated.find((it) => it.name === name);
   if (!object || !kind || !makesCopies(kind.mode) || !forest.has(namespace)) return;
   if (!isSource(object)) return;
-  const before = oldObject && isSource(oldObject) ? steeringOf(oldObject) : undefined;
-  if (isDeepStrictEqual(steeringOf(object), before)) return;
+  const before = oldObject && isSource(oldObject) ? selectorAnnotationsOf(oldObject) : undefined;
+  if (isDeepStrictEqual(selectorAnnotationsOf(object), before)) return;
 
-  const unknown = Object.keys(steeringOf(object)).find((key) => !selectorKeys.includes(key));
+  const unknown = Object.keys(selectorAnnotationsOf(object)).find(
+    (key) => !selectorKeys.includes(key),
+  );
   if (unknown) {
     const message = `there is no selector ${JSON.stringify(unknown)}; use ${selectorKeys.join(', ')}`;
     throw new Denial(message, { code: 400 });
@@ -27,13 +29,15 @@ export async function admitObject(request: AdmissionRequest, view: View): Promis
   const selection = selectionOf(object);
   if (selection instanceof Error) throw new Denial(selection.message, { code: 400 });
 
-  const search = new CollisionSearch(request, view);
+  const search = new CollisionSearch(request, state);
   const descendants = forest.subtreeOf(namespace).slice(1);
   const collisions = await search.find(forest, kind, descendants, () => [object]);
   await search.refuse(`the copies of this ${object.kind}`, collisions);
 }
 
-function steeringOf({ metadata: { annotations = {} } }: Unstructured): Record<string, string> {
+function selectorAnnotationsOf({
+  metadata: { annotations = {} },
+}: Unstructured): Record<string, string> {
   return Object.fromEntries(
     Object.entries(annotations).filter(([key]) => key.startsWith('propagate.hnc.x-k8s.io/')),
   );

@@ -1,6 +1,6 @@
 import { RoleBinding } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
-import type { Forest } from '../forest/forest.ts';
+import type { Forest } from './forest.ts';
 import { treeRoleName, watcherName } from '../names.ts';
 
 /** Whether the watcher has work inside a member. An adopted namespace on its own gives it none. */
@@ -14,7 +14,7 @@ export function needsAccess(forest: Forest, name: string): boolean {
 }
 
 /** The binding that gives the watcher, which lives in `home`, its rights in `namespace`. */
-export function accessBinding(namespace: string, home: string): RoleBinding {
+export function accessBinding(namespace: string, ownNamespace: string): RoleBinding {
   const { apiVersion, kind } = RoleBinding;
   return {
     apiVersion,
@@ -27,6 +27,6 @@ export function accessBinding(namespace: string, home: string): RoleBinding {
       annotations: { [hnc.annotations.none]: 'true' },
     },
     roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: treeRoleName },
-    subjects: [{ kind: 'ServiceAccount', namespace: home, name: watcherName }],
+    subjects: [{ kind: 'ServiceAccount', namespace: ownNamespace, name: watcherName }],
   };
 }

@@ -1,20 +1,20 @@
 import { isDnsLabel } from 'coppice/kube';
 import { hnc, type SubnamespaceAnchor } from 'coppice/tenancy';
-import type { Forest } from '../forest/forest.ts';
-import { limitPassed } from './limits.ts';
-import { listed } from './listed.ts';
+import type { Forest } from './forest.ts';
+import { exceededLimit } from './limits.ts';
+import { shortList } from './short-list.ts';
 
 /** How an anchor stands to the namespace of its name. */
-export type Standing =
+export type AnchorState =
   | { state: 'Bound' | 'Missing'; why?: undefined }
   | { state: 'Conflict' | 'Forbidden'; why: string };
 
 /** Judges an anchor by the namespaces that exist, never by its own status. */
-export function standingOf(
+export function anchorStateOf(
   forest: Forest,
   anchor: SubnamespaceAnchor,
-  promised: readonly string[] = [],
-): Standing {
+  pendingParents: readonly string[] = [],
+): AnchorState {
   const { name, namespace: parent = '' } = anchor.metadata;
   const { records, settings } = forest;
   const forbidden = (why: string) => ({ state: 'Forbidden' as const, why });
@@ -43,7 +43,7 @@ export function standingOf(
       `the ClusterRoleBinding ${JSON.stringify(binding)} has a subject in "${name}", whose rights would come with that namespace; choose another name`,
     );
   }
-  const limit = limitPassed(forest, { parent, count: 1, levels: 1, promised });
+  const limit = exceededLimit(forest, { parent, count: 1, levels: 1, pendingParents });
   return limit ? forbidden(limit) : { state: 'Missing' };
 }
 
@@ -51,7 +51,7 @@ export function standingOf(
  * Orphans go under whichever namespace takes their parent's name. Admission asks their admins when
  * an anchor is created, so one that has been waiting since before they were orphaned was never asked.
  */
-export function orphanObstacle(
+export function orphanRefusal(
   forest: Forest,
   { metadata }: SubnamespaceAnchor,
 ): string | undefined {
@@ -62,11 +62,11 @@ export function orphanObstacle(
     return !isAsked && !forest.isTerminating(orphan);
   });
   if (unasked.length === 0) return undefined;
-  return `the former "${metadata.name}" has left children (${listed(unasked)}); have an admin of theirs create this anchor again`;
+  return `the former "${metadata.name}" has left children (${shortList(unasked)}); have an admin of theirs create this anchor again`;
 }
 
 /** Why deleting a bound anchor must not delete its namespace, if it must not. */
-export function cascadeObstacle(forest: Forest, name: string): string | undefined {
+export function cascadeRefusal(forest: Forest, name: string): string | undefined {
   const parent = forest.ownerOf(name) ?? '';
   if (forest.isTerminating(parent) && !forest.allowsCascade(parent)) {
     return `its parent "${parent}" was deleted without allowCascadingDeletion`;
@@ -74,7 +74,7 @@ export function cascadeObstacle(forest: Forest, name: string): string | undefine
   if (forest.allowsCascade(name)) return undefined;
   const children = forest.childrenOf(name).filter((child) => !forest.isTerminating(child));
   if (children.length === 0) return undefined;
-  return `it has children (${listed(children)}); remove them first, or set allowCascadingDeletion on it or an ancestor`;
+  return `it has children (${shortList(children)}); remove them first, or set allowCascadingDeletion on it or an ancestor`;
 }
 
 /** The next step for an anchor that is being deleted and still has its finalizer. */
@@ -83,9 +83,9 @@ export function planRemoval(
   anchor: SubnamespaceAnchor,
 ): 'delete-namespace' | 'wait' | 'release' {
   const { name } = anchor.metadata;
-  const isOwned = standingOf(forest, anchor).state === 'Bound';
+  const isOwned = anchorStateOf(forest, anchor).state === 'Bound';
   if (!isOwned || forest.settings.roots.includes(name)) return 'release';
   if (forest.isTerminating(name)) return 'wait';
-  const isUnsafe = forest.records.hierarchiesAreGoing() || cascadeObstacle(forest, name);
+  const isUnsafe = forest.records.isHierarchyCrdDeleted() || cascadeRefusal(forest, name);
   return isUnsafe ? 'release' : 'delete-namespace';
 }

@@ -1,20 +1,20 @@
 import { withCondition, type Condition } from 'coppice/kube';
-import type { Forest } from '../forest/forest.ts';
-import { declaredBy, faultOf, type Field } from './managed.ts';
+import type { Forest } from './forest.ts';
+import { declaredBy, managedEntryError, type MetadataField } from './managed.ts';
 
 /** Something that is wrong. HNC's conditions exist only while they are true. */
-export type Problem = Pick<Condition, 'type' | 'reason' | 'message'>;
+export type HierarchyProblem = Pick<Condition, 'type' | 'reason' | 'message'>;
 
 /** What is wrong with a member's place or its settings. */
-export function problemsOf(forest: Forest, name: string): Problem[] {
+export function problemsOf(forest: Forest, name: string): HierarchyProblem[] {
   const halt = haltOf(forest, name);
   const owner = forest.ownerOf(name);
   const unanchored = owner !== undefined && !forest.anchorOf(name) && !forest.isTerminating(name);
   const bad = (reason: string, message: string) =>
     message ? [{ type: 'BadConfiguration', reason, message }] : [];
-  const faults = (field: Field) =>
+  const faults = (field: MetadataField) =>
     (declaredBy(forest, name)[field] ?? [])
-      .flatMap((entry) => faultOf(forest.settings, field, entry) ?? [])
+      .flatMap((entry) => managedEntryError(forest.settings, field, entry) ?? [])
       .join('; ');
   return [
     ...(halt ? [{ type: 'ActivitiesHalted', ...halt }] : []),
@@ -29,11 +29,11 @@ export function problemsOf(forest: Forest, name: string): Problem[] {
   ];
 }
 
-function haltOf(forest: Forest, name: string): Omit<Problem, 'type'> | undefined {
-  if (forest.records.hierarchiesAreGoing()) {
+function haltOf(forest: Forest, name: string): Omit<HierarchyProblem, 'type'> | undefined {
+  if (forest.records.isHierarchyCrdDeleted()) {
     return { reason: 'DeletingCRD', message: 'the CRD of hierarchies is being deleted' };
   }
-  const { halt } = forest.placeOf(name);
+  const { halt } = forest.ancestryOf(name);
   if (!halt) return undefined;
   if (halt.at === name) return { reason: halt.reason, message: halt.message };
   const message = `the ancestor "${halt.at}" is halted (${halt.reason}); repair that one`;
@@ -42,7 +42,7 @@ function haltOf(forest: Forest, name: string): Omit<Problem, 'type'> | undefined
 
 /** Problems as the field of a status, left out if empty. One that was there before keeps its time. */
 export function conditionsFor(
-  problems: Problem[],
+  problems: HierarchyProblem[],
   old: Condition[] = [],
 ): { conditions?: Condition[] } {
   const conditions = problems.flatMap((problem) =>

@@ -1,27 +1,30 @@
 import type { Unstructured } from 'coppice/kube';
 import type { HNCConfiguration } from 'coppice/tenancy';
-import { conditionsFor, type Problem } from './conditions.ts';
+import { conditionsFor, type HierarchyProblem } from './conditions.ts';
 import { makesCopies } from './copies.ts';
 import { isSource, originOf } from './copy.ts';
-import { listed } from './listed.ts';
-import type { Propagated, Resolution } from './resources.ts';
+import { shortList } from './short-list.ts';
+import type { PropagatedResource, ResolvedResources } from './resources.ts';
 
-type Status = NonNullable<HNCConfiguration['status']>;
+type ConfigStatus = NonNullable<HNCConfiguration['status']>;
 
-export interface Census {
-  readonly resolution: Resolution;
+export interface ConfigStatusInputs {
+  readonly resolution: ResolvedResources;
   /** All objects of a resource in the trees, or `undefined` while some are unknown. */
-  readonly objectsOf: (kind: Propagated) => readonly Unstructured[] | undefined;
+  readonly objectsOf: (kind: PropagatedResource) => readonly Unstructured[] | undefined;
   /** What is wrong in each namespace. */
-  readonly troubles: readonly (Problem & { namespace: string })[];
+  readonly troubles: readonly (HierarchyProblem & { namespace: string })[];
 }
 
 /** The HNCConfiguration's status. A count that cannot be made yet stays as it was. */
-export function planConfigStatus(census: Census, old: HNCConfiguration['status']): Status {
-  const resources = census.resolution.propagated.map((kind) => {
+export function planConfigStatus(
+  inputs: ConfigStatusInputs,
+  old: HNCConfiguration['status'],
+): ConfigStatus {
+  const resources = inputs.resolution.propagated.map((kind) => {
     const { group, version, resource } = kind.resource;
     const { mode } = kind;
-    const objects = census.objectsOf(kind);
+    const objects = inputs.objectsOf(kind);
     const before = old?.resources?.find((it) => it.group === group && it.resource === resource);
     const sources = objects?.filter(isSource).length ?? before?.numSourceObjects;
     const copies =
@@ -34,13 +37,13 @@ export function planConfigStatus(census: Census, old: HNCConfiguration['status']
   });
   resources.sort((a, b) => a.group.localeCompare(b.group) || a.resource.localeCompare(b.resource));
 
-  const byCause = Map.groupBy(census.troubles, ({ type, reason }) => `${type} (${reason})`);
+  const byCause = Map.groupBy(inputs.troubles, ({ type, reason }) => `${type} (${reason})`);
   const summaries = [...byCause].map(([cause, troubles]) => ({
     type: 'NamespaceCondition',
     reason: troubles[0]?.type ?? '',
-    message: `${cause} in ${listed(troubles.map(({ namespace }) => namespace).sort())}`,
+    message: `${cause} in ${shortList(troubles.map(({ namespace }) => namespace).sort())}`,
   }));
   summaries.sort((a, b) => a.message.localeCompare(b.message));
-  const conditions = conditionsFor([...census.resolution.problems, ...summaries], old?.conditions);
+  const conditions = conditionsFor([...inputs.resolution.problems, ...summaries], old?.conditions);
   return { resources, ...conditions };
 }

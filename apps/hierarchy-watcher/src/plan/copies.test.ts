@@ -1,11 +1,11 @@
 import type { Unstructured } from 'coppice/kube';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { depth } from '../forest/forest.fixture.ts';
-import { collisionsIn, planCopies, type Situation, type Step } from './copies.ts';
+import { depth } from './forest.fixture.ts';
+import { collisionsIn, planCopies, type CopyInputs, type CopyStep } from './copies.ts';
 import { copyOf, originOf } from './copy.ts';
 
-const strip = { unpropagatedLabels: ['private'], unpropagatedAnnotations: ['private'] };
+const unpropagated = { unpropagatedLabels: ['private'], unpropagatedAnnotations: ['private'] };
 const labels = { [depth('child')]: '0', [depth('mid')]: '1', [depth('top')]: '2' };
 
 function object(namespace: string, { metadata = {}, ...rest }: Record<string, unknown> = {}) {
@@ -17,12 +17,12 @@ const steered = (selectors: Record<string, string>) => ({
     Object.entries(selectors).map(([key, value]) => [`propagate.hnc.x-k8s.io/${key}`, value]),
   ),
 });
-const situation = (parts: Partial<Situation>): Situation => ({
+const inputs = (parts: Partial<CopyInputs>): CopyInputs => ({
   ...{ mode: 'Propagate', namespace: 'child', labels, above: [], existing: [] },
   ...parts,
 });
-const actions = (parts: Partial<Situation>) =>
-  planCopies(situation(parts), strip).map(({ action }) => action);
+const actions = (parts: Partial<CopyInputs>) =>
+  planCopies(inputs(parts), unpropagated).map(({ action }) => action);
 
 test.each([
   [{}, true, false],
@@ -51,7 +51,7 @@ test.each([
 ])('%j does not parse, and so neither makes nor removes a copy', (selectors) => {
   const above = [object('top', { metadata: steered(selectors) })];
   expect(actions({ above })).toEqual([]);
-  expect(actions({ above, existing: [copyOf(object('top'), 'child', strip)] })).toEqual([]);
+  expect(actions({ above, existing: [copyOf(object('top'), 'child', unpropagated)] })).toEqual([]);
 });
 
 test.each([
@@ -78,7 +78,7 @@ test('a copy has the body and the marks, and no status, owner or stripped key', 
     spec: { ingress: [{ from: [] }] },
     status: {},
   });
-  expect(copyOf(source, 'child', strip)).toEqual(
+  expect(copyOf(source, 'child', unpropagated)).toEqual(
     object('child', {
       metadata: {
         labels: {
@@ -99,16 +99,16 @@ test.each([
   [{ kind: 'Secret', type: 'Opaque' }, { kind: 'Secret', type: 'other' }, 'replace'],
   [{ kind: 'ResourceQuota' }, { kind: 'ResourceQuota', spec: { scopes: ['a'] } }, 'replace'],
 ])('going from %j to %j takes an %s', (before, after, action) => {
-  const existing = [copyOf(object('top', before), 'child', strip)];
+  const existing = [copyOf(object('top', before), 'child', unpropagated)];
   expect(actions({ above: [object('top', after)], existing })).toEqual([action]);
 });
 
 describe('whatever the objects', () => {
-  const anyObject = (namespace: string, marks: Record<string, string>[]) =>
+  const anyObject = (namespace: string, wanted: Record<string, string>[]) =>
     fc
       .record({
         name: fc.constantFrom(...'abcd'),
-        labels: fc.constantFrom(...marks),
+        labels: fc.constantFrom(...wanted),
         selectors: fc.constantFrom<Record<string, string>>(
           ...[{}, {}, { none: 'true' }, { all: 'true' }, { treeSelect: '!child' }],
         ),
@@ -128,11 +128,11 @@ describe('whatever the objects', () => {
       above: fc.tuple(anyObjects('top'), anyObjects('mid', 'top')).map((it) => it.flat()),
       existing: anyObjects('child', 'top', 'mid', 'former'),
     })
-    .map(situation);
+    .map(inputs);
   const runs = { seed: 5, numRuns: 500 };
   const isOwn = (it: Unstructured) => originOf(it) === undefined;
 
-  function carryOut(existing: readonly Unstructured[], steps: Step[]) {
+  function reconcileCopies(existing: readonly Unstructured[], steps: CopyStep[]) {
     const objects = new Map(existing.map((it) => [it.metadata.name, it]));
     for (const step of steps) {
       if (step.action === 'delete') objects.delete(step.existing.metadata.name);
@@ -144,8 +144,8 @@ describe('whatever the objects', () => {
   test("one plan is enough, and it leaves a namespace's own objects alone", async () => {
     await fc.assert(
       fc.property(anySituation, (before) => {
-        const existing = carryOut(before.existing, planCopies(before, strip));
-        expect(planCopies({ ...before, existing }, strip)).toEqual([]);
+        const existing = reconcileCopies(before.existing, planCopies(before, unpropagated));
+        expect(planCopies({ ...before, existing }, unpropagated)).toEqual([]);
         expect(existing.filter(isOwn)).toEqual(before.existing.filter(isOwn));
         if (before.mode === 'Ignore') expect(existing).toEqual(before.existing);
         if (before.mode === 'Remove') expect(existing.every(isOwn)).toBe(true);
@@ -158,7 +158,7 @@ describe('whatever the objects', () => {
     await fc.assert(
       fc.property(anySituation, (any) => {
         const before = { ...any, mode: 'Propagate' as const };
-        const after = carryOut(before.existing, planCopies(before, strip));
+        const after = reconcileCopies(before.existing, planCopies(before, unpropagated));
         const collisions = collisionsIn(before).map(({ own }) => own);
         for (const name of 'abcd') {
           const source = before.above.find(

@@ -7,12 +7,12 @@ import {
   needsReplacing,
   originOf,
   updateOf,
-  type Stripping,
+  type UnpropagatedKeys,
 } from './copy.ts';
 import { selectionOf } from './selectors.ts';
 
 /** One namespace and one kind, with all that bears on its copies. */
-export interface Situation {
+export interface CopyInputs {
   readonly mode: PropagationMode;
   readonly namespace: string;
   readonly labels: Readonly<Record<string, string>>;
@@ -22,7 +22,7 @@ export interface Situation {
   readonly existing: readonly Unstructured[];
 }
 
-export type Step =
+export type CopyStep =
   | { action: 'create' | 'update'; source: Unstructured; copy: Unstructured }
   | { action: 'replace'; source: Unstructured; copy: Unstructured; existing: Unstructured }
   | { action: 'delete'; existing: Unstructured };
@@ -34,15 +34,15 @@ export interface Collision {
 }
 
 /** The writes that make a namespace's copies right. None touches an object that is not a copy. */
-export function planCopies(situation: Situation, strip: Stripping): Step[] {
-  if (situation.mode === 'Ignore') return [];
-  const sources = sourcesFor(situation);
-  const byName = new Map(situation.existing.map((object) => [object.metadata.name, object]));
-  const steps: Step[] = [];
+export function planCopies(inputs: CopyInputs, unpropagated: UnpropagatedKeys): CopyStep[] {
+  if (inputs.mode === 'Ignore') return [];
+  const sources = sourcesFor(inputs);
+  const byName = new Map(inputs.existing.map((object) => [object.metadata.name, object]));
+  const steps: CopyStep[] = [];
   for (const [name, source] of sources) {
     if (source === 'undecided') continue;
     const existing = byName.get(name);
-    const copy = copyOf(source, situation.namespace, strip);
+    const copy = copyOf(source, inputs.namespace, unpropagated);
     if (!existing) steps.push({ action: 'create', source, copy });
     else if (originOf(existing) === undefined || isUpToDate(existing, copy)) continue;
     else if (!needsReplacing(existing, copy)) {
@@ -55,9 +55,9 @@ export function planCopies(situation: Situation, strip: Stripping): Step[] {
   return steps;
 }
 
-export function collisionsIn(situation: Situation): Collision[] {
-  const sources = sourcesFor(situation);
-  return situation.existing.flatMap((own) => {
+export function collisionsIn(inputs: CopyInputs): Collision[] {
+  const sources = sourcesFor(inputs);
+  return inputs.existing.flatMap((own) => {
     const source = sources.get(own.metadata.name);
     return typeof source === 'object' && originOf(own) === undefined ? [{ source, own }] : [];
   });
@@ -72,7 +72,7 @@ export function makesCopies(mode: PropagationMode | undefined): boolean {
  * The source of each name that reaches the namespace: the highest that selects it. A selector that
  * does not parse leaves its name undecided, so that a typing error takes no policy away.
  */
-function sourcesFor({ mode, labels, above }: Situation): Map<string, Unstructured | 'undecided'> {
+function sourcesFor({ mode, labels, above }: CopyInputs): Map<string, Unstructured | 'undecided'> {
   const sources = new Map<string, Unstructured | 'undecided'>();
   if (!makesCopies(mode)) return sources;
   for (const object of above) {

@@ -2,10 +2,10 @@ import { isDeepStrictEqual } from 'node:util';
 import type { KubeObject, Unstructured } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
 import { watcherName } from '../names.ts';
-import { isHncKey, type Settings } from '../settings/settings.ts';
+import { isHncKey, type Settings } from '../settings.ts';
 
-type Entries = Record<string, string> | undefined;
-export type Stripping = Pick<Settings, 'unpropagatedLabels' | 'unpropagatedAnnotations'>;
+type StringMap = Record<string, string> | undefined;
+export type UnpropagatedKeys = Pick<Settings, 'unpropagatedLabels' | 'unpropagatedAnnotations'>;
 
 /** It repeats the source, with the keys that are to be left off. */
 const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -35,7 +35,11 @@ export function isSource(object: Unstructured): boolean {
 }
 
 /** The copy of `source` that belongs in `namespace`. */
-export function copyOf(source: Unstructured, namespace: string, strip: Stripping): Unstructured {
+export function copyOf(
+  source: Unstructured,
+  namespace: string,
+  unpropagated: UnpropagatedKeys,
+): Unstructured {
   const { metadata, status, ...body } = source;
   return {
     ...body,
@@ -43,18 +47,21 @@ export function copyOf(source: Unstructured, namespace: string, strip: Stripping
       name: metadata.name,
       namespace,
       labels: {
-        ...without(metadata.labels, strip.unpropagatedLabels),
+        ...without(metadata.labels, unpropagated.unpropagatedLabels),
         [hnc.labels.inheritedFrom]: metadata.namespace ?? '',
         'app.kubernetes.io/managed-by': hnc.group,
       },
-      annotations: without(metadata.annotations, [...strip.unpropagatedAnnotations, lastApplied]),
+      annotations: without(metadata.annotations, [
+        ...unpropagated.unpropagatedAnnotations,
+        lastApplied,
+      ]),
     },
   };
 }
 
 /** Whether an existing copy needs no write to be `wanted`. */
 export function isUpToDate(existing: Unstructured, wanted: Unstructured): boolean {
-  return isDeepStrictEqual(gist(existing), gist(wanted));
+  return isDeepStrictEqual(comparable(existing), comparable(wanted));
 }
 
 /** Whether the API server would refuse to turn `existing` into `wanted` in place. */
@@ -80,14 +87,14 @@ export function updateOf(existing: Unstructured, wanted: Unstructured): Unstruct
   return { ...wanted, metadata, ...('status' in existing && { status: existing.status }) };
 }
 
-function gist(object: Unstructured) {
+function comparable(object: Unstructured) {
   const { metadata, status, ...body } = object;
   const { labels, annotations } = metadata;
   return [body, originOf(object), without(labels, []), without(annotations, localAnnotations)];
 }
 
 /** HNC's own keys are always left out. */
-function without(entries: Entries, keys: readonly string[]): Record<string, string> {
+function without(entries: StringMap, keys: readonly string[]): Record<string, string> {
   return Object.fromEntries(
     Object.entries(entries ?? {}).filter(([key]) => !isHncKey(key) && !keys.includes(key)),
   );

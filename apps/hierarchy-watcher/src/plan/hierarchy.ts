@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { HierarchyConfiguration, hnc } from 'coppice/tenancy';
-import type { Forest } from '../forest/forest.ts';
+import type { Forest } from './forest.ts';
 import { conditionsFor, problemsOf } from './conditions.ts';
 import { finalizersWith } from './finalizers.ts';
 import { declaredBy } from './managed.ts';
@@ -12,7 +12,7 @@ import { declaredBy } from './managed.ts';
 export function planHierarchy(forest: Forest, name: string): HierarchyConfiguration | undefined {
   const { records } = forest;
   const existing = records.hierarchy(name);
-  const canCreate = !forest.isTerminating(name) && !records.hierarchiesAreGoing();
+  const canCreate = !forest.isTerminating(name) && !records.isHierarchyCrdDeleted();
   if (!existing && !canCreate) return undefined;
   const { apiVersion, kind } = HierarchyConfiguration;
   const old: HierarchyConfiguration = existing ?? {
@@ -21,7 +21,7 @@ export function planHierarchy(forest: Forest, name: string): HierarchyConfigurat
     metadata: { namespace: name, name: hnc.hierarchyName },
   };
 
-  const held = isHeld(forest, name);
+  const held = needsFinalizer(forest, name);
   const finalizers = finalizersWith(old, hnc.finalizers.hasSubnamespace, held);
   const next = { ...old, metadata: { ...old.metadata, finalizers } };
   if (forest.has(name)) {
@@ -35,18 +35,18 @@ export function planHierarchy(forest: Forest, name: string): HierarchyConfigurat
       ...conditionsFor(problemsOf(forest, name), old.status?.conditions),
     };
   }
-  return isDeepStrictEqual(gist(next), gist(old)) ? undefined : next;
+  return isDeepStrictEqual(comparable(next), comparable(old)) ? undefined : next;
 }
 
 /** While a namespace terminates, its hierarchy must still say whether its anchors may cascade. */
-function isHeld(forest: Forest, name: string): boolean {
+function needsFinalizer(forest: Forest, name: string): boolean {
   const { records } = forest;
   if (!forest.has(name) || records.anchorsIn(name).length === 0) return false;
   const isDeleted = records.hierarchy(name)?.metadata.deletionTimestamp !== undefined;
   return !isDeleted || forest.isTerminating(name);
 }
 
-function gist({ metadata, spec, status }: HierarchyConfiguration) {
+function comparable({ metadata, spec, status }: HierarchyConfiguration) {
   const lists = [
     metadata.finalizers,
     spec?.labels,

@@ -1,4 +1,4 @@
-import type { Forest } from '../forest/forest.ts';
+import type { Forest } from './forest.ts';
 
 /** Namespaces that are to be put under a parent. */
 export interface Addition {
@@ -6,15 +6,15 @@ export interface Addition {
   /** How many there are, and how many levels they span. */
   count: number;
   levels: number;
-  /** The parent of each namespace that has been promised and does not exist yet. */
-  promised?: readonly string[];
+  /** The parent of each namespace that has been pendingParents and does not exist yet. */
+  pendingParents?: readonly string[];
 }
 
 /** The limit that an addition would pass, if any. */
-export function limitPassed(forest: Forest, addition: Addition): string | undefined {
-  const { parent, count, levels, promised = [] } = addition;
+export function exceededLimit(forest: Forest, addition: Addition): string | undefined {
+  const { parent, count, levels, pendingParents = [] } = addition;
   const { maxDepth, maxNamespacesPerTenant } = forest.settings;
-  const { line } = forest.placeOf(parent);
+  const { line } = forest.ancestryOf(parent);
   const depth = line.length - 1 + levels;
   if (depth > maxDepth) {
     return `the tree would be ${depth} levels deep, and hierarchy.maxDepth is ${maxDepth}; choose a higher parent`;
@@ -25,7 +25,7 @@ export function limitPassed(forest: Forest, addition: Addition): string | undefi
     tenant === undefined
       ? 0
       : forest.records.countLabelled(tenant) +
-        promised.filter((it) => it === parent || forest.tenantOf(it) === tenant).length;
+        pendingParents.filter((it) => it === parent || forest.tenantOf(it) === tenant).length;
   if (count === 0 || held + count <= maxNamespacesPerTenant) return undefined;
   return `the tenant${tenant ? ` "${tenant}"` : ''} would have ${held + count} namespaces, and hierarchy.maxNamespacesPerTenant is ${maxNamespacesPerTenant}; delete some, or have the limit raised`;
 }

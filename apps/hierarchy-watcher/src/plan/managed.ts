@@ -1,23 +1,23 @@
 import type { ManagedEntry } from 'coppice/tenancy';
-import type { Forest } from '../forest/forest.ts';
-import type { Settings } from '../settings/settings.ts';
+import type { Forest } from './forest.ts';
+import type { Settings } from '../settings.ts';
 
-export type Field = 'labels' | 'annotations';
-export type Managed = Partial<Record<Field, ManagedEntry[]>>;
+export type MetadataField = 'labels' | 'annotations';
+export type ManagedSpec = Partial<Record<MetadataField, ManagedEntry[]>>;
 
 const word = '[A-Za-z0-9](?:[-\\w.]{0,61}[A-Za-z0-9])?';
 const validKey = new RegExp(`^(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?${word}$`);
 const validLabelValue = new RegExp(`^(?:${word})?$`);
 
 /** Whether the watcher, and nobody else, sets this key on the namespaces of the trees. */
-export function isManaged(settings: Settings, field: Field, key: string): boolean {
+export function isManaged(settings: Settings, field: MetadataField, key: string): boolean {
   return field === 'labels' ? settings.isManagedLabel(key) : settings.isManagedAnnotation(key);
 }
 
 /** Why an entry cannot be put on a namespace, if it cannot. */
-export function faultOf(
+export function managedEntryError(
   settings: Settings,
-  field: Field,
+  field: MetadataField,
   { key, value }: ManagedEntry,
 ): string | undefined {
   const entry = `${JSON.stringify(key)} in spec.${field}`;
@@ -33,7 +33,7 @@ export function faultOf(
 }
 
 /** What a namespace asks for: a subnamespace in its anchor, any other in its hierarchy. */
-export function declaredBy(forest: Forest, name: string): Managed {
+export function declaredBy(forest: Forest, name: string): ManagedSpec {
   const { labels, annotations } =
     (forest.anchorOf(name) ?? forest.records.hierarchy(name))?.spec ?? {};
   return { labels, annotations };
@@ -43,12 +43,12 @@ export function declaredBy(forest: Forest, name: string): Managed {
 export function inheritedAlong(
   forest: Forest,
   line: readonly string[],
-  field: Field,
+  field: MetadataField,
 ): Record<string, string> {
   const { settings, records } = forest;
   const entries = line.flatMap((name) => {
     const declared = (declaredBy(forest, name)[field] ?? [])
-      .filter((entry) => !faultOf(settings, field, entry))
+      .filter((entry) => !managedEntryError(settings, field, entry))
       .map(({ key, value }): [string, string] => [key, value]);
     const own = forest.managerOf(name) ? records.namespace(name)?.metadata[field] : undefined;
     const external = Object.entries(own ?? {}).filter(([key]) => isManaged(settings, field, key));

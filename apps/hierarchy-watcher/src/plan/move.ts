@@ -1,9 +1,9 @@
 import { hnc } from 'coppice/tenancy';
-import type { Forest } from '../forest/forest.ts';
-import { limitPassed } from './limits.ts';
+import type { Forest } from './forest.ts';
+import { exceededLimit } from './limits.ts';
 
 /** A refusal, with the HTTP status that HNC gives it. */
-export interface Refusal {
+export interface MoveRefusal {
   readonly code: number;
   readonly message: string;
 }
@@ -13,7 +13,7 @@ export function moveRefusal(
   forest: Forest,
   name: string,
   parent: string | undefined,
-): Refusal | undefined {
+): MoveRefusal | undefined {
   const { settings, records } = forest;
   const refuse = (message: string, code = 403) => ({ code, message });
   const owner = forest.ownerOf(name);
@@ -24,7 +24,7 @@ export function moveRefusal(
     );
   }
   if (parent === undefined) {
-    if (settings.isSeed(name)) return undefined;
+    if (settings.isRootOrAdopted(name)) return undefined;
     return refuse(
       `"${name}" needs a parent; have it added to hierarchy.roots or hierarchy.adopt first`,
     );
@@ -58,10 +58,14 @@ export function moveRefusal(
     return refuse(`"${name}" is a root and takes no parent; take it out of hierarchy.roots first`);
   }
   const subtree = forest.subtreeOf(name);
-  const levelOf = (it: string) => forest.placeOf(it).line.indexOf(name) + 1;
+  const levelOf = (it: string) => forest.ancestryOf(it).line.indexOf(name) + 1;
   const levels = subtree.reduce((most, it) => Math.max(most, levelOf(it)), 1);
   const staysInTenant = forest.tenantOf(parent) === forest.tenantOf(name);
-  const limit = limitPassed(forest, { parent, levels, count: staysInTenant ? 0 : subtree.length });
+  const limit = exceededLimit(forest, {
+    parent,
+    levels,
+    count: staysInTenant ? 0 : subtree.length,
+  });
   return limit === undefined ? undefined : refuse(limit);
 }
 
@@ -71,9 +75,9 @@ export function approversOf(
   name: string,
   parent: string | undefined,
 ): { namespace: string; what: string }[] {
-  const kept = parent === undefined ? [] : forest.placeOf(parent).line;
+  const kept = parent === undefined ? [] : forest.ancestryOf(parent).line;
   const left = forest
-    .placeOf(name)
+    .ancestryOf(name)
     .line.slice(1)
     .findLast((it) => !kept.includes(it));
   return [

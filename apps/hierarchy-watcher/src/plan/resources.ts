@@ -1,10 +1,10 @@
 import { messageOf, UnknownKindError, type KubeClient, type Resource } from 'coppice/kube';
 import { hnc, type HNCConfiguration, type PropagationMode } from 'coppice/tenancy';
-import type { Settings } from '../settings/settings.ts';
-import type { Problem } from './conditions.ts';
+import type { Settings } from '../settings.ts';
+import type { HierarchyProblem } from './conditions.ts';
 
 /** A resource and what is done with it. */
-export interface Propagated {
+export interface PropagatedResource {
   /** As kubectl spells it: `secrets`, `roles.rbac.authorization.k8s.io`. */
   readonly name: string;
   readonly resource: Resource;
@@ -12,9 +12,9 @@ export interface Propagated {
 }
 
 /** An HNCConfiguration as the server's resources make sense of it. */
-export interface Resolution {
-  readonly propagated: Propagated[];
-  readonly problems: Problem[];
+export interface ResolvedResources {
+  readonly propagated: PropagatedResource[];
+  readonly problems: HierarchyProblem[];
 }
 
 const rbac = 'rbac.authorization.k8s.io';
@@ -22,12 +22,12 @@ const enforced = [`roles.${rbac}`, `rolebindings.${rbac}`];
 const policies = ['networkpolicies.networking.k8s.io', 'limitranges', 'resourcequotas'];
 
 /** Whether a resource's copies must be in a namespace before anybody is let in. */
-export function isGroundwork({ name }: Propagated): boolean {
+export function isPrerequisite({ name }: PropagatedResource): boolean {
   return policies.includes(name) || name === `roles.${rbac}`;
 }
 
 /** Whether a resource's copies let people in. */
-export function isGrant({ name }: Propagated): boolean {
+export function isRoleBindings({ name }: PropagatedResource): boolean {
   return name === `rolebindings.${rbac}`;
 }
 
@@ -44,10 +44,10 @@ export async function resolveResources(
   spec: HNCConfiguration['spec'],
   discovery: KubeClient['discovery'],
   settings: Pick<Settings, 'mayPropagate'>,
-  known: readonly Propagated[] = [],
-): Promise<Resolution> {
-  const propagated: Propagated[] = [];
-  const problems: Problem[] = [];
+  known: readonly PropagatedResource[] = [],
+): Promise<ResolvedResources> {
+  const propagated: PropagatedResource[] = [];
+  const problems: HierarchyProblem[] = [];
   const bad = (reason: string, message: string, type = 'BadConfiguration') =>
     problems.push({ type, reason, message });
 

@@ -1,13 +1,13 @@
 import { isDnsLabel, messageOf, parseSelector, type KubeObject } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
 
-type Labels = Readonly<Record<string, string>>;
+type NamespaceLabels = Readonly<Record<string, string>>;
 
 /** Where a source's annotations send it. */
-export interface Selection {
+export interface SourceSelection {
   /** Whether they ask for it to be sent anywhere, as `AllowPropagate` requires. */
   readonly isExplicit: boolean;
-  readonly matches: (namespaceLabels: Labels) => boolean;
+  readonly matches: (namespaceLabels: NamespaceLabels) => boolean;
 }
 
 const { select, treeSelect, all, none } = hnc.annotations;
@@ -16,7 +16,7 @@ const { select, treeSelect, all, none } = hnc.annotations;
 export const selectorKeys: readonly string[] = [select, treeSelect, all, none];
 
 /** Reads a source's selectors. One that does not parse gives an error that names it. */
-export function selectionOf({ metadata }: KubeObject): Selection | Error {
+export function selectionOf({ metadata }: KubeObject): SourceSelection | Error {
   const read = <T>(key: string, parse: (text: string) => T): T | undefined => {
     const text = metadata.annotations?.[key]?.trim();
     try {
@@ -39,7 +39,7 @@ export function selectionOf({ metadata }: KubeObject): Selection | Error {
   }
 }
 
-function parseTreeSelector(text: string): Selection['matches'] {
+function parseTreeSelector(text: string): SourceSelection['matches'] {
   const terms = text.split(',').map((piece) => {
     const term = piece.trim();
     const name = term.replace(/^!/, '');

@@ -1,12 +1,12 @@
 import type { Resource } from 'coppice/kube';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { anchor, anyName, anySketches, depth, forestOf } from '../forest/forest.fixture.ts';
-import { parseSettings } from '../settings/settings.ts';
-import { planRemoval, standingOf } from './anchor.ts';
+import { anchor, anyName, anySketches, depth, forestOf } from './forest.fixture.ts';
+import { parseSettings } from '../settings.ts';
+import { planRemoval, anchorStateOf } from './anchor.ts';
 import { problemsOf } from './conditions.ts';
 import { planHierarchy } from './hierarchy.ts';
-import { marksPatch, planMarks } from './marks.ts';
+import { metadataPatch, planMetadata } from './namespace-metadata.ts';
 import { approversOf, moveRefusal } from './move.ts';
 import { resolveResources } from './resources.ts';
 
@@ -21,7 +21,7 @@ describe('marks', () => {
       a: { sub: 'root', anchor: { labels: entry('team', 'low'), annotations: entry('note', 'n') } },
       b: { parent: 'a', labels: { [depth('old')]: '1', 'team-old': 'x', mine: 'y' } },
     });
-    expect(planMarks(forest, 'b')).toEqual({
+    expect(planMetadata(forest, 'b')).toEqual({
       labels: {
         ...{ [depth('b')]: '0', [depth('a')]: '1', [depth('root')]: '2' },
         ...{ ...included, team: 'high', mine: 'y' },
@@ -38,14 +38,14 @@ describe('marks', () => {
       },
       b: { parent: 'a' },
     });
-    expect(planMarks(forest, 'b').labels).toMatchObject({ [depth('org')]: '2', team: 't' });
+    expect(planMetadata(forest, 'b').labels).toMatchObject({ [depth('org')]: '2', team: 't' });
   });
 
   test('an adopted orphan loses its old ancestors; one that would leave the trees keeps them', () => {
     const orphan = { parent: 'gone', labels: { [depth('gone')]: '1', [depth('root')]: '2' } };
     const forest = forestOf({ a: orphan, 'x-1': orphan });
-    expect(planMarks(forest, 'a').labels).toEqual({ [depth('a')]: '0', ...included });
-    expect(planMarks(forest, 'x-1').labels).toMatchObject(orphan.labels);
+    expect(planMetadata(forest, 'a').labels).toEqual({ [depth('a')]: '0', ...included });
+    expect(planMetadata(forest, 'x-1').labels).toMatchObject(orphan.labels);
   });
 });
 
@@ -100,7 +100,7 @@ test.each([
     },
     { roots: ['root', 'absent-root'], maxDepth: 2, maxNamespacesPerTenant: 2 },
   );
-  expect(standingOf(forest, anchor(parent, name))).toEqual({
+  expect(anchorStateOf(forest, anchor(parent, name))).toEqual({
     state,
     why: why && expect.stringContaining(why),
   });
@@ -130,7 +130,7 @@ test('an adopted top is one tenant with all its children', () => {
     { maxNamespacesPerTenant: 2 },
   );
   expect(forest.tenantOf('a')).toBe('top');
-  expect(standingOf(forest, anchor('top', 'b')).why).toContain('"top" would have 3 namespaces');
+  expect(anchorStateOf(forest, anchor('top', 'b')).why).toContain('"top" would have 3 namespaces');
 });
 
 test('a resource that cannot be looked up stays as it was known', async () => {
@@ -166,7 +166,7 @@ describe('whatever the records', () => {
         const after = before.with(
           names.map((name) => {
             const old = before.records.namespace(name)!;
-            const metadata = { ...old.metadata, ...planMarks(before, name) };
+            const metadata = { ...old.metadata, ...planMetadata(before, name) };
             const hierarchy = planHierarchy(before, name) ?? before.records.hierarchy(name);
             return [name, { namespace: { ...old, metadata }, hierarchy }];
           }),
@@ -174,7 +174,7 @@ describe('whatever the records', () => {
         for (const name of names) {
           expect(after.has(name)).toBe(true);
           expect(
-            marksPatch(after.records.namespace(name)!, planMarks(after, name)),
+            metadataPatch(after.records.namespace(name)!, planMetadata(after, name)),
           ).toBeUndefined();
           expect(planHierarchy(after, name)).toBeUndefined();
         }
@@ -189,7 +189,7 @@ describe('whatever the records', () => {
         const before = forestOf(sketches);
         if (!before.has(name) || moveRefusal(before, name, parent)) return;
         const after = forestOf({ ...sketches, [name]: { ...sketches[name], parent } });
-        expect(after.placeOf(name).line.slice(0, 2)).toEqual([name, parent]);
+        expect(after.ancestryOf(name).line.slice(0, 2)).toEqual([name, parent]);
         expect(after.subtreeOf(name)).not.toContain(parent);
       }),
       runs,
@@ -204,7 +204,7 @@ describe('whatever the records', () => {
           if (planRemoval(forest, anchor(from, name)) !== 'delete-namespace') continue;
           const isLeaf = forest.childrenOf(name).every((child) => sketches[child]?.terminating);
           const isAllowed = forest
-            .placeOf(name)
+            .ancestryOf(name)
             .line.some((it) => sketches[it]?.spec?.allowCascadingDeletion);
           expect(sketches[name]?.sub).toBe(from);
           expect(name).not.toMatch(/^(root|kube-)/);

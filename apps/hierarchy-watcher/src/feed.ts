@@ -1,0 +1,28 @@
+import type { Runtime } from 'coppice/controller';
+import type { Term } from 'coppice/kube';
+import { publishTree } from 'coppice/tenancy';
+import type { TreeWatch } from './state/tree-watch.ts';
+
+/** Publishes the members to Redis for the length of a term. */
+export function feedTree(
+  trees: TreeWatch,
+  { redis, telemetry }: Runtime,
+  { epoch, signal }: Term,
+): Disposable {
+  const stack = new DisposableStack();
+  if (!redis) return stack;
+  const nodes = [...trees.names()].flatMap((name) => trees.forest.nodeOf(name) ?? []);
+  const publisher = publishTree(redis, { epoch, nodes, signal, telemetry });
+  const publish = (name: string) => {
+    const node = trees.forest.nodeOf(name);
+    if (node) publisher.set(node);
+    else publisher.delete(name);
+  };
+  stack.use(
+    trees.changes.add(({ name, isInherited }) =>
+      (isInherited ? trees.forest.subtreeOf(name) : [name]).forEach(publish),
+    ),
+  );
+  stack.use(trees.resets.add(() => trees.names().forEach(publish)));
+  return stack;
+}

@@ -1,0 +1,167 @@
+import {
+  ancestorsOf,
+  hnc,
+  labelledAncestorsOf,
+  tenancyOf,
+  subtreeOf,
+  type SubnamespaceAnchor,
+  type TreeLinks,
+  type TreeNode,
+} from 'coppice/tenancy';
+import type { Settings } from '../settings.ts';
+import { overlay, type Records, type NamespaceRecords } from './records.ts';
+
+/** Why a line of ancestors ends short of a proper top. */
+export interface BrokenLink {
+  /** The namespace whose parent is at fault. */
+  readonly at: string;
+  readonly reason: 'InCycle' | 'ParentMissing' | 'IllegalParent';
+  readonly message: string;
+}
+
+/** Where a namespace stands. */
+export interface Ancestry {
+  /** The namespace, its parent, and so on up to the top or the halt. */
+  readonly line: readonly string[];
+  readonly halt?: BrokenLink;
+}
+
+/** Reads the trees out of the records. It keeps no state, and copes with any records at all. */
+export class Forest implements TreeLinks {
+  readonly records: Records;
+  readonly settings: Settings;
+
+  constructor(records: Records, settings: Settings) {
+    this.records = records;
+    this.settings = settings;
+  }
+
+  /** This forest, with newer word of some namespaces. */
+  with(overrides: Iterable<[string, NamespaceRecords]>): Forest {
+    return new Forest(overlay(this.records, new Map(overrides)), this.settings);
+  }
+
+  /** Whether a namespace exists and takes part. The chart's fence applies the same rule. */
+  has(name: string): boolean {
+    const namespace = this.records.namespace(name);
+    const { isExcluded, isRootOrAdopted } = this.settings;
+    if (!namespace || isExcluded(name)) return false;
+    return isRootOrAdopted(name) || labelledAncestorsOf(namespace).some(isRootOrAdopted);
+  }
+
+  isTerminating(name: string): boolean {
+    return this.records.namespace(name)?.metadata.deletionTimestamp !== undefined;
+  }
+
+  /** The parent of a subnamespace, or `undefined` for a full namespace. */
+  ownerOf(name: string): string | undefined {
+    return nonEmpty(this.#annotation(name, hnc.annotations.subnamespaceOf));
+  }
+
+  /** The anchor of a subnamespace. */
+  anchorOf(name: string): SubnamespaceAnchor | undefined {
+    const owner = this.ownerOf(name);
+    return this.records.anchorsNamed(name).find(({ metadata }) => metadata.namespace === owner);
+  }
+
+  /** The other system that manages a top, and whose tree labels are trusted there. */
+  managerOf(name: string): string | undefined {
+    const manager = nonEmpty(this.#annotation(name, hnc.annotations.managedBy));
+    const eligible = this.settings.isRootOrAdopted(name) && this.parentOf(name) === undefined;
+    return eligible && manager !== hnc.group ? manager : undefined;
+  }
+
+  /** The parent that a namespace names, whether or not there is such a one. */
+  parentOf(name: string): string | undefined {
+    const namespace = this.records.namespace(name);
+    const hierarchy = this.records.hierarchy(name);
+    // Hierarchies are swept away with their namespace or their CRD; the labels outlast them.
+    const swept = !hierarchy && (this.isTerminating(name) || this.records.isHierarchyCrdDeleted());
+    const labelled = namespace && swept ? labelledAncestorsOf(namespace)[0] : undefined;
+    return this.ownerOf(name) ?? nonEmpty(hierarchy?.spec?.parent) ?? labelled;
+  }
+
+  /** The members whose parent is `name`, sorted. */
+  childrenOf(name: string): string[] {
+    return [...new Set(this.records.possibleChildren(name))]
+      .filter((child) => this.parentOf(child) === name && this.has(child))
+      .sort();
+  }
+
+  isRoot(name: string): boolean {
+    return this.settings.roots.includes(name);
+  }
+
+  /** A root or an adopted namespace loses its old tree labels, so it has none. */
+  formerAncestorsOf(name: string): string[] {
+    const namespace = this.records.namespace(name);
+    return namespace && !this.settings.isRootOrAdopted(name) ? labelledAncestorsOf(namespace) : [];
+  }
+
+  /** `name`, even if it is no member, and all below it, parents before their children. */
+  subtreeOf(name: string): string[] {
+    return [...new Set([name, ...subtreeOf(this, this.childrenOf(name))])];
+  }
+
+  ancestryOf(name: string): Ancestry {
+    const line = [name, ...ancestorsOf(this, name)];
+    const halt = this.#haltAt(line.at(-1) ?? name);
+    return halt ? { line, halt } : { line };
+  }
+
+  tenantOf(name: string): string {
+    return tenancyOf(this, name).tenant;
+  }
+
+  /** Whether `name` or an ancestor has `allowCascadingDeletion`. */
+  allowsCascade(name: string): boolean {
+    return this.ancestryOf(name).line.some(
+      (it) => this.records.hierarchy(it)?.spec?.allowCascadingDeletion,
+    );
+  }
+
+  /** A member as the tree feed shows it. */
+  nodeOf(name: string): TreeNode | undefined {
+    if (!this.has(name)) return undefined;
+    const { uid, labels } = this.records.namespace(name)?.metadata ?? {};
+    const terminating = this.isTerminating(name) || undefined;
+    return {
+      name,
+      uid,
+      parent: this.parentOf(name),
+      terminating,
+      labels,
+      ...tenancyOf(this, name),
+    };
+  }
+
+  #haltAt(at: string): BrokenLink | undefined {
+    const parent = this.parentOf(at);
+    if (parent === undefined) {
+      if (this.settings.isRootOrAdopted(at)) return undefined;
+      const message = `"${at}" has no parent and is neither a root nor adopted; give it a parent`;
+      return { at, reason: 'IllegalParent', message };
+    }
+    if (this.has(parent)) {
+      const cycle = new Set([at]);
+      for (const it of cycle) cycle.add(this.parentOf(it) ?? at);
+      const message = `the parents form a cycle, ${[...cycle, at].join(' -> ')}; change one of them`;
+      return { at, reason: 'InCycle', message };
+    }
+    const quoted = JSON.stringify(parent);
+    if (this.settings.isExcluded(parent) || this.records.namespace(parent)) {
+      const message = `the parent ${quoted} is outside the trees; choose another parent`;
+      return { at, reason: 'IllegalParent', message };
+    }
+    const message = `the parent ${quoted} does not exist; create it, or choose another parent`;
+    return { at, reason: 'ParentMissing', message };
+  }
+
+  #annotation(name: string, key: string): string | undefined {
+    return this.records.namespace(name)?.metadata.annotations?.[key];
+  }
+}
+
+function nonEmpty(text: string | undefined): string | undefined {
+  return text === '' ? undefined : text;
+}

@@ -1,0 +1,76 @@
+import { Namespace } from 'coppice/kube';
+import { hnc } from 'coppice/tenancy';
+import type { Forest } from './forest.ts';
+import { inheritedAlong, isManaged, type MetadataField } from './managed.ts';
+
+export type NamespaceMetadata = Record<MetadataField, Record<string, string>>;
+
+const { depthSuffix, included } = hnc.labels;
+
+/** All the labels and annotations that a member should have, other people's among them. */
+export function planMetadata(forest: Forest, name: string): NamespaceMetadata {
+  const { line } = forest.ancestryOf(name);
+  const { metadata } = forest.records.namespace(name) ?? {};
+  const others = (field: MetadataField) =>
+    Object.fromEntries(
+      Object.entries(metadata?.[field] ?? {}).filter(
+        ([key]) =>
+          !(field === 'labels' && key.endsWith(depthSuffix)) &&
+          !isManaged(forest.settings, field, key),
+      ),
+    );
+  return {
+    labels: {
+      ...others('labels'),
+      ...inheritedAlong(forest, line, 'labels'),
+      ...labelsAbove(forest, line),
+      ...Object.fromEntries(line.map((it, depth) => [it + depthSuffix, String(depth)])),
+      [included]: 'true',
+    },
+    annotations: { ...others('annotations'), ...inheritedAlong(forest, line, 'annotations') },
+  };
+}
+
+/**
+ * The tree labels that the top of a line hands down from beyond it. Those of a top that is managed
+ * elsewhere are trusted. A stranded top keeps its old ones, since they are all that makes it a
+ * member: without them it could never be given another parent.
+ */
+function labelsAbove(forest: Forest, line: readonly string[]): Record<string, string> {
+  const top = line.at(-1) ?? '';
+  if (forest.settings.isRootOrAdopted(top) && !forest.managerOf(top)) return {};
+  return Object.fromEntries(
+    Object.entries(forest.records.namespace(top)?.metadata.labels ?? {})
+      .filter(([key, depth]) => key.endsWith(depthSuffix) && /^\d+$/.test(depth))
+      .map(([key, depth]) => [key, String(Number(depth) + line.length - 1)]),
+  );
+}
+
+/** The merge patch that gives `namespace` its marks, or `undefined` if it has them. */
+export function metadataPatch(
+  { metadata }: Namespace,
+  wanted: NamespaceMetadata,
+): object | undefined {
+  const changes = (field: MetadataField) =>
+    Object.keys({ ...metadata[field], ...wanted[field] })
+      .filter((key) => metadata[field]?.[key] !== wanted[field][key])
+      .map((key): [string, string | null] => [key, wanted[field][key] ?? null]);
+  const [labels, annotations] = [changes('labels'), changes('annotations')];
+  if (labels.length + annotations.length === 0) return undefined;
+  return {
+    metadata: {
+      resourceVersion: metadata.resourceVersion,
+      labels: Object.fromEntries(labels),
+      annotations: Object.fromEntries(annotations),
+    },
+  };
+}
+
+/** A subnamespace as it is created: complete, so that it is never seen without its marks. */
+export function planSubnamespace(forest: Forest, name: string, parent: string): Namespace {
+  const annotations = { [hnc.annotations.subnamespaceOf]: parent };
+  const { apiVersion, kind } = Namespace;
+  const namespace = { apiVersion, kind, metadata: { name, annotations } };
+  const wanted = planMetadata(forest.with([[name, { namespace }]]), name);
+  return { ...namespace, metadata: { name, ...wanted } };
+}

@@ -1,0 +1,41 @@
+import type { Namespace } from 'coppice/kube';
+import type { HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
+
+/** The objects that make up the trees, with no interpretation. */
+export interface Records {
+  readonly namespace: (name: string) => Namespace | undefined;
+  readonly hierarchy: (namespace: string) => HierarchyConfiguration | undefined;
+  readonly anchorsIn: (namespace: string) => SubnamespaceAnchor[];
+  readonly anchorsNamed: (name: string) => SubnamespaceAnchor[];
+  /** The anchors whose status is not `Ok`. */
+  readonly unreadyAnchors: () => SubnamespaceAnchor[];
+  /** At least every namespace that names `parent` as its parent, in any way. */
+  readonly possibleChildren: (parent: string) => string[];
+  /** How many namespaces carry the tree label of `name`. */
+  readonly countLabelled: (name: string) => number;
+  /** A ClusterRoleBinding with a subject in the namespace, if there is one. */
+  readonly bindingWithSubjectIn: (namespace: string) => string | undefined;
+  /** Whether the CRD of hierarchies is being deleted or is gone, so that no parent is certain. */
+  readonly isHierarchyCrdDeleted: () => boolean;
+}
+
+/** What is known of one namespace more recently than the cache knows it. */
+export interface NamespaceRecords {
+  readonly namespace?: Namespace;
+  readonly hierarchy?: HierarchyConfiguration;
+}
+
+/** `records` with the overrides in place of what it holds for those names. */
+export function overlay(
+  records: Records,
+  overrides: ReadonlyMap<string, NamespaceRecords>,
+): Records {
+  return {
+    ...records,
+    namespace: (name) =>
+      overrides.has(name) ? overrides.get(name)?.namespace : records.namespace(name),
+    hierarchy: (name) =>
+      overrides.has(name) ? overrides.get(name)?.hierarchy : records.hierarchy(name),
+    possibleChildren: (parent) => [...records.possibleChildren(parent), ...overrides.keys()],
+  };
+}

@@ -1,0 +1,43 @@
+import type { Metrics } from 'coppice/telemetry';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { namespaceProblemsIn } from './configuration.ts';
+import type { WarningEvents } from './warnings.ts';
+
+/** The gauges of the trees. Only the holder of the Lease has them, so none is counted twice. */
+export function exportGauges(
+  metrics: Metrics,
+  state: ClusterState,
+  warningEvents: WarningEvents,
+): Disposable {
+  const { trees, configuration } = state;
+  const stack = new DisposableStack();
+  const namespaces = { name: 'coppice_hierarchy_namespaces', help: 'Namespaces in the trees.' };
+  const conditions = {
+    name: 'coppice_hierarchy_namespace_conditions',
+    help: 'Namespaces that have a condition.',
+    labels: ['type', 'reason'],
+  } as const;
+  const conflicts = {
+    name: 'coppice_hierarchy_propagation_conflicts',
+    help: 'Copies that are not made because a namespace has its own object of that name.',
+    labels: ['resource'],
+  } as const;
+
+  stack.use(
+    metrics.gauge(namespaces, (set) => {
+      set({}, [...trees.names()].filter((name) => trees.forest.has(name)).length);
+    }),
+  );
+  stack.use(
+    metrics.gauge(conditions, (set) => {
+      for (const { type, reason } of namespaceProblemsIn(trees)) set({ type, reason }, 1);
+    }),
+  );
+  stack.use(
+    metrics.gauge(conflicts, (set) => {
+      for (const { name } of configuration.resolution.propagated) set({ resource: name }, 0);
+      for (const resource of warningEvents.collisions()) set({ resource }, 1);
+    }),
+  );
+  return stack;
+}

@@ -1,0 +1,77 @@
+import { ConfigMap, Namespace, type Unstructured } from 'coppice/kube';
+import { createTelemetry } from 'coppice/telemetry';
+import { sharedControlPlane } from 'coppice/testing';
+import { expect, test } from 'vitest';
+import { forestOf } from '../plan/forest.fixture.ts';
+import { copyOf } from '../plan/copy.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import type { NamespaceRun } from './run.ts';
+import { propagate } from './propagate.ts';
+
+/** A source and its copy on the server, and passes over a cache that lags as a test says. */
+async function setUp() {
+  const plane = await sharedControlPlane();
+  const { client } = plane;
+  const [parent, child] = [await plane.createNamespace(), await plane.createNamespace()];
+  const forest = forestOf({ [parent]: {}, [child]: { parent } });
+  const own = (namespace: string): Unstructured => ({
+    ...{ apiVersion: 'v1', kind: 'ConfigMap' },
+    metadata: { namespace, name: 'it' },
+  });
+  const source = await client.create(own(parent));
+  const copy = await client.create(copyOf(source, child, forest.settings));
+  const resource = await client.discovery.resolve(ConfigMap);
+
+  async function runWith(above: Unstructured[] | undefined) {
+    const state = {
+      configuration: {
+        resolution: { propagated: [{ name: 'configmaps', resource, mode: 'Propagate' }] },
+      },
+      objects: {
+        of: (_: unknown, namespace: string) => (namespace === child ? [copy] : above),
+        isListing: () => !above,
+      },
+    } as unknown as ClusterState;
+    const telemetry = createTelemetry();
+    const run: NamespaceRun = {
+      name: child,
+      state,
+      client,
+      telemetry,
+      forest,
+      anchors: [],
+      isNew: false,
+      warnings: [],
+      errors: [],
+    };
+    const isUsable = await propagate(run, {});
+    return { isUsable, left: await client.find(ConfigMap, copy.metadata) };
+  }
+  return { client, source, copy, runWith, takeName: () => client.create(own(child)) };
+}
+
+test("no copy is deleted while an ancestor's list is slow", async () => {
+  const { client, source, copy, runWith } = await setUp();
+  await client.delete(source);
+  expect(await runWith(undefined)).toEqual({ isUsable: false, left: copy });
+  expect(await runWith([])).toEqual({ isUsable: true, left: undefined });
+});
+
+test('no copy is deleted whose source the cache has yet to see', async () => {
+  const { copy, runWith } = await setUp();
+  expect((await runWith([])).left).toEqual(copy);
+});
+
+test("a user's object that takes a copy's name just before the deletion survives", async () => {
+  const { client, source, copy, runWith, takeName } = await setUp();
+  await Promise.all([client.delete(source), client.delete(copy)]);
+  const own = await takeName();
+  expect((await runWith([])).left).toEqual(own);
+});
+
+test('no copy is deleted whose source went with its namespace, before the cache knows that', async () => {
+  const { client, source, copy, runWith } = await setUp();
+  await client.delete(source);
+  await client.delete(await client.get(Namespace, { name: source.metadata.namespace! }));
+  expect((await runWith([])).left).toEqual(copy);
+});

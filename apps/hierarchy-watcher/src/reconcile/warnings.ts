@@ -1,0 +1,41 @@
+import type { Runtime } from 'coppice/controller';
+import { keyOf } from 'coppice/kube';
+import { hnc } from 'coppice/tenancy';
+import type { Warning } from './run.ts';
+
+/** Events expire after an hour, so a warning that still stands is repeated this often. */
+export const repeatMs = 30 * 60_000;
+
+/** The warnings that stand in each namespace. Each becomes an Event once, and not at every pass. */
+export class WarningEvents {
+  readonly #runtime: Pick<Runtime, 'events' | 'telemetry'>;
+  readonly #standing = new Map<string, Map<string, { at: number; collision?: string }>>();
+
+  constructor(runtime: Pick<Runtime, 'events' | 'telemetry'>) {
+    this.#runtime = runtime;
+  }
+
+  /** Replaces what stands for `name`. */
+  post(name: string, warnings: readonly Warning[]): void {
+    const before = this.#standing.get(name);
+    const now = this.#runtime.telemetry.clock.now();
+    const entries = warnings.map(({ object, reason, message, collision }) => {
+      const key = JSON.stringify([object.kind, keyOf(object.metadata), reason, message]);
+      const at = before?.get(key)?.at;
+      if (at !== undefined && now - at < repeatMs) return [key, { at, collision }] as const;
+      // `kubectl hns describe` shows the Events of this component alone.
+      const details = { type: 'Warning', reason, message, component: hnc.group } as const;
+      this.#runtime.events.record(object, details);
+      return [key, { at: now, collision }] as const;
+    });
+    if (entries.length > 0) this.#standing.set(name, new Map(entries));
+    else this.#standing.delete(name);
+  }
+
+  /** The resource of each collision that stands. */
+  *collisions(): Iterable<string> {
+    for (const warnings of this.#standing.values()) {
+      for (const { collision } of warnings.values()) if (collision) yield collision;
+    }
+  }
+}

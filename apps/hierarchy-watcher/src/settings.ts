@@ -1,0 +1,88 @@
+import { messageOf } from 'coppice/kube';
+import { RE2JS } from 're2js';
+import { z } from 'zod';
+
+/** The chart's `hierarchy` values, as the watcher uses them. */
+export interface Settings {
+  readonly roots: readonly string[];
+  /** Levels below the top of a tree. */
+  readonly maxDepth: number;
+  readonly maxNamespacesPerTenant: number;
+  readonly unpropagatedLabels: readonly string[];
+  readonly unpropagatedAnnotations: readonly string[];
+  /** Whether a namespace is the system's, Coppice's own or listed as excluded. */
+  readonly isExcluded: (name: string) => boolean;
+  /** Whether a namespace takes part in its own right, as a root or by `adopt`. */
+  readonly isRootOrAdopted: (name: string) => boolean;
+  readonly isManagedLabel: (key: string) => boolean;
+  readonly isManagedAnnotation: (key: string) => boolean;
+  /** Whether the watcher has been given the rights to copy a resource. */
+  readonly mayPropagate: (resource: { group: string; resource: string }) => boolean;
+}
+
+/** Tenants choose the names that are tested, so the answers kept are bounded. */
+const answersKept = 50_000;
+
+/** An anchored expression in Go's syntax: the same text that the admission policies match with. */
+const pattern = z
+  .string()
+  .default('^$')
+  .transform((text, context) => {
+    try {
+      return matcher(RE2JS.compile(text));
+    } catch (error) {
+      context.addIssue(messageOf(error));
+      return z.NEVER;
+    }
+  });
+
+function matcher(expression: RE2JS): (text: string) => boolean {
+  const answers = new Map<string, boolean>();
+  return (text) => {
+    if (answers.size >= answersKept) answers.clear();
+    const answer = answers.get(text) ?? expression.matches(text);
+    answers.set(text, answer);
+    return answer;
+  };
+}
+
+const names = z.array(z.string()).default([]);
+
+const schema = z.object({
+  roots: names,
+  adopt: pattern,
+  excluded: pattern,
+  managedLabels: pattern,
+  managedAnnotations: pattern,
+  unpropagatedLabels: names,
+  unpropagatedAnnotations: names,
+  propagatableResources: z
+    .array(z.object({ group: z.string().default(''), resource: z.string() }))
+    .default([]),
+  maxDepth: z.int().positive(),
+  maxNamespacesPerTenant: z.int().positive(),
+});
+
+/** Whether a label or annotation is under `hnc.x-k8s.io` or one of its subdomains. */
+export function isHncKey(key: string): boolean {
+  return /(?:^|\.)hnc\.x-k8s\.io\//.test(key);
+}
+
+/** Checks the settings as the chart writes them. Throws an error that names the faulty field. */
+export function parseSettings(input: unknown): Settings {
+  const parsed = schema.safeParse(input);
+  if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
+  const { adopt, excluded, managedLabels, managedAnnotations, propagatableResources, ...plain } =
+    parsed.data;
+  const covers = (allowed: string, actual: string) => allowed === '*' || allowed === actual;
+  return {
+    ...plain,
+    isExcluded: excluded,
+    isRootOrAdopted: (name) => !excluded(name) && (plain.roots.includes(name) || adopt(name)),
+    isManagedLabel: (key) =>
+      key !== 'kubernetes.io/metadata.name' && !isHncKey(key) && managedLabels(key),
+    isManagedAnnotation: (key) => !isHncKey(key) && managedAnnotations(key),
+    mayPropagate: ({ group, resource }) =>
+      propagatableResources.some((it) => covers(it.group, group) && covers(it.resource, resource)),
+  };
+}
