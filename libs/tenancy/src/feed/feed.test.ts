@@ -104,6 +104,16 @@ describe.concurrent('the tree feed', () => {
     expect(follower.tree.size).toBe(0);
   });
 
+  test('says when the publisher is silent, and when it is back', async (t) => {
+    const feed = await setUp(t);
+    const follower = feed.follow();
+    t.expect(follower.isStale).toBe(false);
+    await new Promise<void>((resolve) => follower.onStale(resolve));
+    t.expect(follower.isStale).toBe(true);
+    feed.publish(1, [root]);
+    await t.expect.poll(() => follower.isStale).toBe(false);
+  });
+
   test('moves only the change, whatever the size of the tree', async (t) => {
     const { expect } = t;
     const feed = await setUp(t);

@@ -1,6 +1,6 @@
-import { retry, untilAborted } from '#base';
+import { Listeners, retry, untilAborted } from '#base';
 import type { RedisConnection } from 'coppice/redis';
-import { createTelemetry, type Telemetry } from 'coppice/telemetry';
+import { createTelemetry, type Logger, type Telemetry } from 'coppice/telemetry';
 import { LocalTree, type TreeFollower } from '../tree/follower.ts';
 import {
   compareVersions,
@@ -21,14 +21,43 @@ export interface FollowOptions {
   telemetry?: Partial<Telemetry>;
 }
 
+/** A copy of the published tree, which also says when it may be out of date. */
+export interface FeedFollower extends TreeFollower {
+  /** Whether the publisher has not been heard for 10 s: it or Redis is down, or Redis is full. */
+  readonly isStale: boolean;
+  /** Calls `listener` each time `isStale` becomes true. */
+  onStale(listener: () => void): Disposable;
+}
+
+const staleAfterMs = 10 * heartbeatMs;
+
+class FeedCopy extends LocalTree implements FeedFollower {
+  isStale = false;
+  readonly #listeners: Listeners;
+
+  constructor(log: Logger) {
+    super(log);
+    this.#listeners = new Listeners(log);
+  }
+
+  onStale(listener: () => void): Disposable {
+    return this.#listeners.add(listener);
+  }
+
+  markStale(): void {
+    this.isStale = true;
+    this.#listeners.emit();
+  }
+}
+
 /**
  * Follows the tree that the hierarchy watcher publishes. It only reads Redis, keeps the last tree
  * through an outage or a wipe, and never goes back to an older one. It does not throw: failures
  * are logged and retried.
  */
-export function followTree(redis: RedisConnection, options: FollowOptions): TreeFollower {
+export function followTree(redis: RedisConnection, options: FollowOptions): FeedFollower {
   const telemetry = createTelemetry(options.telemetry);
-  const copy = new LocalTree(telemetry.log);
+  const copy = new FeedCopy(telemetry.log);
   void new FeedReader(redis, copy, telemetry).run(options.signal);
   return copy;
 }
@@ -38,14 +67,15 @@ type RedisClient = RedisConnection['client'];
 class FeedReader {
   readonly #redis: RedisConnection;
   readonly #keys: ReturnType<typeof feedKeys>;
-  readonly #copy: LocalTree;
+  readonly #copy: FeedCopy;
   readonly #telemetry: Telemetry;
   #version: FeedVersion | undefined;
   #advancedAt: number;
+  #cancelStaleTimer: (() => void) | undefined;
   /** When Redis was first seen to hold an older version than ours, in that version's epoch. */
   #older: { version: FeedVersion; since: number } | undefined;
 
-  constructor(redis: RedisConnection, copy: LocalTree, telemetry: Telemetry) {
+  constructor(redis: RedisConnection, copy: FeedCopy, telemetry: Telemetry) {
     this.#redis = redis;
     this.#keys = feedKeys(redis);
     this.#copy = copy;
@@ -64,6 +94,7 @@ class FeedReader {
       (set) => set({}, (clock.now() - this.#advancedAt) / 1000),
     );
     const client = this.#redis.duplicate();
+    this.#restartStaleTimer();
     const shouldRetry = (err: unknown, failures: number) => {
       if (failures === 1) log.warn({ err }, 'cannot read the tree feed');
       return true;
@@ -75,6 +106,8 @@ class FeedReader {
     // Reading ends only by rejecting, once the signal has aborted.
     await Promise.race([untilAborted(signal), read().catch(() => undefined)]);
     client.disconnect();
+    this.#cancelStaleTimer?.();
+    this.#cancelStaleTimer = undefined;
   }
 
   async #readNext(client: RedisClient): Promise<void> {
@@ -129,5 +162,15 @@ class FeedReader {
     this.#version = version;
     this.#older = undefined;
     this.#advancedAt = this.#telemetry.clock.now();
+    // A reply can still arrive after following has stopped.
+    if (this.#cancelStaleTimer) this.#restartStaleTimer();
+  }
+
+  #restartStaleTimer(): void {
+    this.#copy.isStale = false;
+    this.#cancelStaleTimer?.();
+    this.#cancelStaleTimer = this.#telemetry.clock.after(staleAfterMs, () =>
+      this.#copy.markStale(),
+    );
   }
 }
