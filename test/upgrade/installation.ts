@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs';
 import path from 'node:path';
 import { cacheDir, findProgram, freePort, run, startControlPlane, tempDir } from 'coppice/testing';
 import { platformApps } from '../../apps/cli/src/installation.ts';
-import { crdsServed, ensureNamespace } from '../../apps/cli/src/sandbox/release.ts';
+import { waitForCrds, ensureNamespace } from '../../apps/cli/src/sandbox/release.ts';
 import { serveWebhook } from '../../apps/cli/src/sandbox/webhook-service.ts';
 import { cliOf } from './checkout.ts';
 import { Pods } from './pods.ts';
@@ -52,7 +52,7 @@ export async function install(release, logDir) {
     async helm(verb, checkout) {
       const args = [verb, 'coppice', path.join(checkout, 'deploy/chart'), '-n', system, '-f', '-'];
       await run(await findProgram('helm'), args, { env, input: JSON.stringify(values) });
-      await crdsServed(plane.client);
+      await waitForCrds(plane.client);
     },
     /** Runs `coppice queues ARGS` from a checkout, as the cluster's admin, and gives its JSON. */
     async queues(checkout, ...args) {
@@ -65,7 +65,7 @@ export async function install(release, logDir) {
     await ensureNamespace(plane.client, name);
   await installation.helm('install', release);
   await plane.kubectl(['apply', '-f', path.join(release, 'apps/example-operator/deploy')]);
-  await crdsServed(plane.client);
+  await waitForCrds(plane.client);
   const [valkey, ...apps] = platformDeployments;
   await pods.start(valkey, release);
   await Promise.all([...apps, operatorDeployment].map((name) => pods.start(name, release)));

@@ -1,5 +1,7 @@
+import { until } from 'coppice/testing';
 import { workingTree } from './checkout.ts';
 import { operatorDeployment, platformDeployments } from './installation.ts';
+import { waitForSecretKey } from './pods.ts';
 
 /**
  * The steps under "Upgrading" in CHANGELOG.md, by their titles there and in their order. Each gets
@@ -16,7 +18,13 @@ export const steps = {
     await Promise.all(platformDeployments.map((name) => pods.replace(name, workingTree, pause)));
   },
 
-  async 'Restart your operators'({ pods }, pause) {
+  async 'Restart your operators'({ plane, pods }, pause) {
+    const { namespace } = operatorDeployment;
+    const secret = { namespace, name: 'coppice-operator-redis', key: 'REDIS_URL' };
+    await until("the operator namespace's own Redis user", async () => {
+      const { username } = new URL(await waitForSecretKey(plane.client, secret));
+      return username === `coppice-ns-${namespace}`;
+    });
     await pods.replace(operatorDeployment, workingTree, pause);
   },
 };
