@@ -26,7 +26,7 @@ for (const [name, source] of Object.entries(sources)) {
     await npm(cwd, 'install', await source(cwd));
     const bin = (command) => path.join(cwd, 'node_modules/.bin', command);
 
-    await t.test('it holds no sources or tests, and has both commands', async () => {
+    await t.test('it contains no source code or tests, and has both commands', async () => {
       assert.equal(existsSync(path.join(cwd, 'node_modules/coppice/libs')), false);
       assert.equal(await run(bin('kubectl-coppice'), ['--version'], { env }), `${version}\n`);
     });

@@ -8,9 +8,9 @@ export const scope = {
   kind: 'OperatorScope',
   metadata: { namespace: 'bundles-system', name: 'bundles' },
 };
-const mostNamespaces = 30;
+const maxNamespaces = 30;
 
-/** Changes the cluster at random, and keeps a model of what it should then hold. */
+/** Changes the cluster at random, and keeps a model of what it should then contain. */
 export class Churn {
   /** Each namespace by name, with its parent, its tenant, and its Bundle's value if it has one. */
   model = new Map();
@@ -45,7 +45,7 @@ export class Churn {
       'scope',
     ]);
     const id = ++this.changes;
-    if (action === 'add' && this.model.size < mostNamespaces && node.depth < 4) {
+    if (action === 'add' && this.model.size < maxNamespaces && node.depth < 4) {
       const { tenant, depth } = node;
       await this.#add(`${tenant}-${id}`, { parent: namespace, tenant, depth: depth + 1 });
     } else if (action === 'remove' && isLeaf && namespace !== node.tenant) {

@@ -18,13 +18,13 @@ export function faultsOf(sandbox, { pick, beforeWipe }) {
     process.kill(sandbox.processes.find((replica) => replica.url === url).pid, 'SIGKILL');
   }
   return {
-    // The spared replica may hold the Lease. It is then frozen until the other has taken over.
-    async "kill the watcher's Lease holder"() {
+    // The spared replica may be the leader. It is then frozen until the other has taken over.
+    async "kill the watcher's leader"() {
       const isWatcher = ({ name }) => name === 'hierarchy-watcher';
       const [spared, victim] = [sparedIn, victimsIn].map((group) => group(sandbox).find(isWatcher));
       if (!(await leads(victim).catch(() => false))) {
         process.kill(spared.pid, 'SIGSTOP');
-        await until('a new holder', () => leads(victim)).finally(() =>
+        await until('a new leader', () => leads(victim)).finally(() =>
           process.kill(spared.pid, 'SIGCONT'),
         );
       }

@@ -18,11 +18,11 @@ if (!(minutes >= 0.5 && minutes <= 1440)) {
   process.exit(2);
 }
 
-/** A seeded chooser. Each stream has its own, so that timing does not change their choices. */
-function chooser(stream) {
+/** A seeded chooser. Each purpose has its own, so that timing does not change their choices. */
+function chooser(purpose) {
   let count = 0;
   return (choices) => {
-    const digest = createHash('sha256').update(`${seed} ${stream} ${count++}`).digest();
+    const digest = createHash('sha256').update(`${seed} ${purpose} ${count++}`).digest();
     return choices[digest.readUInt32BE() % choices.length];
   };
 }
@@ -36,15 +36,15 @@ await churn.begin();
 const spared = sparedIn(sandbox);
 const samples = spared.map(() => []);
 
-let turn = Promise.resolve();
-/** Runs changes and checks one at a time, so that a check sees a model that stands still. */
-const inTurn = (work) => (turn = turn.then(work));
+let previous = Promise.resolve();
+/** Runs changes and checks one at a time, so that a check sees a model that is not changing. */
+const serially = (work) => (previous = previous.then(work));
 const eventually = (what, check) =>
   until(what, () => check().then(() => true), { timeoutMs: 300_000 });
 
 // A wipe queues everything again, and so would hide an event that an earlier fault had lost.
 const beforeWipe = () =>
-  inTurn(() =>
+  serially(() =>
     eventually('every Bundle', () => assertApplied(client, churn.model, churn.subtrees)),
   );
 const faults = Object.entries(faultsOf(sandbox, { pick: chooser('faults'), beforeWipe }));
@@ -60,7 +60,7 @@ async function every(ms, work, atLeast = 0) {
 }
 let faultCount = 0;
 await Promise.all([
-  every(200, () => inTurn(() => churn.step())),
+  every(200, () => serially(() => churn.step())),
   every(
     faultGapMs,
     async (round) => {
@@ -81,10 +81,10 @@ await Promise.all([
 const [leaving, ...staying] = tenants;
 await churn.setScope(staying);
 await churn.dropBundlesOf(leaving);
-const settling = performance.now();
+const churnEnded = performance.now();
 await eventually('convergence', () => assertConverged(client, churn.model, staying));
-const settled = ((performance.now() - settling) / 1000).toFixed(1);
-console.log(`Converged ${settled} s after ${churn.changes} changes and ${faultCount} faults.`);
+const seconds = ((performance.now() - churnEnded) / 1000).toFixed(1);
+console.log(`Converged ${seconds} s after ${churn.changes} changes and ${faultCount} faults.`);
 assert.partialDeepStrictEqual(sandbox.processes, spared, 'a replica died by itself');
 
 const allowed = { heap: (mb) => mb * 1.25, rss: (mb) => mb * 1.15, files: (count) => count + 5 };

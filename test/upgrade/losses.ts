@@ -101,7 +101,7 @@ export async function watchForLosses(client) {
   };
 }
 
-/** Notes the Secrets that hold Coppice's passwords and keys. The result gives each key that differs. */
+/** Notes the Secrets that contain Coppice's passwords and keys. The result gives each key that differs. */
 export async function rememberSecrets(client) {
   const read = (name) => client.get(kube.Secret, { namespace: 'coppice-system', name });
   const secrets = await Promise.all(['coppice-redis', 'coppice-webhook-tls'].map(read));

@@ -56,7 +56,7 @@ async function upgrade(t, release, logs) {
   await fillQueue(installation, release, contents.tenants);
   const changedSecrets = await rememberSecrets(plane.client);
   using losses = await watchForLosses(plane.client);
-  report(`It holds ${losses.count} objects, and a paused queue with waiting and failing keys`);
+  report(`It contains ${losses.count} objects, and a paused queue with waiting and failing keys`);
 
   await whileTenantsWork(contents.tenants, async (pause) => {
     for (const [title, step] of Object.entries(steps)) {

@@ -4,7 +4,7 @@ import path from 'node:path';
 /** @typedef {Record<string, {version?: string, optional?: boolean}>} Packages */
 
 /**
- * Whether node_modules holds what the lock file asks for, going by npm's own record of it.
+ * Whether node_modules contains what the lock file asks for, going by npm's own record of it.
  * @param {string} root
  */
 export function dependenciesAreInstalled(root) {

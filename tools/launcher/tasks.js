@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 /**
  * @typedef {object} Task
  * @property {readonly import('../../libs/testing/src/programs/pins.js').Program[]} programs
- * @property {string[][]} steps Commands, run in turn until one fails.
+ * @property {string[][]} steps Commands, run in order until one fails.
  */
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
