@@ -8,13 +8,14 @@ import {
 } from 'coppice/kube';
 import { createTelemetry } from 'coppice/telemetry';
 import { Informer } from './informer.ts';
-import { KindCache, type CacheParts } from './kind-cache.ts';
-import { ListGate } from './list-gate.ts';
+import { KindCache, type SharedByKinds } from './kind-cache.ts';
+import { ListLimiter } from './list-limiter.ts';
 import { cacheCounters, cacheGauges } from './metrics.ts';
 import { allNamespaces, checkedName, checkedNames, type Namespaces } from './namespaces.ts';
 import type { CacheOptions, WatchOptions } from './options.ts';
 
-interface Entry {
+/** One set of watches, and the informers that share it. */
+interface SharedKind {
   /** Equal for informers that can share watches. A narrowed one has none, and shares with no other. */
   signature: string | undefined;
   kind: KindCache<KubeObject>;
@@ -26,12 +27,15 @@ interface Entry {
  * can be added and removed at any time, and a change touches no other. No call blocks.
  */
 export class Cache implements AsyncDisposable {
-  readonly #parts: CacheParts;
-  readonly #entries = new Set<Entry>();
+  readonly #parts: SharedByKinds;
+  readonly #kinds = new Set<SharedKind>();
   readonly #gauges: Disposable;
   #scope: typeof allNamespaces | Set<string> = new Set();
   #closed = false;
+  /** Collects the kinds watched during `kindsWatchedBy`. */
+  #recording: Set<WatchedKind> | undefined;
 
+  /** Throws `TypeError` for an invalid namespace name, and `RangeError` for a limit below 1. */
   constructor({
     client,
     namespaces = [],
@@ -47,12 +51,12 @@ export class Cache implements AsyncDisposable {
       pageSize,
       telemetry,
       counters,
-      gate: new ListGate(listConcurrency, telemetry.clock),
+      limiter: new ListLimiter(listConcurrency, telemetry.clock),
       scope: () => this.#scope,
     };
     this.setNamespaces(namespaces);
     this.#gauges = cacheGauges(telemetry.metrics, () =>
-      this.#entries.values().map(({ kind }) => kind),
+      this.#kinds.values().map(({ kind }) => kind),
     );
   }
 
@@ -61,11 +65,12 @@ export class Cache implements AsyncDisposable {
     return this.#scope === allNamespaces ? allNamespaces : [...this.#scope];
   }
 
+  /** Whether `namespace` is in the scope. */
   covers(namespace: string): boolean {
     return this.#scope === allNamespaces || this.#scope.has(namespace);
   }
 
-  /** Objects of the namespaces that leave are evicted. If a name is invalid, nothing changes. */
+  /** Objects of the namespaces that leave are evicted. An invalid name throws, and changes nothing. */
   setNamespaces(namespaces: Namespaces): void {
     const before = this.#scope;
     this.#scope = namespaces === allNamespaces ? allNamespaces : checkedNames(namespaces);
@@ -74,12 +79,14 @@ export class Cache implements AsyncDisposable {
     else for (const namespace of before.symmetricDifference(after)) this.#rescope(namespace);
   }
 
+  /** Throws `TypeError` for an invalid name. */
   addNamespace(namespace: string): void {
     if (this.covers(checkedName(namespace)) || this.#scope === allNamespaces) return;
     this.#scope.add(namespace);
     this.#rescope(namespace);
   }
 
+  /** Evicts the namespace's objects. Throws `TypeError` if the scope is the whole cluster. */
   removeNamespace(namespace: string): void {
     if (this.#scope === allNamespaces) {
       throw new TypeError(
@@ -92,6 +99,7 @@ export class Cache implements AsyncDisposable {
   /**
    * Starts watching a kind, which need not exist yet. Calls that spell the kind and its options
    * alike share one set of watches, which ends when the last of their informers is disposed of.
+   * Throws if the cache is closed.
    */
   watch<T extends KubeObject = Unstructured>(
     ref: KindRef<T>,
@@ -104,7 +112,7 @@ export class Cache implements AsyncDisposable {
       metadataOnly = false,
       keepManagedFields = false,
     } = options;
-    const narrowing = options.namespaces && checkedNames(options.namespaces);
+    const onlyNamespaces = options.namespaces && checkedNames(options.namespaces);
     const spelling = [
       describeKind(ref),
       formatSelector(labelSelector),
@@ -112,8 +120,8 @@ export class Cache implements AsyncDisposable {
       metadataOnly,
       keepManagedFields,
     ];
-    const signature = narrowing ? undefined : JSON.stringify(spelling);
-    const shared = this.#entries
+    const signature = onlyNamespaces ? undefined : JSON.stringify(spelling);
+    const shared = this.#kinds
       .values()
       .find(
         (it) =>
@@ -124,22 +132,23 @@ export class Cache implements AsyncDisposable {
     // The signature ties an entry to its type, which the compiler cannot see.
     const kind =
       (shared?.kind as KindCache<T> | undefined) ?? new KindCache(this.#parts, ref, options);
-    kind.narrowing = narrowing;
-    const entry = shared ?? ({ signature, kind, informers: new Set() } as unknown as Entry);
+    kind.onlyNamespaces = onlyNamespaces;
+    const entry = shared ?? ({ signature, kind, informers: new Set() } as unknown as SharedKind);
     const informer = new Informer(kind, options.resyncMs, () => {
-      entry.informers.delete(held);
+      entry.informers.delete(untyped);
       if (entry.informers.size > 0) return;
-      this.#entries.delete(entry);
+      this.#kinds.delete(entry);
       kind.stop();
     });
-    const held = informer as unknown as Informer<KubeObject>;
-    entry.informers.add(held);
-    this.#entries.add(entry);
+    const untyped = informer as unknown as Informer<KubeObject>;
+    entry.informers.add(untyped);
+    this.#kinds.add(entry);
+    this.#recording?.add(entry.kind);
     return informer;
   }
 
   /**
-   * An informer that somebody holds, if there is one with every object of `resource` in `namespace`,
+   * An informer that is already open, if there is one with every object of `resource` in `namespace`,
    * whole or at least its metadata. Read from it at once; it is not yours to keep or dispose of.
    *
    * @internal
@@ -148,7 +157,7 @@ export class Cache implements AsyncDisposable {
     resource: Resource,
     { namespace, metadataOnly }: { namespace?: string; metadataOnly?: boolean },
   ): Reader | undefined {
-    for (const { kind, informers } of this.#entries) {
+    for (const { kind, informers } of this.#kinds) {
       const { labelSelector, fieldSelector, transform } = kind.options;
       const same =
         kind.resource?.apiVersion === resource.apiVersion && kind.resource.kind === resource.kind;
@@ -157,31 +166,73 @@ export class Cache implements AsyncDisposable {
         !fieldSelector &&
         !transform &&
         (metadataOnly === true || !kind.options.metadataOnly);
-      const covered = namespace === undefined ? !kind.narrowing : kind.covers(namespace);
+      const covered = namespace === undefined ? !kind.onlyNamespaces : kind.covers(namespace);
       if (same && whole && covered) return informers.values().next().value;
     }
     return undefined;
   }
 
+  /** @internal */
+  watchedKinds(): WatchedKind[] {
+    return Array.from(this.#kinds, ({ kind }) => kind);
+  }
+
+  /**
+   * Calls `open`, and gives the kinds for which it called `watch` before it returned.
+   *
+   * @internal
+   */
+  kindsWatchedBy(open: () => void): ReadonlySet<WatchedKind> {
+    const kinds = (this.#recording = new Set<WatchedKind>());
+    try {
+      open();
+      return kinds;
+    } finally {
+      this.#recording = undefined;
+    }
+  }
+
   /** Waits until every kind watched now has synced, or failed to, in every namespace. */
   async settled(signal?: AbortSignal): Promise<void> {
-    for (const { kind } of [...this.#entries]) {
-      await kind.waiters.until(() => !kind.syncing(undefined), { signal });
+    for (const { kind } of [...this.#kinds]) {
+      await kind.waiters.until(undefined, () => !kind.syncing(undefined), { signal });
     }
   }
 
   /** Ends every watch. Handlers get no more events, and no evictions. */
   [Symbol.asyncDispose](): Promise<void> {
     this.#closed = true;
-    for (const { informers } of this.#entries)
+    for (const { informers } of this.#kinds)
       for (const informer of informers) informer[Symbol.dispose]();
     this.#gauges[Symbol.dispose]();
     return Promise.resolve();
   }
 
   #rescope(namespace?: string): void {
-    for (const { kind } of this.#entries) kind.rescope(namespace);
+    for (const { kind } of this.#kinds) kind.rescope(namespace);
   }
 }
 
 export type Reader = Pick<Informer<KubeObject>, 'getFresh' | 'listFresh'>;
+
+/**
+ * What a controller's barrier needs of one set of watches.
+ *
+ * @internal
+ */
+export type WatchedKind = Pick<
+  KindCache<KubeObject>,
+  | 'resource'
+  | 'selectorId'
+  | 'indexCount'
+  | 'isStarting'
+  | 'onlyNamespaces'
+  | 'relistListeners'
+  | 'waiters'
+  | 'store'
+  | 'state'
+  | 'syncing'
+  | 'hasVersion'
+  | 'waitForVersion'
+  | 'prioritize'
+>;

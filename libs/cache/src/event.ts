@@ -1,4 +1,4 @@
-interface Change<T> {
+interface EventBase<T> {
   /** The object as it now is; for `delete` and `evict`, as it last was. It is frozen. */
   readonly object: T;
   /** Whether the object was already there when the handler began to follow its namespace. */
@@ -8,17 +8,17 @@ interface Change<T> {
 }
 
 /**
- * What a handler is told. An object re-created under its name is a `delete` and then an `add`.
+ * What a handler receives. An object re-created under its name is a `delete` and then an `add`.
  * `evict` means that the object left the scope and, for all we know, still exists.
  */
 export type CacheEvent<T> =
-  | (Change<T> & { readonly type: 'add' | 'evict' })
-  | (Change<T> & {
+  | (EventBase<T> & { readonly type: 'add' | 'evict' })
+  | (EventBase<T> & {
       readonly type: 'update';
       /** On a resync, this is `object` itself. */
       readonly old: T;
     })
-  | (Change<T> & {
+  | (EventBase<T> & {
       readonly type: 'delete';
       /** Whether the deletion was missed, and found by a later list. */
       readonly inferred: boolean;

@@ -1,12 +1,11 @@
 import type { KubeObject, SelectOptions } from 'coppice/kube';
 import type { KindCache } from './kind-cache.ts';
 import type { Freshness } from './options.ts';
-import { versionReaches } from './version.ts';
 
 /**
  * Waits briefly for the cache to be able to answer for `namespace` at `version`. If it cannot,
  * this asks the server, with the cache's own selectors, and gives the objects. If it can, or if
- * the answer is that there is no asking, this gives `undefined`.
+ * the namespace is out of scope, this gives `undefined`.
  */
 export async function readPastCache<T extends KubeObject>(
   kind: KindCache<T>,
@@ -14,14 +13,14 @@ export async function readPastCache<T extends KubeObject>(
   { version, waitMs = 100, signal }: Freshness,
 ): Promise<T[] | undefined> {
   const decided = () => {
-    const [reason] = kind.obstacle(namespace) ?? [];
+    const [reason] = kind.readProblem(namespace) ?? [];
     if (reason) return reason !== 'not-synced';
     if (kind.state(namespace) === 'disconnected') return false;
-    return version === undefined || versionReaches(kind.version(namespace) ?? '', version);
+    return version === undefined || kind.hasVersion(namespace, version);
   };
-  await kind.waiters.until(decided, { ms: waitMs, signal });
-  // A 403 or a missing kind may be a backoff old; only the server knows whether it still holds.
-  if (!kind.covers(namespace) || (decided() && !kind.obstacle(namespace))) return undefined;
+  await kind.waiters.until(namespace, decided, { timeoutMs: waitMs, signal });
+  // The watch may be waiting to retry a 403 or a missing kind that is no longer true, so ask.
+  if (!kind.covers(namespace) || (decided() && !kind.readProblem(namespace))) return undefined;
 
   const byName =
     name === undefined ? undefined : `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;

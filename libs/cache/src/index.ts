@@ -1,6 +1,7 @@
 export { Cache } from './cache.ts';
 export type { CacheEvent, EventHandler } from './event.ts';
 export type { Informer, Registration } from './informer.ts';
+export type { StateListener } from './kind-cache.ts';
 export type { Trouble } from './metrics.ts';
 export { allNamespaces, type Namespaces } from './namespaces.ts';
 export type { Index } from './object-index.ts';
@@ -9,4 +10,6 @@ export { CacheError, type StreamState } from './state.ts';
 export { versionReaches } from './version.ts';
 
 /** @internal */
-export type { Reader } from './cache.ts';
+export type { Reader, WatchedKind } from './cache.ts';
+/** @internal */
+export { readingFor } from './reading-namespace.ts';

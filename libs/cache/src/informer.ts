@@ -1,3 +1,4 @@
+import type { Listeners } from '#base';
 import {
   describeKind,
   parseSelector,
@@ -8,14 +9,15 @@ import {
 import type { CacheEvent, EventHandler } from './event.ts';
 import { readPastCache } from './fresh.ts';
 import type { KindCache, StateListener } from './kind-cache.ts';
-import { Mailbox } from './mailbox.ts';
+import { HandlerQueue } from './handler-queue.ts';
 import type { Trouble } from './metrics.ts';
 import { checkedName, checkedNames } from './namespaces.ts';
 import { ObjectIndex, type Index } from './object-index.ts';
-import type { Freshness, ReadOptions, WaitOptions } from './options.ts';
+import type { Freshness, ReadOptions, VersionWaitOptions, WaitOptions } from './options.ts';
+import { currentReading, outsideReading } from './reading-namespace.ts';
 import { CacheError, type StreamState } from './state.ts';
 
-/** One handler's place in every namespace that is, or comes to be, in scope. */
+/** One handler's subscription. It covers the present namespaces, and those added later. */
 export interface Registration extends Disposable {
   /** Whether the handler has been given every initial object, of `namespace` or of them all. */
   hasSynced(namespace?: string): boolean;
@@ -26,7 +28,7 @@ export interface Registration extends Disposable {
 }
 
 /**
- * A hold on one kind in a cache, from `cache.watch`. Objects are frozen: copy one to change it. A
+ * Access to one kind in a cache, from `cache.watch`. Objects are frozen: copy one to change it. A
  * read that the cache cannot answer throws `CacheError`. Disposing of an informer removes its
  * handlers and indexes, and the last one to go ends the watches.
  */
@@ -47,7 +49,15 @@ export class Informer<T extends KubeObject> implements Disposable {
     return this.#kind.resource;
   }
 
-  /** Gives `undefined` only if the object is known not to exist. */
+  /** @internal */
+  get selectorId(): string {
+    return this.#kind.selectorId;
+  }
+
+  /**
+   * Gives `undefined` only if the object is known not to exist. Throws `CacheError` if that is not
+   * known, and `TypeError` if a namespaced kind is asked for with no namespace.
+   */
   get({ namespace, name }: ObjectName): T | undefined {
     this.#assertReadable(namespace);
     if (namespace === undefined && this.resource?.namespaced) {
@@ -84,20 +94,30 @@ export class Informer<T extends KubeObject> implements Disposable {
       (object: T) => this.#guard('an index function', () => valuesOf(object)) ?? [],
     );
     for (const object of this.#kind.store.list()) index.apply({ type: 'add', object });
-    const remove = this.#subscribe(this.#kind.eventListeners, (event) => index.apply(event));
-    return { get: (value) => index.get(value).filter(this.#readable), [Symbol.dispose]: remove };
+    const unsubscribe = this.#subscribe(this.#kind.eventListeners, (event) => index.apply(event));
+    this.#kind.indexCount++;
+    return {
+      get: (value) => {
+        this.#assertIndexKnown();
+        return index.get(value).filter(this.#readable);
+      },
+      [Symbol.dispose]: this.#own(() => {
+        unsubscribe();
+        this.#kind.indexCount--;
+      }),
+    };
   }
 
-  /** Gives `handler` an `add` for each object held, then every change. It is never called from here. */
+  /** Gives `handler` an `add` for each cached object, then every change. It is never called from here. */
   addEventHandler(handler: EventHandler<T>): Registration {
     const { store, waiters, telemetry, eventListeners } = this.#kind;
-    const mailbox = new Mailbox(handler, telemetry.log, () => waiters.wake());
+    const queue = new HandlerQueue(handler, telemetry.log, () => waiters.recheck());
     const replay = (event: (object: T, version: string) => CacheEvent<T>) => {
       for (const object of store.list())
-        mailbox.post(event(object, object.metadata.resourceVersion ?? ''));
+        queue.push(event(object, object.metadata.resourceVersion ?? ''));
     };
     replay((object, version) => ({ type: 'add', object, version, initial: true }));
-    const unsubscribe = this.#subscribe(eventListeners, (event) => mailbox.post(event));
+    const unsubscribe = this.#subscribe(eventListeners, (event) => queue.push(event));
     const stopResync = this.#everyResync(() => {
       replay((object, version) => ({
         type: 'update',
@@ -112,15 +132,15 @@ export class Informer<T extends KubeObject> implements Disposable {
       removed = true;
       unsubscribe();
       stopResync();
-      mailbox.clear();
-      waiters.wake();
+      queue.clear();
+      waiters.recheck();
     });
     const hasSynced = (namespace?: string) =>
-      !removed && !this.#kind.obstacle(namespace) && !mailbox.owes(this.#bucket(namespace));
-    const synced = ({ namespace, signal }: WaitOptions = {}) =>
+      !removed && !this.#kind.readProblem(namespace) && !queue.hasInitialEvents(this.#bucket(namespace));
+    const synced = (options: WaitOptions = {}) =>
       this.#until(
-        () => hasSynced(namespace),
-        signal,
+        () => hasSynced(options.namespace),
+        options,
         () => removed,
       );
     return { hasSynced, synced, remove, [Symbol.dispose]: remove };
@@ -142,44 +162,67 @@ export class Informer<T extends KubeObject> implements Disposable {
   /** Calls `listener` when a namespace's state changes. A call with no namespace is for them all. */
   onStateChange(listener: StateListener): Disposable {
     const remove = this.#subscribe(this.#kind.stateListeners, (...change) => {
-      queueMicrotask(() => this.#guard('a state listener', () => listener(...change)));
+      outsideReading(() =>
+        queueMicrotask(() => this.#guard('a state listener', () => listener(...change))),
+      );
     });
     return { [Symbol.dispose]: remove };
   }
 
-  /** Waits until `namespace`, or every one, can be read, however long it stays forbidden. */
-  synced({ namespace, signal }: WaitOptions = {}): Promise<void> {
-    return this.#until(() => !this.#kind.obstacle(namespace), signal);
+  /**
+   * Waits until `namespace`, or every one, can be read, however long it stays forbidden. Rejects if
+   * the signal aborts or the informer is disposed of first.
+   */
+  synced(options: WaitOptions = {}): Promise<void> {
+    return this.#until(() => !this.#kind.readProblem(options.namespace), options);
   }
 
-  /** Waits until `namespace`, or every one, has synced or failed to. A bad one does not hold it up. */
-  settled({ namespace, signal }: WaitOptions = {}): Promise<void> {
-    return this.#until(() => !this.#kind.syncing(namespace), signal);
+  /** Like `synced`, but a namespace whose first list has failed ends its part of the wait too. */
+  settled(options: WaitOptions = {}): Promise<void> {
+    return this.#until(() => !this.#kind.syncing(options.namespace), options);
   }
 
-  /** These three change the list of an informer that was given `namespaces`. */
+  /**
+   * Resolves with true once the objects of `namespace` reflect every change up to `version`, and
+   * with false at the time-out or if the namespace is out of scope. It makes no request. A watch
+   * with a selector may get there only with its next bookmark, about a minute later. Rejects if the
+   * signal aborts.
+   */
+  waitForVersion(version: string, options: VersionWaitOptions = {}): Promise<boolean> {
+    return this.#kind.waitForVersion(options.namespace, version, options);
+  }
+
+  /** Moves the list of `namespace`, if it is waiting to start, ahead of every other in the cache. */
+  prioritize(namespace: string): void {
+    this.#kind.prioritize(namespace);
+  }
+
+  /**
+   * These three change the list of an informer that was given `namespaces`. They throw `TypeError`
+   * on any other informer, and for an invalid name.
+   */
   setNamespaces(namespaces: readonly string[] | ReadonlySet<string>): void {
-    this.#narrowing();
-    this.#kind.narrowing = checkedNames(namespaces);
+    this.#onlyNamespaces();
+    this.#kind.onlyNamespaces = checkedNames(namespaces);
     this.#kind.rescope();
   }
 
   addNamespace(namespace: string): void {
-    this.#narrowing().add(checkedName(namespace));
+    this.#onlyNamespaces().add(checkedName(namespace));
     this.#kind.rescope(namespace);
   }
 
   removeNamespace(namespace: string): void {
-    this.#narrowing().delete(namespace);
+    this.#onlyNamespaces().delete(namespace);
     this.#kind.rescope(namespace);
   }
 
   [Symbol.dispose](): void {
     for (const cleanup of this.#cleanups) cleanup();
-    this.#kind.waiters.wake();
+    this.#kind.waiters.recheck();
   }
 
-  readonly #readable = (object: T) => !this.#kind.obstacle(object.metadata.namespace);
+  readonly #readable = (object: T) => !this.#kind.readProblem(object.metadata.namespace);
 
   get #closed(): boolean {
     return this.#cleanups.size === 0 || this.#kind.stopped;
@@ -190,25 +233,33 @@ export class Informer<T extends KubeObject> implements Disposable {
     this.#kind.assertReadable(namespace);
   }
 
+  /** Throws if the caller is a reconcile, and the index knows nothing of its namespace. */
+  #assertIndexKnown(): void {
+    const reading = currentReading();
+    if (!reading || (reading.namespace === undefined && !this.#kind.isStarting)) return;
+    const [reason] = this.#kind.readProblem(reading.namespace) ?? [];
+    if (reason === 'not-synced' || reason === 'forbidden') this.#assertReadable(reading.namespace);
+  }
+
   /** A cluster-scoped kind has no namespaces, whichever the caller names. */
   #bucket(namespace: string | undefined): string | undefined {
     return this.resource?.namespaced === false ? undefined : namespace;
   }
 
-  #narrowing(): Set<string> {
-    if (this.#kind.narrowing) return this.#kind.narrowing;
+  #onlyNamespaces(): Set<string> {
+    if (this.#kind.onlyNamespaces) return this.#kind.onlyNamespaces;
     throw new TypeError(
       "this informer follows the cache's scope; to narrow it, pass `namespaces` to watch()",
     );
   }
 
   async #until(
-    holds: () => boolean,
-    signal: AbortSignal | undefined,
+    condition: () => boolean,
+    { namespace, signal }: WaitOptions,
     removed = () => false,
   ): Promise<void> {
     const over = () => this.#closed || removed();
-    await this.#kind.waiters.until(() => over() || holds(), { signal });
+    await this.#kind.waiters.until(namespace, () => over() || condition(), { signal });
     if (over())
       throw new Error(`stopped watching ${describeKind(this.#kind.ref)} before it synced`);
   }
@@ -226,10 +277,13 @@ export class Informer<T extends KubeObject> implements Disposable {
     return () => cancel?.();
   }
 
-  #subscribe<L>(listeners: Set<L>, listener: L): () => void {
+  #subscribe<Args extends unknown[]>(
+    listeners: Listeners<Args>,
+    listener: (...args: Args) => void,
+  ): () => void {
     if (this.#closed) throw new Error(`the informer of ${describeKind(this.#kind.ref)} is closed`);
-    listeners.add(listener);
-    return this.#own(() => listeners.delete(listener));
+    const subscription = listeners.add(listener);
+    return this.#own(() => subscription[Symbol.dispose]());
   }
 
   /** Returns a function that runs `cleanup` once. Disposal calls it too. */

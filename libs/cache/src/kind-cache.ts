@@ -1,6 +1,8 @@
-import { backoffMs, sleep } from '#base';
+import { hash } from 'node:crypto';
+import { backoffMs, Listeners, sleep, type WaitLimits } from '#base';
 import {
   describeKind,
+  formatSelector,
   type KindRef,
   type KubeClient,
   type KubeObject,
@@ -9,29 +11,30 @@ import {
 } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
 import type { CacheEvent } from './event.ts';
-import type { ListGate } from './list-gate.ts';
-import type { CacheCounters, Measured, Trouble } from './metrics.ts';
+import type { ListLimiter } from './list-limiter.ts';
+import type { CacheCounters, KindStats, Trouble } from './metrics.ts';
+import { NamespaceWaiters } from './namespace-waiters.ts';
 import { allNamespaces } from './namespaces.ts';
 import type { WatchOptions } from './options.ts';
 import { preparer } from './prepare.ts';
 import { stateAfter, type Reflector, type ReflectorHost } from './reflector.ts';
 import { CacheError, type StreamState } from './state.ts';
 import { Store } from './store.ts';
-import { Streams, type Wanted } from './streams.ts';
-import { Waiters } from './waiters.ts';
+import { Streams, type NamespaceSet } from './streams.ts';
+import { versionReaches } from './version.ts';
 
 /** What a cache gives each of its kinds. */
-export interface CacheParts {
+export interface SharedByKinds {
   readonly client: KubeClient;
-  readonly gate: ListGate;
+  readonly limiter: ListLimiter;
   readonly pageSize: number;
   readonly telemetry: Telemetry;
   readonly counters: CacheCounters;
-  scope(): Wanted;
+  scope(): NamespaceSet;
 }
 
 /**
- * Hears of a stream's new state. A stream of the whole cluster has no namespace. `resumed` is true
+ * Is called with a stream's new state. A stream of the whole cluster has no namespace. `resumed` is true
  * when it is `synced` again with no need for a list, so that handlers have missed nothing.
  */
 export type StateListener = (
@@ -40,42 +43,50 @@ export type StateListener = (
   resumed: boolean,
 ) => void;
 
-/** One kind across the scope: it finds the resource, runs its streams and holds its objects. */
-export class KindCache<T extends KubeObject> implements ReflectorHost<T>, Measured {
+/** One kind across the scope: it finds the resource, runs its streams and keeps its objects. */
+export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindStats {
   readonly client: KubeClient;
-  readonly gate: ListGate;
+  readonly limiter: ListLimiter;
   readonly pageSize: number;
   readonly telemetry: Telemetry;
   readonly counters: CacheCounters;
   readonly options: WatchOptions<T>;
   readonly select: SelectOptions;
   readonly prepare: (object: T) => T;
-  readonly waiters: Waiters;
-  readonly eventListeners = new Set<(event: CacheEvent<T>) => void>();
-  readonly stateListeners = new Set<StateListener>();
-  readonly store = new Store<T>((event) => {
-    for (const listener of this.eventListeners) listener(event);
-  });
+  /** Equal for watches with equal selectors, and empty for one with none. */
+  readonly selectorId: string;
+  readonly waiters: NamespaceWaiters;
+  readonly eventListeners: Listeners<[CacheEvent<T>]>;
+  readonly stateListeners: Listeners<Parameters<StateListener>>;
+  /**
+   * Are told when a namespace, or all, is listed after a failure. An object that was created and
+   * deleted in the meantime has caused no event.
+   */
+  readonly relistListeners: Listeners<[namespace: string | undefined]>;
+  readonly store = new Store<T>((event) => this.eventListeners.emit(event));
+  indexCount = 0;
+  /** True until the first moment at which every namespace has settled. */
+  isStarting = true;
   /** If set, only these of the cache's namespaces are watched. */
-  narrowing: Set<string> | undefined;
+  onlyNamespaces: Set<string> | undefined;
   /** Known once discovery has answered. It is kept while the kind is missing. */
   resource: Resource | undefined;
   /** A kind's name may come from a tenant, so metrics carry it only once the server confirms it. */
   label = 'unknown';
   readonly #ref: KindRef<T>;
-  readonly #scope: () => Wanted;
+  readonly #scope: () => NamespaceSet;
   readonly #stop = new AbortController();
   #streams: Streams<T> | undefined;
   /** The state of every namespace while there are no streams. */
   #idle: { state: StreamState; since: number };
-  #misses = 0;
+  #discoveryFailures = 0;
 
-  constructor(parts: CacheParts, ref: KindRef<T>, options: WatchOptions<T>) {
+  constructor(parts: SharedByKinds, ref: KindRef<T>, options: WatchOptions<T>) {
     const log = parts.telemetry.log.child({ kind: describeKind(ref) });
     const { labelSelector, fieldSelector, metadataOnly } = options;
     ({
       client: this.client,
-      gate: this.gate,
+      limiter: this.limiter,
       pageSize: this.pageSize,
       counters: this.counters,
     } = parts);
@@ -83,7 +94,12 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, Measur
     this.options = options;
     this.select = { labelSelector, fieldSelector, metadataOnly };
     this.prepare = preparer(options, log);
-    this.waiters = new Waiters(parts.telemetry.clock);
+    const selectors = [formatSelector(labelSelector ?? ''), fieldSelector ?? ''];
+    this.selectorId = selectors.some(Boolean) ? hash('sha256', selectors.join('\n')).slice(0, 8) : '';
+    this.waiters = new NamespaceWaiters(parts.telemetry.clock);
+    this.eventListeners = new Listeners(log);
+    this.stateListeners = new Listeners(log);
+    this.relistListeners = new Listeners(log);
     this.#ref = ref;
     this.#scope = () => parts.scope();
     this.#idle = { state: 'syncing', since: parts.telemetry.clock.now() };
@@ -111,7 +127,7 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, Measur
     if (namespace === undefined || this.resource?.namespaced === false) return true;
     const scope = this.#scope();
     return (
-      (scope === allNamespaces || scope.has(namespace)) && (this.narrowing?.has(namespace) ?? true)
+      (scope === allNamespaces || scope.has(namespace)) && (this.onlyNamespaces?.has(namespace) ?? true)
     );
   }
 
@@ -120,105 +136,125 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, Measur
     if (namespace !== undefined && this.#streams) {
       this.#streams.toggle(namespace, this.covers(namespace));
     } else if (this.#streams) {
-      const { narrowing } = this;
+      const { onlyNamespaces } = this;
       this.#streams.set(
-        narrowing ? new Set(narrowing.values().filter((it) => this.covers(it))) : this.#scope(),
+        onlyNamespaces ? new Set(onlyNamespaces.values().filter((it) => this.covers(it))) : this.#scope(),
       );
     } else {
-      for (const held of this.store.namespaces()) if (!this.covers(held)) this.store.evict(held);
+      for (const name of this.store.namespaces()) if (!this.covers(name)) this.store.evict(name);
     }
-    this.waiters.wake();
+    this.#recheck(namespace);
   }
 
   state(namespace: string | undefined): StreamState | undefined {
     if (!this.covers(namespace)) return undefined;
     if (!this.#streams) return this.#idle.state;
-    const stream = this.#streams.of(namespace) ?? this.#streams.troubled.values().next().value;
+    const stream = this.#streams.of(namespace) ?? this.#streams.unsynced.values().next().value;
     return stream?.state ?? 'synced';
   }
 
-  /** The version that the stream of `namespace` has reached. */
-  version(namespace: string | undefined): string | undefined {
-    return this.#streams?.of(namespace)?.version;
+  /** Whether the objects of `namespace` reflect every change up to `version`. */
+  hasVersion(namespace: string | undefined, version: string): boolean {
+    return versionReaches(this.#streams?.of(namespace)?.version ?? '', version);
+  }
+
+  /** Resolves with `hasVersion` once that is true, the namespace is not covered, or time is up. */
+  async waitForVersion(
+    namespace: string | undefined,
+    version: string,
+    limits: WaitLimits,
+  ): Promise<boolean> {
+    const isOver = () => !this.covers(namespace) || this.hasVersion(namespace, version);
+    await this.waiters.until(namespace, isOver, limits);
+    return this.hasVersion(namespace, version);
+  }
+
+  /** Moves the list of `namespace`, if it is waiting, ahead of the others. */
+  prioritize(namespace: string): void {
+    const stream = this.#streams?.of(namespace);
+    if (stream && stream.state !== 'synced') this.limiter.prioritize(stream);
   }
 
   troubles(): Trouble[] {
     const now = this.telemetry.clock.now();
     if (!this.#streams)
       return [{ namespace: undefined, state: this.#idle.state, forMs: now - this.#idle.since }];
-    return [...this.#streams.troubled].map(({ namespace, state, troubledSince }) => ({
+    return [...this.#streams.unsynced].map(({ namespace, state, unsyncedSince }) => ({
       namespace,
       state,
-      forMs: now - troubledSince,
+      forMs: now - unsyncedSince,
     }));
   }
 
   /** Whether a first list, of `namespace` or of any, has neither come nor failed. */
   syncing(namespace: string | undefined): boolean {
     if (namespace !== undefined || !this.#streams) return this.state(namespace) === 'syncing';
-    return this.#streams.troubled.values().some(({ state }) => state === 'syncing');
+    return this.#streams.unsynced.values().some(({ state }) => state === 'syncing');
   }
 
   /** Why `namespace`, or one of all, cannot be read. */
-  obstacle(namespace: string | undefined): [CacheError['reason'], string | undefined] | undefined {
+  readProblem(namespace: string | undefined): [CacheError['reason'], string | undefined] | undefined {
     if (!this.covers(namespace)) return ['out-of-scope', namespace];
     if (!this.#streams)
       return [this.#idle.state === 'kind-missing' ? 'kind-missing' : 'not-synced', namespace];
     const own = this.#streams.of(namespace);
-    for (const stream of own ? [own] : this.#streams.troubled) {
+    for (const stream of own ? [own] : this.#streams.unsynced) {
       const where = namespace ?? stream.namespace;
       if (stream.state === 'forbidden') return ['forbidden', where];
-      if (!stream.filled && !(where && this.carries(where))) return ['not-synced', where];
+      if (!stream.hasListed && !(where && this.hasFromEarlierStream(where))) return ['not-synced', where];
     }
     return undefined;
   }
 
   assertReadable(namespace: string | undefined): void {
-    const obstacle = this.obstacle(namespace);
-    if (obstacle) throw new CacheError(obstacle[0], describeKind(this.#ref), obstacle[1]);
+    const readProblem = this.readProblem(namespace);
+    if (readProblem) throw new CacheError(readProblem[0], describeKind(this.#ref), readProblem[1]);
   }
 
-  carries(namespace: string): boolean {
-    return this.#streams?.carried.has(namespace) ?? false;
+  hasFromEarlierStream(namespace: string): boolean {
+    return this.#streams?.fromEarlierStream.has(namespace) ?? false;
   }
 
-  stateChanged(reflector: Reflector<T>, resumed: boolean): void {
+  stateChanged(reflector: Reflector<T>, previous: StreamState, resumed: boolean): void {
     if (reflector.state === 'kind-missing') {
-      // One search for the kind stands in for every namespace's retries.
+      // One discovery loop replaces every namespace's own retries.
       this.#streams?.stopAll();
       this.#streams = undefined;
-      this.#missed('kind-missing');
+      this.#discoveryFailed('kind-missing');
       void this.#discover();
       return;
     }
-    if (reflector.state === 'synced') this.#misses = 0;
+    if (reflector.state === 'synced') this.#discoveryFailures = 0;
     this.#streams?.noteState(reflector);
     this.#announce(reflector.namespace, reflector.state, resumed);
+    if (reflector.state === 'synced' && previous !== 'syncing' && !resumed)
+      this.relistListeners.emit(reflector.namespace);
   }
 
-  advanced(): void {
-    this.waiters.wake();
+  versionChanged(namespace: string | undefined): void {
+    this.waiters.recheck(namespace);
   }
 
   stop(): void {
     this.#stop.abort();
     this.#streams?.stopAll();
-    this.waiters.wake();
+    this.isStarting = false;
+    this.waiters.recheck();
   }
 
   async #discover(): Promise<void> {
     const { signal } = this.#stop;
     const { clock, log } = this.telemetry;
     for (;;) {
-      if (this.#misses > 0)
-        await sleep(clock, backoffMs(this.#misses, { baseMs: 50, maxMs: 5_000 }), signal);
+      if (this.#discoveryFailures > 0)
+        await sleep(clock, backoffMs(this.#discoveryFailures, { baseMs: 50, maxMs: 5_000 }), signal);
       if (this.stopped) return;
       try {
         this.#begin(await this.client.discovery.resolve(this.#ref));
         return;
       } catch (err) {
-        if (this.#misses === 6) log.warn({ err }, 'cannot find the kind; still trying');
-        this.#missed(stateAfter(err));
+        if (this.#discoveryFailures === 6) log.warn({ err }, 'cannot find the kind; still trying');
+        this.#discoveryFailed(stateAfter(err));
       }
     }
   }
@@ -230,17 +266,23 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, Measur
     this.label = describeKind({ group: resource.group, resource: resource.resource });
     this.#streams = new Streams(this, resource);
     this.rescope();
+    if (this.#idle.state !== 'syncing') this.relistListeners.emit(undefined);
   }
 
-  #missed(state: StreamState): void {
-    const changed = this.#misses++ === 0 || state !== this.#idle.state;
+  #discoveryFailed(state: StreamState): void {
+    const changed = this.#discoveryFailures++ === 0 || state !== this.#idle.state;
     if (!changed) return;
     this.#idle = { state, since: this.telemetry.clock.now() };
     this.#announce(undefined, state);
   }
 
   #announce(namespace: string | undefined, state: StreamState, resumed = false): void {
-    for (const listener of this.stateListeners) listener(namespace, state, resumed);
-    this.waiters.wake();
+    this.stateListeners.emit(namespace, state, resumed);
+    this.#recheck(namespace);
+  }
+
+  #recheck(namespace: string | undefined): void {
+    this.isStarting &&= this.syncing(undefined);
+    this.waiters.recheck(namespace);
   }
 }

@@ -13,14 +13,14 @@ export interface Trouble {
   forMs: number;
 }
 
-export interface Measured {
+export interface KindStats {
   readonly label: string;
   readonly objectCount: number;
   readonly streamCount: number;
   troubles(): Trouble[];
 }
 
-/** So many namespaces a kind are named in metrics. The counts by state cover them all. */
+/** The most namespaces that metrics name for a kind and state. The counts cover them all. */
 const maxNamed = 20;
 
 export function cacheCounters(metrics: Metrics): CacheCounters {
@@ -39,10 +39,10 @@ export function cacheCounters(metrics: Metrics): CacheCounters {
   };
 }
 
-export function cacheGauges(metrics: Metrics, kinds: () => Iterable<Measured>): Disposable {
+export function cacheGauges(metrics: Metrics, kinds: () => Iterable<KindStats>): Disposable {
   const gauges = [
     metrics.gauge(
-      { name: 'coppice_cache_objects', help: 'Objects held.', labels: ['kind'] },
+      { name: 'coppice_cache_objects', help: 'Objects in the cache.', labels: ['kind'] },
       (set) => {
         for (const kind of kinds()) set({ kind: kind.label }, kind.objectCount);
       },

@@ -3,7 +3,10 @@ import type { CacheEvent } from './event.ts';
 
 /** Finds objects across namespaces by values that a function gives them. */
 export interface Index<T> extends Disposable {
-  /** The matches among the objects held now. A namespace that has yet to sync has none. */
+  /**
+   * The matches in the namespaces that can be read now. Inside a reconcile it throws `CacheError`
+   * if the key's own namespace is forbidden or not yet listed, since no match would not mean none.
+   */
   get(value: string): T[];
 }
 

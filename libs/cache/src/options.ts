@@ -53,3 +53,8 @@ export interface WaitOptions {
   /** Ends the wait, which then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
+
+export interface VersionWaitOptions extends WaitOptions {
+  /** There is no limit by default. */
+  timeoutMs?: number;
+}

@@ -10,7 +10,7 @@ import {
   type SelectOptions,
 } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
-import type { ListGate } from './list-gate.ts';
+import type { ListLimiter } from './list-limiter.ts';
 import type { CacheCounters } from './metrics.ts';
 import type { StreamState } from './state.ts';
 import type { Store } from './store.ts';
@@ -18,7 +18,7 @@ import type { Store } from './store.ts';
 /** What all reflectors of one kind have in common. */
 export interface ReflectorHost<T extends KubeObject> {
   readonly client: KubeClient;
-  readonly gate: ListGate;
+  readonly limiter: ListLimiter;
   readonly pageSize: number;
   readonly telemetry: Telemetry;
   readonly counters: CacheCounters;
@@ -27,41 +27,40 @@ export interface ReflectorHost<T extends KubeObject> {
   readonly prepare: (object: T) => T;
   /** The kind, for metrics. */
   readonly label: string;
-  /** Whether the store already holds all of `namespace`, from an earlier stream. */
-  carries(namespace: string): boolean;
-  stateChanged(reflector: Reflector<T>, resumed: boolean): void;
-  advanced(): void;
+  /** Whether the store already has all of `namespace`, from an earlier stream. */
+  hasFromEarlierStream(namespace: string): boolean;
+  stateChanged(reflector: Reflector<T>, previous: StreamState, resumed: boolean): void;
+  versionChanged(namespace: string | undefined): void;
 }
 
 /** A right just granted can take some milliseconds to be in effect, so retries begin at once. */
-const retry = { baseMs: 10, maxMs: 15_000 };
-/** After about two seconds of failures, the cause is no longer a passing one. */
-const patience = 8;
+const backoff = { baseMs: 10, maxMs: 15_000 };
+/** This many failures take about two seconds, after which the cause is unlikely to be temporary. */
+const warnAfterFailures = 8;
 
 /** Keeps one namespace of the store, or all of it, equal to the server: a list, then watches. */
 export class Reflector<T extends KubeObject> {
   /** Missing for a stream of the whole cluster. */
   readonly namespace: string | undefined;
   state: StreamState = 'syncing';
-  /** Whether it has ever listed. */
-  filled = false;
+  hasListed = false;
   /** The store reflects every change up to this resource version. */
   version = '';
   /** When it last stopped being `synced`, or began. */
-  troubledSince: number;
+  unsyncedSince: number;
   readonly #host: ReflectorHost<T>;
   readonly #resource: Resource;
   readonly #stop = new AbortController();
   #mustList = true;
-  /** Whether it has been `synced`, and has since at worst had to resume its watch. */
-  #unbroken = false;
+  /** Whether it has been `synced`, and can be again with no list, so that no event is missed. */
+  #canResume = false;
   #failures = 0;
 
   constructor(host: ReflectorHost<T>, resource: Resource, namespace: string | undefined) {
     this.#host = host;
     this.#resource = resource;
     this.namespace = namespace;
-    this.troubledSince = host.telemetry.clock.now();
+    this.unsyncedSince = host.telemetry.clock.now();
     void this.#run();
   }
 
@@ -75,17 +74,18 @@ export class Reflector<T extends KubeObject> {
     let paged = true;
     while (!this.#stopped()) {
       try {
-        if (this.#mustList) await this.#host.gate.run(this.#isNew(), () => this.#list(paged));
+        if (this.#mustList)
+          await this.#host.limiter.run(this, this.#isNew(), () => this.#list(paged));
         paged = true;
         await this.#watch();
       } catch (error) {
         if (this.#stopped()) return;
-        // Pages that expired once may again; a list in one piece cannot.
+        // Pages that expired once may expire again. A list in one piece cannot.
         if (this.#mustList && error instanceof ExpiredError) paged = false;
         this.#fail(error);
       }
       if (this.#failures > 0)
-        await sleep(this.#host.telemetry.clock, backoffMs(this.#failures, retry), signal);
+        await sleep(this.#host.telemetry.clock, backoffMs(this.#failures, backoff), signal);
     }
   }
 
@@ -95,8 +95,8 @@ export class Reflector<T extends KubeObject> {
 
   /** Whether its list goes first. One that has failed does so only while a grant may be on its way. */
   #isNew(): boolean {
-    const awaitingGrant = this.state === 'forbidden' && this.#failures < patience;
-    return !this.filled && (this.state === 'syncing' || awaitingGrant);
+    const awaitingGrant = this.state === 'forbidden' && this.#failures < warnAfterFailures;
+    return !this.hasListed && (this.state === 'syncing' || awaitingGrant);
   }
 
   async #list(paged: boolean): Promise<void> {
@@ -110,17 +110,17 @@ export class Reflector<T extends KubeObject> {
     };
     const list = await host.client.list<T>(this.#resource, options);
     signal.throwIfAborted();
-    host.counters.lists.inc({ kind: host.label, cause: this.filled ? 'relist' : 'first' });
+    host.counters.lists.inc({ kind: host.label, cause: this.hasListed ? 'relist' : 'first' });
     this.version = list.resourceVersion;
     host.store.replace(
       this.namespace,
       { items: list.items.map(host.prepare), version: this.version },
-      (namespace) => !this.filled && !host.carries(namespace),
+      (namespace) => !this.hasListed && !host.hasFromEarlierStream(namespace),
     );
-    this.filled = true;
+    this.hasListed = true;
     this.#mustList = false;
     this.#setState('synced');
-    host.advanced();
+    host.versionChanged(this.namespace);
   }
 
   async #watch(): Promise<void> {
@@ -145,7 +145,7 @@ export class Reflector<T extends KubeObject> {
         else if (event.type !== 'BOOKMARK') host.store.put(host.prepare(event.object));
         this.version = event.object.metadata.resourceVersion ?? this.version;
         this.#failures = 0;
-        host.advanced();
+        host.versionChanged(this.namespace);
       }
     } finally {
       if (clock.now() - openedAt >= 1000) this.#failures = 0;
@@ -163,24 +163,25 @@ export class Reflector<T extends KubeObject> {
     const expired = error instanceof ExpiredError || tooNew;
     const state = stateAfter(error);
     counters.errors.inc({ kind: label, cause: expired ? 'expired' : state });
-    if (expired) [this.#mustList, this.#unbroken] = [true, false];
-    if (this.#failures === patience) {
+    if (expired) [this.#mustList, this.#canResume] = [true, false];
+    if (this.#failures === warnAfterFailures) {
       telemetry.log.warn(
         { err: error, namespace: this.namespace, state },
         'a watch keeps failing; still trying',
       );
     }
-    // A first list whose pages expired has met no fault yet.
-    if (!expired || this.filled) this.#setState(state);
+    // A first list whose pages expired is tried again in one piece, and is still `syncing`.
+    if (!expired || this.hasListed) this.#setState(state);
   }
 
   #setState(state: StreamState): void {
     if (state === this.state || this.#stopped()) return;
-    if (this.state === 'synced') this.troubledSince = this.#host.telemetry.clock.now();
+    if (this.state === 'synced') this.unsyncedSince = this.#host.telemetry.clock.now();
+    const previous = this.state;
     this.state = state;
-    const resumed = state === 'synced' && this.#unbroken;
-    if (state !== 'disconnected') this.#unbroken = state === 'synced';
-    this.#host.stateChanged(this, resumed);
+    const resumed = state === 'synced' && this.#canResume;
+    if (state !== 'disconnected') this.#canResume = state === 'synced';
+    this.#host.stateChanged(this, previous, resumed);
   }
 }
 

@@ -1,5 +1,5 @@
 /**
- * How one kind stands in one namespace. Once `synced`, it stays readable while `disconnected`,
+ * The state of one kind in one namespace. Once `synced`, it stays readable while `disconnected`,
  * though it may then be stale.
  */
 export type StreamState = 'syncing' | 'synced' | 'forbidden' | 'kind-missing' | 'disconnected';

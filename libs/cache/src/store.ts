@@ -8,6 +8,11 @@ const versionOf = (object: KubeObject) => object.metadata.resourceVersion ?? '';
 export class Store<T extends KubeObject> {
   readonly #buckets = new Map<string, Map<string, T>>();
   readonly #emit: (event: CacheEvent<T>) => void;
+  /** The value of `#changes` at each namespace's last change. Empty namespaces are left out. */
+  readonly #changedAt = new Map<string, number>();
+  /** The value of `#changes` when a namespace last became empty. */
+  #emptiedAt = 0;
+  #changes = 0;
   size = 0;
 
   constructor(emit: (event: CacheEvent<T>) => void) {
@@ -22,6 +27,11 @@ export class Store<T extends KubeObject> {
   list(namespace?: string): T[] {
     if (namespace !== undefined) return [...(this.#buckets.get(namespace)?.values() ?? [])];
     return [...this.#buckets.values()].flatMap((bucket) => [...bucket.values()]);
+  }
+
+  /** A number that is different after any change in `namespace`, and seldom otherwise. */
+  changeMark(namespace: string): number {
+    return this.#changedAt.get(namespace) ?? this.#emptiedAt;
   }
 
   namespaces(): string[] {
@@ -40,6 +50,7 @@ export class Store<T extends KubeObject> {
     const bucket = this.#buckets.get(namespace) ?? new Map<string, T>();
     this.#buckets.set(namespace, bucket.set(object.metadata.name, object));
     if (!old) this.size++;
+    this.#changedAt.set(namespace, ++this.#changes);
     this.#emit(
       old
         ? { type: 'update', object, old, initial: false, version }
@@ -57,7 +68,7 @@ export class Store<T extends KubeObject> {
     });
   }
 
-  /** Makes `namespace`, or all of them, hold just what a whole list found. */
+  /** Makes `namespace`, or all of them, contain just what a whole list found. */
   replace(
     namespace: string | undefined,
     list: { items: T[]; version: string },
@@ -90,7 +101,12 @@ export class Store<T extends KubeObject> {
     const namespace = namespaceOf(event.object);
     const bucket = this.#buckets.get(namespace);
     if (!bucket?.delete(event.object.metadata.name)) return;
-    if (bucket.size === 0) this.#buckets.delete(namespace);
+    this.#changedAt.set(namespace, ++this.#changes);
+    if (bucket.size === 0) {
+      this.#buckets.delete(namespace);
+      this.#changedAt.delete(namespace);
+      this.#emptiedAt = this.#changes;
+    }
     this.size--;
     this.#emit(event);
   }

@@ -2,7 +2,7 @@ import type { KubeObject, Resource } from 'coppice/kube';
 import { allNamespaces } from './namespaces.ts';
 import { Reflector, type ReflectorHost } from './reflector.ts';
 
-export type Wanted = typeof allNamespaces | ReadonlySet<string>;
+export type NamespaceSet = typeof allNamespaces | ReadonlySet<string>;
 
 /** The reflectors of one kind: one for each namespace, or one for the whole cluster. */
 export class Streams<T extends KubeObject> {
@@ -11,9 +11,9 @@ export class Streams<T extends KubeObject> {
   /** The stream of the whole cluster is under `undefined`. */
   readonly #reflectors = new Map<string | undefined, Reflector<T>>();
   /** Those that are not `synced`, so that questions about all of them cost little. */
-  readonly troubled = new Set<Reflector<T>>();
-  /** Namespaces that the store holds whole from before a switch to or from the whole cluster. */
-  readonly carried = new Set<string>();
+  readonly unsynced = new Set<Reflector<T>>();
+  /** Namespaces that the store has in full from before a switch to or from the whole cluster. */
+  readonly fromEarlierStream = new Set<string>();
 
   constructor(host: ReflectorHost<T>, resource: Resource) {
     this.#host = host;
@@ -30,12 +30,12 @@ export class Streams<T extends KubeObject> {
   }
 
   /** Starts and stops streams, touching none that stays. What is no longer wanted is evicted. */
-  set(wanted: Wanted): void {
+  set(wanted: NamespaceSet): void {
     const cluster = this.#reflectors.get(undefined);
     if (wanted === allNamespaces || !this.#resource.namespaced) {
       if (cluster) return;
-      for (const { namespace, filled } of this.#reflectors.values()) {
-        if (filled && namespace) this.carried.add(namespace);
+      for (const { namespace, hasListed } of this.#reflectors.values()) {
+        if (hasListed && namespace) this.fromEarlierStream.add(namespace);
         this.#stop(namespace);
       }
       this.#start(undefined);
@@ -43,10 +43,10 @@ export class Streams<T extends KubeObject> {
     }
     if (cluster) {
       this.#stop(undefined);
-      if (cluster.filled) for (const namespace of wanted) this.carried.add(namespace);
+      if (cluster.hasListed) for (const namespace of wanted) this.fromEarlierStream.add(namespace);
     }
-    const held = [...this.#reflectors.keys(), ...this.carried, ...this.#host.store.namespaces()];
-    for (const namespace of held) if (namespace && !wanted.has(namespace)) this.#drop(namespace);
+    const known = [...this.#reflectors.keys(), ...this.fromEarlierStream, ...this.#host.store.namespaces()];
+    for (const namespace of known) if (namespace && !wanted.has(namespace)) this.#drop(namespace);
     for (const namespace of wanted) this.toggle(namespace, true);
   }
 
@@ -59,12 +59,12 @@ export class Streams<T extends KubeObject> {
 
   noteState(reflector: Reflector<T>): void {
     if (reflector.state !== 'synced') {
-      this.troubled.add(reflector);
+      this.unsynced.add(reflector);
       return;
     }
-    this.troubled.delete(reflector);
-    if (reflector.namespace === undefined) this.carried.clear();
-    else this.carried.delete(reflector.namespace);
+    this.unsynced.delete(reflector);
+    if (reflector.namespace === undefined) this.fromEarlierStream.clear();
+    else this.fromEarlierStream.delete(reflector.namespace);
   }
 
   stopAll(): void {
@@ -74,7 +74,7 @@ export class Streams<T extends KubeObject> {
   #start(namespace: string | undefined): void {
     const reflector = new Reflector(this.#host, this.#resource, namespace);
     this.#reflectors.set(namespace, reflector);
-    this.troubled.add(reflector);
+    this.unsynced.add(reflector);
   }
 
   #stop(namespace: string | undefined): void {
@@ -82,12 +82,12 @@ export class Streams<T extends KubeObject> {
     if (!reflector) return;
     reflector.stop();
     this.#reflectors.delete(namespace);
-    this.troubled.delete(reflector);
+    this.unsynced.delete(reflector);
   }
 
   #drop(namespace: string): void {
     this.#stop(namespace);
-    this.carried.delete(namespace);
+    this.fromEarlierStream.delete(namespace);
     this.#host.store.evict(namespace);
   }
 }

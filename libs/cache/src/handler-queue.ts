@@ -2,29 +2,30 @@ import { setImmediate } from 'node:timers/promises';
 import { keyOf, type KubeObject } from 'coppice/kube';
 import type { Logger } from 'coppice/telemetry';
 import type { CacheEvent, EventHandler } from './event.ts';
+import { outsideReading } from './reading-namespace.ts';
 
 /** Once a waiting handler is this far behind, each object's events are merged, which bounds them. */
 const mergeFrom = 1024;
 /** A long replay lets I/O run after this many events. */
-const turnLength = 512;
+const eventsPerYield = 512;
 
-interface Letter<T> {
+interface QueuedEvent<T> {
   event: CacheEvent<T>;
-  /** Whether the handler is not synced until it has had this. */
+  /** Whether the handler counts as synced only after it has handled this. */
   readonly initial: boolean;
 }
 
-/** One handler's own queue of events, so that it holds up neither the watch nor another handler. */
-export class Mailbox<T extends KubeObject> {
+/** One handler's own queue of events, so that a slow one delays neither the watch nor another handler. */
+export class HandlerQueue<T extends KubeObject> {
   readonly #handler: EventHandler<T>;
   readonly #log: Logger;
   readonly #onSynced: () => void;
-  readonly #letters = new Set<Letter<T>>();
-  readonly #latest = new Map<string, Letter<T>>();
+  readonly #events = new Set<QueuedEvent<T>>();
+  readonly #latest = new Map<string, QueuedEvent<T>>();
   /** Initial objects not yet handled, by namespace. */
-  readonly #owed = new Map<string, number>();
+  readonly #initialCounts = new Map<string, number>();
   #draining = false;
-  /** Whether the handler is at work on a promise. One that never waits never falls behind. */
+  /** Whether the handler's promise is pending. A synchronous handler never falls behind. */
   #busy = false;
 
   constructor(handler: EventHandler<T>, log: Logger, onSynced: () => void) {
@@ -34,39 +35,39 @@ export class Mailbox<T extends KubeObject> {
   }
 
   /** Whether the handler has yet to be given an initial object, of `namespace` or of any. */
-  owes(namespace?: string): boolean {
-    return namespace === undefined ? this.#owed.size > 0 : this.#owed.has(namespace);
+  hasInitialEvents(namespace?: string): boolean {
+    return namespace === undefined ? this.#initialCounts.size > 0 : this.#initialCounts.has(namespace);
   }
 
-  post(event: CacheEvent<T>): void {
+  push(event: CacheEvent<T>): void {
     const key = keyOf(event.object.metadata);
     const waiting =
-      this.#busy && this.#letters.size >= mergeFrom ? this.#latest.get(key) : undefined;
+      this.#busy && this.#events.size >= mergeFrom ? this.#latest.get(key) : undefined;
     if (waiting && (waiting.event.type === 'add' || waiting.event.type === 'update')) {
       const merged = merge(waiting.event, event);
       if (merged) waiting.event = merged;
-      else this.#settle(this.#take(waiting));
+      else this.#finish(this.#take(waiting));
       return;
     }
-    const letter = { event, initial: event.initial };
-    this.#letters.add(letter);
-    this.#latest.set(key, letter);
-    if (letter.initial) this.#count(letter, 1);
+    const queued = { event, initial: event.initial };
+    this.#events.add(queued);
+    this.#latest.set(key, queued);
+    if (queued.initial) this.#count(queued, 1);
     if (this.#draining) return;
     this.#draining = true;
-    queueMicrotask(() => void this.#drain());
+    outsideReading(() => queueMicrotask(() => void this.#drain()));
   }
 
   /** Drops the events that are waiting. */
   clear(): void {
-    this.#letters.clear();
+    this.#events.clear();
     this.#latest.clear();
   }
 
   async #drain(): Promise<void> {
     let handled = 0;
-    for (const letter of this.#letters) {
-      const { event } = this.#take(letter);
+    for (const queued of this.#events) {
+      const { event } = this.#take(queued);
       try {
         const result = this.#handler(event);
         this.#busy = result instanceof Promise;
@@ -78,29 +79,29 @@ export class Mailbox<T extends KubeObject> {
         );
       }
       this.#busy = false;
-      this.#settle(letter);
-      if (++handled % turnLength === 0) await setImmediate();
+      this.#finish(queued);
+      if (++handled % eventsPerYield === 0) await setImmediate();
     }
     this.#draining = false;
   }
 
-  #take(letter: Letter<T>): Letter<T> {
-    const key = keyOf(letter.event.object.metadata);
-    this.#letters.delete(letter);
-    if (this.#latest.get(key) === letter) this.#latest.delete(key);
-    return letter;
+  #take(queued: QueuedEvent<T>): QueuedEvent<T> {
+    const key = keyOf(queued.event.object.metadata);
+    this.#events.delete(queued);
+    if (this.#latest.get(key) === queued) this.#latest.delete(key);
+    return queued;
   }
 
-  #settle(letter: Letter<T>): void {
-    if (letter.initial && this.#count(letter, -1) === 0) this.#onSynced();
+  #finish(queued: QueuedEvent<T>): void {
+    if (queued.initial && this.#count(queued, -1) === 0) this.#onSynced();
   }
 
-  #count({ event }: Letter<T>, by: number): number {
+  #count({ event }: QueuedEvent<T>, by: number): number {
     const namespace = event.object.metadata.namespace ?? '';
-    const owed = (this.#owed.get(namespace) ?? 0) + by;
-    if (owed === 0) this.#owed.delete(namespace);
-    else this.#owed.set(namespace, owed);
-    return owed;
+    const count = (this.#initialCounts.get(namespace) ?? 0) + by;
+    if (count === 0) this.#initialCounts.delete(namespace);
+    else this.#initialCounts.set(namespace, count);
+    return count;
   }
 }
 

@@ -2,10 +2,10 @@ import * as fc from 'fast-check';
 import { createLogger } from 'coppice/telemetry';
 import { expect, test } from 'vitest';
 import { History } from './history.fixture.ts';
-import { Mailbox } from './mailbox.ts';
+import { HandlerQueue } from './handler-queue.ts';
 import { Store } from './store.ts';
 
-test('a stuck handler is owed a bounded backlog, which still tells a consistent story', async () => {
+test('a stuck handler gets a bounded backlog, which still tells a consistent story', async () => {
   const step = fc.tuple(fc.constantFrom('put', 'put', 'replace', 'delete', 'evict'), fc.nat(9));
   const property = fc.asyncProperty(
     fc.array(step, { minLength: 4000, maxLength: 4000 }),
@@ -18,8 +18,8 @@ test('a stuck handler is owed a bounded backlog, which still tells a consistent 
         delivered++;
         history.apply(event);
       };
-      const mailbox = new Mailbox(handler, createLogger({ level: 'silent' }), () => undefined);
-      const store = new Store((event) => mailbox.post(event));
+      const queue = new HandlerQueue(handler, createLogger({ level: 'silent' }), () => undefined);
+      const store = new Store((event) => queue.push(event));
       store.put({ metadata: { name: 'first', uid: 'first', resourceVersion: '0' } });
       await Promise.resolve(); // The handler takes that one, and is stuck on it.
       for (const [version, [action, n]] of steps.entries()) {
@@ -37,7 +37,7 @@ test('a stuck handler is owed a bounded backlog, which still tells a consistent 
       expect(history.faults).toEqual([]);
       expect(history.versions()).toEqual(History.versionsOf(store.list()));
       expect(delivered).toBeLessThanOrEqual(1024 + 2 * 12);
-      expect(mailbox.owes()).toBe(false);
+      expect(queue.hasInitialEvents()).toBe(false);
     },
   );
   await fc.assert(property, { seed: 1, numRuns: 10, endOnFailure: true });

@@ -1,16 +1,16 @@
 import { systemClock } from '#base';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { ListGate } from './list-gate.ts';
+import { ListLimiter } from './list-limiter.ts';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
-/** A gate of four, whose lists never end. */
+/** A limiter of four, whose lists never end. */
 function hanging() {
-  const gate = new ListGate(4, systemClock);
+  const limiter = new ListLimiter(4, systemClock);
   const started = [];
-  const list = (name, first) => void gate.run(first, () => new Promise(() => started.push(name)));
-  return { started, list };
+  const list = (name, first) => void limiter.run(name, first, () => new Promise(() => started.push(name)));
+  return { started, list, limiter };
 }
 
 test('a new namespace passes first lists that hang, and those that have waited longer', async () => {
@@ -30,4 +30,15 @@ test('relists keep to three quarters of the places, however slow they are', asyn
   for (let n = 0; n < 100; n++) list(n, false);
   await vi.advanceTimersByTimeAsync(600_000);
   expect(started).toEqual([0, 1, 2]);
+});
+
+test('a prioritized list passes every other, a newer first list included', async () => {
+  const { started, list, limiter } = hanging();
+  for (let n = 0; n < 100; n++) list(n, true);
+  list('relist', false);
+  limiter.prioritize(7);
+  limiter.prioritize('relist');
+  list('new', true);
+  await vi.advanceTimersByTimeAsync(2_000);
+  expect(started.slice(4, 7)).toEqual([7, 'relist', 'new']);
 });

@@ -5,17 +5,23 @@ const slowMs = 2_000;
 /** However slow they are, no more than this many times the limit are in flight. */
 const overflow = 4;
 
+interface WaitingList {
+  readonly owner: object;
+  readonly start: () => void;
+}
+
 /**
  * Bounds the lists in flight. A namespace's first list goes before relists, and the newest first,
- * so one that has just been added waits neither for a mass relist nor for a large start-up. A
- * quarter of the places are closed to relists, and a slow list gives its place up.
+ * so one that has just been added waits neither for a mass relist nor for a large start-up.
+ * Relists may use three quarters of the limit, and a slow list stops counting against it.
  */
-export class ListGate {
+export class ListLimiter {
   readonly #limit: number;
   readonly #relistLimit: number;
   readonly #clock: Clock;
-  readonly #first: (() => void)[] = [];
-  readonly #relists: (() => void)[] = [];
+  readonly #prioritized: WaitingList[] = [];
+  readonly #first: WaitingList[] = [];
+  readonly #relists: WaitingList[] = [];
   #running = 0;
   #slow = 0;
 
@@ -25,12 +31,22 @@ export class ListGate {
     this.#clock = clock;
   }
 
-  /** Runs `list` when its turn comes. Thousands may wait, so one that waits holds next to nothing. */
-  run(first: boolean, list: () => Promise<void>): Promise<void> {
+  /** Runs `list` when there is room. `owner` identifies it to `prioritize`. */
+  run(owner: object, isFirst: boolean, list: () => Promise<void>): Promise<void> {
     return new Promise((resolve) => {
-      (first ? this.#first : this.#relists).push(() => resolve(this.#occupy(list)));
+      const start = () => resolve(this.#occupy(list));
+      (isFirst ? this.#first : this.#relists).push({ owner, start });
       this.#admit();
     });
+  }
+
+  /** Starts the list of `owner`, if it has one waiting, before all that are not prioritized. */
+  prioritize(owner: object): void {
+    for (const lists of [this.#first, this.#relists]) {
+      const index = lists.findIndex((it) => it.owner === owner);
+      if (index >= 0) this.#prioritized.push(...lists.splice(index, 1));
+    }
+    this.#admit();
   }
 
   async #occupy(list: () => Promise<void>): Promise<void> {
@@ -52,11 +68,12 @@ export class ListGate {
   #admit(): void {
     while (this.#running < Math.min(this.#limit + this.#slow, this.#limit * overflow)) {
       const next =
+        this.#prioritized.shift() ??
         this.#first.pop() ??
         (this.#running < this.#relistLimit ? this.#relists.shift() : undefined);
       if (!next) return;
       this.#running++;
-      next();
+      next.start();
     }
   }
 }
