@@ -36,7 +36,9 @@ export class HandlerQueue<T extends KubeObject> {
 
   /** Whether the handler has yet to be given an initial object, of `namespace` or of any. */
   hasInitialEvents(namespace?: string): boolean {
-    return namespace === undefined ? this.#initialCounts.size > 0 : this.#initialCounts.has(namespace);
+    return namespace === undefined
+      ? this.#initialCounts.size > 0
+      : this.#initialCounts.has(namespace);
   }
 
   push(event: CacheEvent<T>): void {

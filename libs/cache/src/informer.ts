@@ -136,7 +136,9 @@ export class Informer<T extends KubeObject> implements Disposable {
       waiters.recheck();
     });
     const hasSynced = (namespace?: string) =>
-      !removed && !this.#kind.readProblem(namespace) && !queue.hasInitialEvents(this.#bucket(namespace));
+      !removed &&
+      !this.#kind.readProblem(namespace) &&
+      !queue.hasInitialEvents(this.#bucket(namespace));
     const synced = (options: WaitOptions = {}) =>
       this.#until(
         () => hasSynced(options.namespace),

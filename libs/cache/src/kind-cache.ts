@@ -95,7 +95,9 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     this.select = { labelSelector, fieldSelector, metadataOnly };
     this.prepare = preparer(options, log);
     const selectors = [formatSelector(labelSelector ?? ''), fieldSelector ?? ''];
-    this.selectorId = selectors.some(Boolean) ? hash('sha256', selectors.join('\n')).slice(0, 8) : '';
+    this.selectorId = selectors.some(Boolean)
+      ? hash('sha256', selectors.join('\n')).slice(0, 8)
+      : '';
     this.waiters = new NamespaceWaiters(parts.telemetry.clock);
     this.eventListeners = new Listeners(log);
     this.stateListeners = new Listeners(log);
@@ -127,7 +129,8 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     if (namespace === undefined || this.resource?.namespaced === false) return true;
     const scope = this.#scope();
     return (
-      (scope === allNamespaces || scope.has(namespace)) && (this.onlyNamespaces?.has(namespace) ?? true)
+      (scope === allNamespaces || scope.has(namespace)) &&
+      (this.onlyNamespaces?.has(namespace) ?? true)
     );
   }
 
@@ -138,7 +141,9 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     } else if (this.#streams) {
       const { onlyNamespaces } = this;
       this.#streams.set(
-        onlyNamespaces ? new Set(onlyNamespaces.values().filter((it) => this.covers(it))) : this.#scope(),
+        onlyNamespaces
+          ? new Set(onlyNamespaces.values().filter((it) => this.covers(it)))
+          : this.#scope(),
       );
     } else {
       for (const name of this.store.namespaces()) if (!this.covers(name)) this.store.evict(name);
@@ -193,7 +198,9 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
   }
 
   /** Why `namespace`, or one of all, cannot be read. */
-  readProblem(namespace: string | undefined): [CacheError['reason'], string | undefined] | undefined {
+  readProblem(
+    namespace: string | undefined,
+  ): [CacheError['reason'], string | undefined] | undefined {
     if (!this.covers(namespace)) return ['out-of-scope', namespace];
     if (!this.#streams)
       return [this.#idle.state === 'kind-missing' ? 'kind-missing' : 'not-synced', namespace];
@@ -201,7 +208,8 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     for (const stream of own ? [own] : this.#streams.unsynced) {
       const where = namespace ?? stream.namespace;
       if (stream.state === 'forbidden') return ['forbidden', where];
-      if (!stream.hasListed && !(where && this.hasFromEarlierStream(where))) return ['not-synced', where];
+      if (!stream.hasListed && !(where && this.hasFromEarlierStream(where)))
+        return ['not-synced', where];
     }
     return undefined;
   }
@@ -247,7 +255,11 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     const { clock, log } = this.telemetry;
     for (;;) {
       if (this.#discoveryFailures > 0)
-        await sleep(clock, backoffMs(this.#discoveryFailures, { baseMs: 50, maxMs: 5_000 }), signal);
+        await sleep(
+          clock,
+          backoffMs(this.#discoveryFailures, { baseMs: 50, maxMs: 5_000 }),
+          signal,
+        );
       if (this.stopped) return;
       try {
         this.#begin(await this.client.discovery.resolve(this.#ref));

@@ -9,7 +9,8 @@ afterEach(() => void vi.useRealTimers());
 function hanging() {
   const limiter = new ListLimiter(4, systemClock);
   const started = [];
-  const list = (name, first) => void limiter.run(name, first, () => new Promise(() => started.push(name)));
+  const list = (name, first) =>
+    void limiter.run(name, first, () => new Promise(() => started.push(name)));
   return { started, list, limiter };
 }
 

@@ -45,7 +45,11 @@ export class Streams<T extends KubeObject> {
       this.#stop(undefined);
       if (cluster.hasListed) for (const namespace of wanted) this.fromEarlierStream.add(namespace);
     }
-    const known = [...this.#reflectors.keys(), ...this.fromEarlierStream, ...this.#host.store.namespaces()];
+    const known = [
+      ...this.#reflectors.keys(),
+      ...this.fromEarlierStream,
+      ...this.#host.store.namespaces(),
+    ];
     for (const namespace of known) if (namespace && !wanted.has(namespace)) this.#drop(namespace);
     for (const namespace of wanted) this.toggle(namespace, true);
   }

@@ -1,15 +1,24 @@
-export type { EventDetails } from './operator/events.ts';
-export { Operator } from './operator/operator.ts';
-export type { OperatorOptions } from './operator/options.ts';
-export * from './rbac/index.ts';
 export {
   TerminalError,
-  type ControllerOptions,
-  type OwnedKind,
-  type ReconcileContext,
-  type Reconciler,
+  type CommonControllerOptions,
+  type KeyedContext,
+  type KeyedControllerOptions,
+  type KeysRequest,
+  type ReconcileFunction,
   type ReconcileResult,
-} from './object/reconcile.ts';
+} from './keyed/options.ts';
+export type {
+  ControllerOptions,
+  FinalizerOptions,
+  OwnedKind,
+  ReconcileContext,
+  Reconciler,
+} from './object/options.ts';
+export type { EventDetails } from './operator/events.ts';
+export { Operator } from './operator/operator.ts';
+export type { OperatorOptions, Setup } from './operator/options.ts';
 export type { Runtime } from './operator/runtime.ts';
+export { followSettings, type LiveSettings, type SettingsOptions } from './operator/settings.ts';
 export type { RunningOperator } from './operator/start.ts';
+export * from './rbac/index.ts';
 export * from './webhook/index.ts';

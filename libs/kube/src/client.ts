@@ -69,6 +69,11 @@ export class KubeClient implements AsyncDisposable {
     return this.#rest.connection.transport.namespace;
   }
 
+  /** Who the server records as the owner of the fields that this client writes. */
+  get fieldManager(): string {
+    return this.#rest.connection.fieldManager;
+  }
+
   /** `resolve` rejects with `UnknownKindError` if the server does not serve the kind now. */
   get discovery(): { resolve(ref: KindRef<KubeObject>): Promise<Resource> } {
     return this.#rest.connection.discovery;

@@ -21,6 +21,8 @@ export interface ElectionOptions {
   durationMs?: number;
   /** Ends the campaign, and the term if there is one. */
   signal: AbortSignal;
+  /** Called after each attempt that did not win the Lease. */
+  onStandby?: () => void;
   telemetry?: Partial<Telemetry>;
 }
 
@@ -35,7 +37,7 @@ export async function lead(
   options: ElectionOptions,
   work: (term: Term) => Promise<void> | void,
 ): Promise<void> {
-  await new Election(options).run(work);
+  await new Election(options).run(work, options.onStandby);
 }
 
 class Election {
@@ -56,7 +58,7 @@ class Election {
     this.#lock = new LeaseLock(client, { namespace, name }, durationMs, parts.clock);
   }
 
-  async run(work: (term: Term) => Promise<void> | void): Promise<void> {
+  async run(work: (term: Term) => Promise<void> | void, onStandby?: () => void): Promise<void> {
     const { clock, log, metrics } = this.#telemetry;
     using _gauge = metrics.gauge(
       {
@@ -70,6 +72,7 @@ class Election {
     for (let failures = 0; !this.#signal.aborted;) {
       const result = await this.#tryAcquire(this.#durationMs / 2);
       if (!result?.acquired) {
+        onStandby?.();
         await sleep(clock, Math.min(result?.freeInMs ?? pollMs, pollMs), this.#signal);
         continue;
       }

@@ -1,21 +1,23 @@
-import { setMaxListeners } from 'node:events';
+import { Waiters } from '#base';
 import type { ObjectName } from 'coppice/kube';
 import type { Source, SourceContext } from './source.ts';
 
-/** Carries events from outside Kubernetes to one controller. Nothing that it accepts is dropped. */
+/** Carries events from outside Kubernetes to one controller. It drops nothing that it accepts. */
 export interface Channel {
   /** Give this to the controller's `sources`. */
   readonly source: Source;
-  /** Resolves once the channel has taken `target`, which waits while it is full. */
+  /**
+   * Resolves once the channel has accepted `target`, which waits while it is full. Rejects if the
+   * controller has stopped, and on a standby with no shared queue, where the key would not run.
+   */
   send(target: ObjectName, options?: { signal?: AbortSignal }): Promise<void>;
-  /** Returns false, and takes nothing, if the channel is full. */
+  /** Returns false, and accepts nothing, if the channel is full. Throws where `send` rejects. */
   trySend(target: ObjectName): boolean;
 }
 
 /**
- * A channel that holds up to `capacity` events, 1,024 by default, which the queue has yet to
- * confirm. It fills up before the controller starts, and while Redis is away. Once the controller
- * has stopped, sending fails.
+ * A channel that buffers up to `capacity` events, 1,024 by default, which the queue has yet to
+ * confirm. It fills up before the controller starts, and while Redis is away.
  */
 export function channel({ capacity = 1024 }: { capacity?: number } = {}): Channel {
   if (!(capacity >= 1)) throw new RangeError("a channel's capacity must be at least 1");
@@ -24,74 +26,89 @@ export function channel({ capacity = 1024 }: { capacity?: number } = {}): Channe
 
 class BoundedChannel implements Channel {
   readonly #capacity: number;
-  readonly #held: ObjectName[] = [];
-  /** Senders waiting for room, in order. Each is called with an error, or to say that it is in. */
-  readonly #senders = new Map<(error?: Error) => void, ObjectName>();
+  readonly #buffer: ObjectName[] = [];
+  /** Senders that wait for room. They are checked in the order in which they came. */
+  readonly #senders = new Waiters();
+  #standbyReason: SourceContext['standbyReason'] | undefined;
   #context: SourceContext | undefined;
-  #pumping = false;
-  #closed: Error | undefined;
+  #isForwarding = false;
+  #hasStopped = false;
 
   constructor(capacity: number) {
     this.#capacity = capacity;
   }
 
-  readonly source: Source = (context) => {
-    if (this.#context) throw new Error('a channel feeds one controller; make another for this one');
-    this.#context = context;
-    void this.#pump();
-    return { [Symbol.dispose]: () => this.#close() };
+  readonly #prepare: NonNullable<Source['prepare']> = ({ standbyReason }) => {
+    this.#standbyReason = standbyReason;
   };
 
+  readonly source: Source = Object.assign((context: SourceContext) => this.#attach(context), {
+    prepare: this.#prepare,
+  });
+
   trySend({ namespace, name }: ObjectName): boolean {
-    if (this.#closed) throw this.#closed;
+    const refusal = this.#refusal();
+    if (refusal) throw refusal;
     if (!name) throw new TypeError("an event on a channel needs an object's name");
-    if (this.#held.length >= this.#capacity) return false;
-    this.#held.push({ namespace, name });
-    void this.#pump();
+    if (this.#buffer.length >= this.#capacity) return false;
+    this.#buffer.push({ namespace, name });
+    void this.#forward();
     return true;
   }
 
-  async send(target: ObjectName, { signal }: { signal?: AbortSignal } = {}): Promise<void> {
+  async send({ namespace, name }: ObjectName, { signal }: { signal?: AbortSignal } = {}) {
+    const target = { namespace, name };
     signal?.throwIfAborted();
     if (this.trySend(target)) return;
-    await new Promise<void>((resolve, reject) => {
-      const abort = () => settle(signal?.reason as Error);
-      const settle = (error?: Error) => {
-        this.#senders.delete(settle);
-        signal?.removeEventListener('abort', abort);
-        if (error) reject(error);
-        else resolve();
-      };
-      this.#senders.set(settle, { ...target });
-      if (signal) setMaxListeners(0, signal);
-      signal?.addEventListener('abort', abort);
-    });
+    let refusal: Error | undefined;
+    await this.#senders.until(
+      () => (refusal = this.#refusal()) !== undefined || this.trySend(target),
+      { signal },
+    );
+    if (refusal) throw refusal;
   }
 
-  async #pump(): Promise<void> {
-    const context = this.#context;
-    if (!context || this.#pumping) return;
-    this.#pumping = true;
+  #refusal(): Error | undefined {
+    const stopped = this.#hasStopped ? "the channel's controller has stopped" : undefined;
+    const reason = this.#standbyReason?.() ?? stopped;
+    return reason === undefined ? undefined : new Error(`cannot send: ${reason}`);
+  }
+
+  /** A controller on the leader's queue attaches once in each term. */
+  #attach(context: SourceContext): Disposable {
+    if (this.#context) throw new Error('a channel feeds one controller; make another for this one');
+    this.#context = context;
+    this.#hasStopped = false;
+    this.#prepare(context);
+    void this.#forward();
+    return {
+      [Symbol.dispose]: () => {
+        this.#context = undefined;
+        this.#stop();
+      },
+    };
+  }
+
+  async #forward(): Promise<void> {
+    if (this.#isForwarding) return;
+    this.#isForwarding = true;
     try {
-      while (this.#held.length > 0 && !this.#closed) {
-        const count = this.#held.length;
-        for (const target of this.#held) context.enqueue(target);
-        await context.flush();
-        this.#held.splice(0, count);
-        for (const [settle, target] of this.#senders.entries().take(count)) {
-          this.#held.push(target);
-          settle();
-        }
+      while (this.#context && this.#buffer.length > 0) {
+        const count = this.#buffer.length;
+        for (const target of this.#buffer) this.#context.enqueue(target);
+        await this.#context.flush();
+        this.#buffer.splice(0, count);
+        this.#senders.recheck();
       }
     } catch {
-      this.#close(); // A flush fails only when the controller stops.
+      this.#stop(); // A flush fails only when the controller stops.
     } finally {
-      this.#pumping = false;
+      this.#isForwarding = false;
     }
   }
 
-  #close(): void {
-    this.#closed ??= new Error("cannot send: the channel's controller has stopped");
-    for (const settle of this.#senders.keys()) settle(this.#closed);
+  #stop(): void {
+    this.#hasStopped = true;
+    this.#senders.recheck();
   }
 }

@@ -1,5 +1,5 @@
 export { channel, type Channel } from './channel.ts';
-export { toOwner, watches, type Mapper } from './kinds.ts';
+export { toOwner, watches, type KindSourceOptions, type Mapper } from './kinds.ts';
 export * from './observers/index.ts';
 export * from './predicates.ts';
 export * from './scope/index.ts';
@@ -8,4 +8,4 @@ export { type EnqueueOptions, type Source, type SourceContext } from './source.t
 /** @internal */
 export { enqueueEvents } from './kinds.ts';
 /** @internal */
-export { streamOf } from './source.ts';
+export { streamOf, versionsFor } from './streams.ts';

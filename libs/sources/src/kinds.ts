@@ -7,11 +7,11 @@ import {
   type KindRef,
   type KubeObject,
   type ObjectName,
-  type Resource,
   type Unstructured,
 } from 'coppice/kube';
 import type { Predicate } from './predicates.ts';
-import { streamOf, type EnqueueOptions, type Source, type SourceContext } from './source.ts';
+import type { EnqueueOptions, Source, SourceContext } from './source.ts';
+import { versionsOf } from './streams.ts';
 
 /** Gives the objects to reconcile when `object` changes. It must not wait for anything. */
 export type Mapper<T> = (object: T) => readonly ObjectName[];
@@ -41,10 +41,9 @@ export function enqueueEvents<T extends KubeObject>(
   { map, when }: { map: Mapper<T>; when?: Predicate<T> },
 ): Disposable {
   return informer.addEventHandler((event) => {
-    const { resource } = informer;
-    if (!resource || event.type === 'evict' || when?.(event) === false) return;
+    if (event.type === 'evict' || when?.(event) === false) return;
     const targets = [...(event.type === 'update' ? map(event.old) : []), ...map(event.object)];
-    const options = optionsFor(event, resource);
+    const options = optionsFor(event, informer);
     for (const target of new Map(targets.map((it) => [keyOf(it), it])).values())
       enqueue(target, options);
   });
@@ -60,10 +59,13 @@ export function toOwner(owner: Kind<KubeObject>): Mapper<KubeObject> {
   };
 }
 
-function optionsFor(event: CacheEvent<KubeObject>, resource: Resource): EnqueueOptions {
+function optionsFor<T extends KubeObject>(
+  event: CacheEvent<T>,
+  informer: Informer<T>,
+): EnqueueOptions {
   if (event.type === 'update' && event.old === event.object) return { priority: 'low' };
   const { namespace, uid = '' } = event.object.metadata;
-  const versions = { [streamOf(resource, namespace)]: event.version };
+  const versions = versionsOf(informer, namespace, event.version);
   if (event.initial) return { versions, initial: true };
   // Each replica sees the same event, and only the first to add it counts. A deletion found by a
   // relist has no version of its own to know it by.

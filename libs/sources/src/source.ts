@@ -1,11 +1,13 @@
 import type { Cache } from 'coppice/cache';
-import type { ObjectName, Resource } from 'coppice/kube';
+import type { ObjectName } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
 import type { AddOptions, QueueBackend } from 'coppice/workqueue';
 
 export interface EnqueueOptions extends Omit<AddOptions, 'tenant'> {
   /** The cause is an object that was there before we looked. At start-up, that can wait. */
   initial?: boolean;
+  /** Queues the key after this long. A run that starts sooner takes its place. */
+  afterMs?: number;
 }
 
 /** What a controller gives to each of its sources. */
@@ -15,16 +17,27 @@ export interface SourceContext {
   readonly telemetry: Telemetry;
   /** Aborts when the controller stops. */
   readonly signal: AbortSignal;
-  /** Asks for a reconcile of one of the controller's own objects. It never blocks. */
+  /** Queues one of the controller's keys. It never blocks. */
   readonly enqueue: (target: ObjectName, options?: EnqueueOptions) => void;
   /** Resolves once the queue has taken all that was enqueued. It waits out an outage of Redis. */
   readonly flush: () => Promise<void>;
+  /**
+   * Says why a key queued here now would not run, if it would not: with no shared queue, only the
+   * leader runs keys. It matters for an event that only this replica receives.
+   */
+  readonly standbyReason: () => string | undefined;
 }
 
-/** Turns something in the world into keys, from when it is called until its result is disposed of. */
-export type Source = (context: SourceContext) => Disposable;
-
-/** Names a resource in a namespace, within which resource versions are ordered, in a key's versions. */
-export function streamOf({ group, resource }: Resource, namespace = ''): string {
-  return `${resource}.${group}/${namespace}`;
+/**
+ * Turns something in the world into keys, from when it is called until its result is disposed of.
+ * No key runs until the kinds that it watches during this call have settled in the key's namespace.
+ */
+export interface Source {
+  (context: SourceContext): Disposable;
+  /**
+   * Called as the operator starts, which can be long before the source itself is.
+   *
+   * @internal
+   */
+  prepare?: (context: Pick<SourceContext, 'standbyReason'>) => void;
 }

@@ -1,11 +1,20 @@
 export type { Address } from './address.ts';
 export type { Clock } from '#base';
-export { createLogger, type Logger } from './log.ts';
-export { Metrics, type Counter, type Histogram, type MetricSpec } from './metrics.ts';
+export { createLogger, type Logger, type LoggerOptions } from './log.ts';
+export {
+  Metrics,
+  type Counter,
+  type GaugeReader,
+  type Labels,
+  type Histogram,
+  type MetricSpec,
+} from './metrics.ts';
 export type { Check } from './probes.ts';
 export { createTelemetry, type Telemetry } from './telemetry.ts';
 
 /** @internal */
 export { parseAddress } from './address.ts';
+/** @internal */
+export { useLogDefaults } from './log.ts';
 /** @internal */
 export { serveProbes } from './probes.ts';

@@ -1,4 +1,4 @@
-import { pino } from 'pino';
+import { destination as fileDestination, pino } from 'pino';
 
 /** Writes one line. Put users' text in `fields`, and an error in the field `err`. */
 export interface LogMethod {
@@ -26,19 +26,48 @@ export interface LoggerOptions {
 
 const levels = ['debug', 'info', 'warn', 'error', 'silent'];
 
-/** A logger that writes one JSON object a line, so no logged text can pass for another line. */
-export function createLogger({ name, level = 'info', destination }: LoggerOptions = {}): Logger {
-  const chosen = level.trim().toLowerCase();
-  if (!levels.includes(chosen)) {
-    throw new Error(`unknown log level ${JSON.stringify(level)}; use one of ${levels.join(', ')}`);
-  }
-  return pino(
+/** Gives a logger the options that its maker left out. Each logger has one until it is used. */
+const completions = new WeakMap<Logger, (defaults: LoggerOptions) => void>();
+
+/**
+ * A logger that writes one JSON object a line, so no logged text can pass for another line. Throws
+ * for an unknown level. An operator that is given it fills in a missing name and level.
+ */
+export function createLogger(options: LoggerOptions = {}): Logger {
+  return createLoggerWith(options, {});
+}
+
+/** Like `createLogger`. `fallback` stands in for missing options until `useLogDefaults` is called. */
+export function createLoggerWith(options: LoggerOptions, fallback: LoggerOptions): Logger {
+  let destination = options.destination ?? fallback.destination ?? fileDestination();
+  const logger = pino(
     {
-      name,
-      level: chosen,
+      name: options.name,
+      level: checkedLevel(options.level ?? fallback.level),
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
     },
-    destination,
+    { write: (line) => destination.write(line) },
   );
+  completions.set(logger, ({ name, level }) => {
+    logger.level = checkedLevel(options.level ?? level);
+    if (options.name === undefined) logger.setBindings({ name });
+    if (destination === fallback.destination) destination = fileDestination();
+  });
+  return logger;
+}
+
+/**
+ * Gives one of our own loggers the name and level that its maker left out, and standard output if
+ * no destination was chosen. It changes no other logger. Throws for an unknown level.
+ */
+export function useLogDefaults(logger: Logger, defaults: Omit<LoggerOptions, 'destination'>): void {
+  completions.get(logger)?.(defaults);
+  completions.delete(logger);
+}
+
+function checkedLevel(level = 'info'): string {
+  const chosen = level.trim().toLowerCase();
+  if (levels.includes(chosen)) return chosen;
+  throw new Error(`unknown log level ${JSON.stringify(level)}; use one of ${levels.join(', ')}`);
 }

@@ -27,12 +27,24 @@ export class Metrics {
   readonly #registry = new prom.Registry();
   readonly #readers = new Map<string, Set<GaugeReader<string>>>();
   readonly contentType: string = this.#registry.contentType;
+  #wantsProcessMetrics: boolean;
 
-  /** With `process`, the registry also has Node's CPU, memory and event-loop metrics. */
+  /**
+   * With `process: true`, the registry also has Node's CPU, memory and event-loop metrics. Unless it
+   * is `false`, an operator that is given the registry adds them.
+   */
   constructor(options: { process?: boolean } = {}) {
-    if (options.process) prom.collectDefaultMetrics({ register: this.#registry });
+    this.#wantsProcessMetrics = options.process !== false;
+    if (options.process) this.addProcessMetrics();
   }
 
+  /** @internal */
+  addProcessMetrics(): void {
+    if (this.#wantsProcessMetrics) prom.collectDefaultMetrics({ register: this.#registry });
+    this.#wantsProcessMetrics = false;
+  }
+
+  /** Throws if the name is invalid, or belongs to a metric of another type. So do the others. */
   counter<const L extends string = never>(spec: MetricSpec<L>): Counter<L> {
     const known = this.#registry.getSingleMetric(spec.name);
     return known instanceof prom.Counter ? known : new prom.Counter(this.#configure(spec));

@@ -1,5 +1,5 @@
 import { systemClock, type Clock } from '#base';
-import { createLogger, type Logger } from './log.ts';
+import { createLoggerWith, type Logger } from './log.ts';
 import { Metrics } from './metrics.ts';
 
 /** What every part of Coppice is given to report with and to tell the time. */
@@ -9,10 +9,14 @@ export interface Telemetry {
   readonly clock: Clock;
 }
 
-/** Fills in what is missing: a log of warnings on standard error, a new registry, real time. */
+/**
+ * Fills in what is missing: a log of warnings on standard error, a new registry, real time. An
+ * operator that is given the result makes it its own: the log then follows LOG_LEVEL on standard
+ * output, and the registry gains the process's metrics.
+ */
 export function createTelemetry(parts: Partial<Telemetry> = {}): Telemetry {
   return {
-    log: parts.log ?? createLogger({ level: 'warn', destination: process.stderr }),
+    log: parts.log ?? createLoggerWith({}, { level: 'warn', destination: process.stderr }),
     metrics: parts.metrics ?? new Metrics(),
     clock: parts.clock ?? systemClock,
   };

@@ -1,8 +1,10 @@
 import type { Metrics } from 'coppice/telemetry';
 
-export type Outcome = 'success' | 'requeue_after' | 'error';
+type Result = 'success' | 'requeue_after' | 'error';
 /** Why a key was taken and not reconciled. */
-export type Skip = 'absent' | 'out-of-scope' | 'parked' | 'invalid';
+export type SkipReason =
+  'absent' | 'deleting' | 'invalid' | 'not-synced' | 'out-of-scope' | 'parked';
+export type ControllerMetrics = ReturnType<typeof controllerMetrics>;
 
 const buckets = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120];
 
@@ -44,12 +46,12 @@ export function controllerMetrics(
     gauge('max_concurrent_reconciles', 'The most reconciles that run at once.', () => workers.max),
   ];
   return {
-    finished(result: Outcome, ms: number) {
+    finished(result: Result, ms: number) {
       total.inc({ controller, result });
       time.observe(own, ms / 1000);
       if (result === 'error') failed();
     },
-    skipped: (reason: Skip) => skipped.inc({ controller, reason }),
+    skipped: (reason: SkipReason) => skipped.inc({ controller, reason }),
     terminal: counter('terminal_reconcile_errors_total', 'Reconciles that failed for good.'),
     timedOut: counter('reconcile_timeouts_total', 'Reconciles aborted by their time-out.'),
     [Symbol.dispose]() {

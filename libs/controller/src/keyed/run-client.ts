@@ -13,7 +13,7 @@ import {
 } from 'coppice/kube';
 import type { RunVersions } from './run-versions.ts';
 
-export interface RunParts {
+interface RunClientOptions {
   cache: Cache;
   versions: RunVersions;
   signal: AbortSignal;
@@ -21,14 +21,14 @@ export interface RunParts {
   assertHeld: () => void;
 }
 
-/** A reconcile's client: it reads through the cache, and writes only while the run holds its key. */
+/** A reconcile's client: it reads through the cache, and writes only while the run has its key's lock. */
 export class RunClient extends KubeClient {
-  readonly #parts: RunParts;
+  readonly #options: RunClientOptions;
 
-  constructor(base: KubeClient, parts: RunParts) {
-    const { signal, versions, assertHeld } = parts;
+  constructor(base: KubeClient, options: RunClientOptions) {
+    const { signal, versions, assertHeld } = options;
     super(base, { signal, beforeWrite: assertHeld, afterWrite: (write) => versions.note(write) });
-    this.#parts = parts;
+    this.#options = options;
   }
 
   override async get<T extends KubeObject = Unstructured>(
@@ -36,7 +36,7 @@ export class RunClient extends KubeClient {
     name: ObjectName,
     options: GetOptions = {},
   ): Promise<T> {
-    const { resource, namespace, reader } = await this.#source(kind, {
+    const { resource, namespace, reader } = await this.#readerFor(kind, {
       ...options,
       namespace: name.namespace,
     });
@@ -59,11 +59,11 @@ export class RunClient extends KubeClient {
     kind: KindRef<T>,
     options: ListOptions = {},
   ): Promise<ObjectList<T>> {
-    const { resource, namespace, reader } = await this.#source(kind, options);
+    const { resource, namespace, reader } = await this.#readerFor(kind, options);
     if (
       resource.namespaced &&
       namespace === undefined &&
-      this.#parts.cache.namespaces !== allNamespaces
+      this.#options.cache.namespaces !== allNamespaces
     ) {
       throw new TypeError(
         `cannot list ${resource.resource} in a reconcile with no namespace; name one, or read across the scope with an informer's list() or index()`,
@@ -79,13 +79,13 @@ export class RunClient extends KubeClient {
     return { items: structuredClone(items.slice(0, limit)) as T[], resourceVersion: '' };
   }
 
-  async #source(
+  async #readerFor(
     kind: KindRef<KubeObject>,
     options: ListOptions,
   ): Promise<{ resource: Resource; namespace?: string; reader?: Reader }> {
     const resource = await this.discovery.resolve(kind);
     const namespace = resource.namespaced ? options.namespace : undefined;
-    const reader = this.#parts.cache.readerFor(resource, {
+    const reader = this.#options.cache.readerFor(resource, {
       namespace,
       metadataOnly: options.metadataOnly,
     });
@@ -93,9 +93,9 @@ export class RunClient extends KubeClient {
   }
 
   #freshness(resource: Resource, namespace: string | undefined, { signal }: GetOptions): Freshness {
-    const own = this.#parts.signal;
+    const own = this.#options.signal;
     return {
-      ...this.#parts.versions.freshness(resource, namespace),
+      ...this.#options.versions.freshness(resource, namespace),
       signal: signal && signal !== own ? AbortSignal.any([own, signal]) : own,
     };
   }

@@ -1,95 +1,119 @@
-import type { Informer } from 'coppice/cache';
-import { describeKind, keyOf, parseKey, type Kind, type KubeObject } from 'coppice/kube';
-import { enqueueEvents, toOwner, type SourceContext } from 'coppice/sources';
-import type { Worker } from 'coppice/workqueue';
-import { Intake } from './intake.ts';
-import { OwnedKinds } from './owned-kinds.ts';
-import type { ControllerOptions, OwnedKind } from './reconcile.ts';
+import type { CacheEvent, Informer } from 'coppice/cache';
+import { describeKind, keyOf, type Kind, type KubeObject } from 'coppice/kube';
+import { enqueueEvents, toOwner, type Source } from 'coppice/sources';
+import type { ControllerDefinition } from '../keyed/definition.ts';
 import type { Runtime } from '../operator/runtime.ts';
-import { KeyWorker } from '../keyed/worker.ts';
+import type { ControllerOptions } from './options.ts';
+import { OwnedKinds } from './owned-kinds.ts';
+import { reconcileObject } from './reconcile.ts';
 
-/** A controller at work. Disposing of it waits for its reconciles; `abortAll` hurries them. */
-export interface RunningController extends AsyncDisposable {
-  problem(): string | undefined;
-  abortAll(): void;
+/**
+ * Defines the keyed controller whose keys are the objects of `kind`. It adds the kind's own watch,
+ * the owned kinds' watches, and the fetch before each run. `managedFinalizers` are those of all the
+ * operator's object controllers.
+ */
+export function objectController<T extends KubeObject>(
+  runtime: Runtime,
+  kind: Kind<T>,
+  options: ControllerOptions<T> & { name: string },
+  managedFinalizers: ReadonlySet<string>,
+): ControllerDefinition {
+  const { name, owns = [], sources = [] } = options;
+  // The first source sets both, before any key is asked for or run.
+  let primary: Informer<T>;
+  let owned: OwnedKinds;
+
+  const counts = (event: CacheEvent<T>): boolean => {
+    if (bearsOnDeletion(event)) return true;
+    try {
+      return options.when?.(event) ?? true;
+    } catch (err) {
+      const key = keyOf(event.object.metadata);
+      runtime.telemetry.log.error({ err, key }, 'a predicate failed; reconciling anyway');
+      return true;
+    }
+  };
+
+  const watchKinds: Source = (context) => {
+    using stack = new DisposableStack();
+    primary = stack.use(context.cache.watch(kind, options.watch));
+    enqueueEvents(primary, context, { map: (object) => [object.metadata], when: counts });
+    for (const it of owns) {
+      const { kind: ownedKind, when, ...watch } = 'apiVersion' in it ? { kind: it } : it;
+      const informer = stack.use(context.cache.watch(ownedKind, watch));
+      enqueueEvents(informer, context, { map: toOwner(kind), when });
+    }
+    owned = stack.use(
+      new OwnedKinds({
+        ...context,
+        client: runtime.client,
+        owner: kind,
+        shared: context.queues.sharedMap(`${name}.kinds`),
+        declared: new Set(owns.filter((it) => 'apiVersion' in it).map(describeKind)),
+      }),
+    );
+    owned.followOwners(primary);
+    return stack.move();
+  };
+
+  return {
+    ...options,
+    sources: [watchKinds, ...sources],
+
+    // The owner of a namespaced object may itself be cluster-scoped.
+    normalize: (key) => (primary.resource?.namespaced === false ? { name: key.name } : key),
+
+    keys({ cause, namespace }) {
+      if (cause === 'start') return []; // The informer's own adds queue them.
+      const objects = primary.list({ namespace, partial: true });
+      // After a loss there is no telling which keys were queued, or by which source.
+      const wanted = cause === 'data-lost' ? objects : objects.filter((it) => counts(asAdded(it)));
+      return wanted.map(({ metadata }) => metadata);
+    },
+
+    async run(key, context, versions) {
+      const { signal } = context;
+      const state = primary.state(key.namespace);
+      if (state === undefined) return 'out-of-scope';
+      // The key is safe to drop: the relist that ends either state queues the whole namespace.
+      if (state === 'forbidden' || state === 'kind-missing') return 'parked';
+
+      const resource = primary.resource ?? (await runtime.client.discovery.resolve(kind));
+      const latest = () =>
+        primary.getFresh(key, { ...versions.freshness(resource, key.namespace), signal });
+      const object = resource.namespaced === (key.namespace !== undefined) && (await latest());
+      if (!object) {
+        owned.keepOnly(context.key);
+        return 'absent';
+      }
+
+      const asked = new Set<string>();
+      context.log.debug('reconciling');
+      const outcome = await reconcileObject(
+        object,
+        { kind, options, resource, latest, managedFinalizers },
+        {
+          ...context,
+          watchOwned: (ref) => owned.watch(context.key, ref, { asked, signal }),
+          event: (details) => runtime.events.record(object, details),
+        },
+      );
+      signal.throwIfAborted(); // An aborted run may not have asked for all its kinds.
+      owned.keepOnly(context.key, asked);
+      return outcome;
+    },
+  };
 }
 
-/** Joins one kind's sources to its queue, and its queue to its reconciler. */
-export class Controller<T extends KubeObject> implements RunningController {
-  readonly #primary: Informer<T>;
-  readonly #intake: Intake<T>;
-  readonly #handler: KeyWorker<T>;
-  readonly #worker: Worker;
-  readonly #held = new DisposableStack();
+/** The start of a deletion, or a change of spec during one, which may let it be finalized. */
+function bearsOnDeletion(event: CacheEvent<KubeObject>): boolean {
+  const { deletionTimestamp, generation } = event.object.metadata;
+  if (deletionTimestamp === undefined) return false;
+  if (event.type !== 'update') return true;
+  const old = event.old.metadata;
+  return old.deletionTimestamp === undefined || old.generation !== generation;
+}
 
-  constructor(runtime: Runtime, name: string, kind: Kind<T>, options: ControllerOptions<T>) {
-    const { concurrency = 8, timeoutMs = 120_000, backoff, owns = [], sources = [] } = options;
-    const { cache, queues, client, signal } = runtime;
-    const queue = queues.queue(name, { backoff });
-    const primary = (this.#primary = this.#held.use(cache.watch(kind, options.watch)));
-    this.#intake = this.#held.use(new Intake(runtime, queue, primary, options.when));
-
-    const context: SourceContext = {
-      cache,
-      queues,
-      signal,
-      telemetry: { ...runtime.telemetry, log: runtime.telemetry.log.child({ controller: name }) },
-      enqueue: this.#intake.enqueue,
-      flush: () => queue.flush(signal),
-    };
-    for (const it of owns) this.#own(context, kind, 'apiVersion' in it ? { kind: it } : it);
-    for (const source of sources) this.#held.use(source(context));
-
-    const declared = new Set(owns.filter((it) => 'apiVersion' in it).map(describeKind));
-    const shared = queues.sharedMap(`${name}.kinds`);
-    const owned = this.#held.use(
-      new OwnedKinds({ ...context, client, owner: kind, shared, declared }),
-    );
-    this.#releaseKinds(owned, shared.flush(signal));
-
-    const settings = { ...options, concurrency, timeoutMs };
-    this.#handler = this.#held.use(
-      new KeyWorker({ name, kind, runtime, owned, primary, options: settings }),
-    );
-    this.#held.use(runtime.onScopeChange(() => this.#handler.evict()));
-    this.#worker = queue.work(this.#handler.handle, { concurrency });
-  }
-
-  problem(): string | undefined {
-    return this.#worker.problem();
-  }
-
-  abortAll(): void {
-    this.#handler.abortAll();
-  }
-
-  async [Symbol.asyncDispose](): Promise<void> {
-    await this.#worker[Symbol.asyncDispose]();
-    this.#held.dispose();
-  }
-
-  #own(context: SourceContext, owner: Kind<T>, { kind, when, ...options }: OwnedKind): void {
-    const informer = this.#held.use(context.cache.watch(kind, options));
-    enqueueEvents(informer, context, { map: toOwner(owner), when });
-    // A list cannot show what was made and deleted before it, so the owners look for themselves.
-    informer.onStateChange((namespace, state, resumed) => {
-      const theirs = namespace === undefined || this.#primary.resource?.namespaced;
-      if (state === 'synced' && !resumed && theirs)
-        this.#intake.enqueueAll(namespace, { priority: 'low' });
-    });
-  }
-
-  /** A key's run forgets its kinds on finding the object gone or out of scope. This causes that run. */
-  #releaseKinds(owned: OwnedKinds, loaded: Promise<void>): void {
-    const release = (key: string) => this.#intake.enqueue(parseKey(key), { priority: 'low' });
-    this.#primary.addEventHandler(({ type, object }) => {
-      const key = keyOf(object.metadata);
-      if ((type === 'delete' || type === 'evict') && owned.has(key)) release(key);
-    });
-    const outOfScope = (key: string) => !this.#primary.state(parseKey(key).namespace);
-    loaded.then(
-      () => owned.keys().filter(outOfScope).forEach(release),
-      () => undefined, // The operator stopped first.
-    );
-  }
+function asAdded<T extends KubeObject>(object: T): CacheEvent<T> {
+  return { type: 'add', object, initial: true, version: object.metadata.resourceVersion ?? '' };
 }

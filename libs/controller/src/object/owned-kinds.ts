@@ -1,6 +1,7 @@
 import type { Informer } from 'coppice/cache';
 import {
   describeKind,
+  keyOf,
   parseKey,
   UnknownKindError,
   type Kind,
@@ -29,13 +30,13 @@ const refsSchema = z.array(
 );
 type Ref = z.infer<typeof refsSchema>[number];
 
-interface Watch {
+interface OwnedWatch {
   informer: Informer<KubeObject>;
   /** The keys that want the kind, by namespace. Cluster-scoped owners are under ''. */
   keys: Map<string, Set<string>>;
 }
 
-interface Parts extends SourceContext {
+interface OwnedKindsOptions extends SourceContext {
   client: KubeClient;
   owner: Kind<KubeObject>;
   /** For each key, the kinds that it asked for. Every replica watches all that it names. */
@@ -46,33 +47,41 @@ interface Parts extends SourceContext {
 
 /** The kinds that reconciles ask to have watched, each only where an object wants it. */
 export class OwnedKinds implements Disposable {
-  readonly #parts: Parts;
-  readonly #watches = new Map<string, Watch>();
+  readonly #options: OwnedKindsOptions;
+  readonly #watches = new Map<string, OwnedWatch>();
   readonly #wanted = new Map<string, Map<string, Ref>>();
   readonly #subscription: Disposable;
 
-  constructor(parts: Parts) {
-    const { shared } = parts;
-    this.#parts = parts;
+  constructor(options: OwnedKindsOptions) {
+    const { shared } = options;
+    this.#options = options;
     for (const [key, value] of shared.entries()) this.#follow(key, value);
     this.#subscription = shared.onChange((key, value) => this.#follow(key, value));
   }
 
-  has(key: string): boolean {
-    return this.#wanted.has(key);
+  /** Forgets the kinds of owners that are deleted or out of scope. */
+  followOwners<T extends KubeObject>(owners: Informer<T>): void {
+    const { enqueue, shared, signal } = this.#options;
+    owners.addEventHandler(({ type, object: { metadata } }) => {
+      if (!this.#wanted.has(keyOf(metadata))) return;
+      if (type === 'evict') this.keepOnly(keyOf(metadata));
+      // The name may be in use again by now. Only a run can tell.
+      if (type === 'delete') enqueue(metadata, { priority: 'low' });
+    });
+    const forgetOutOfScope = () => {
+      for (const key of [...this.#wanted.keys()])
+        if (!owners.state(parseKey(key).namespace)) this.keepOnly(key);
+    };
+    shared.flush(signal).then(forgetOutOfScope, () => undefined); // The operator stopped first.
   }
 
-  keys(): string[] {
-    return [...this.#wanted.keys()];
-  }
-
-  /** Watches `kind` for `key`, and waits for its list. `asked` collects a run's kinds for `keep`. */
+  /** Watches `kind` for `key`, and waits for its list. `asked` collects a run's kinds for `keepOnly`. */
   async watch(
     key: string,
     kind: KindRef<KubeObject>,
     run: { asked: Set<string>; signal: AbortSignal },
   ): Promise<void> {
-    const { client, declared, owner } = this.#parts;
+    const { client, declared, owner } = this.#options;
     const { namespace } = parseKey(key);
     const resource = await client.discovery.resolve(kind).catch((error: unknown) => {
       // It is watched all the same, so that the owner is reconciled when the CRD comes.
@@ -89,15 +98,16 @@ export class OwnedKinds implements Disposable {
     if (declared.has(describeKind(ref))) return;
     this.#want(key, ref, run);
     const informer = this.#watches.get(describeKind(ref))?.informer;
+    if (namespace) informer?.prioritize(namespace);
     await informer?.settled({ namespace, signal: run.signal });
     if (!informer || informer.state(namespace) === 'synced') return;
-    // The watch may be between retries. The server says whether the fault still holds.
+    // The watch may be between retries. The server says whether the fault is still there.
     if (namespace)
-      await informer.getFresh({ namespace, name: '-' }, { waitMs: 0, signal: run.signal });
+      await client.list(ref, { namespace, limit: 1, metadataOnly: true, signal: run.signal });
   }
 
   /** Drops the kinds of `key` that are not among `asked`. */
-  keep(key: string, asked: ReadonlySet<string> = new Set()): void {
+  keepOnly(key: string, asked: ReadonlySet<string> = new Set()): void {
     const wanted = [...(this.#wanted.get(key) ?? [])];
     const kept = wanted.filter(([name]) => asked.has(name)).map(([, ref]) => ref);
     if (kept.length < wanted.length) this.#publish(key, kept);
@@ -130,14 +140,14 @@ export class OwnedKinds implements Disposable {
     asked.add(name);
     const wanted = [...(this.#wanted.get(key) ?? [])];
     if (wanted.some(([known]) => known === name)) return;
-    // Failing runs never get to `keep`, so here the kinds of earlier ones make way.
+    // Failing runs never get to `keepOnly`, so the kinds of earlier runs are dropped here.
     const kept =
       wanted.length < maxKindsPerObject ? wanted : wanted.filter(([known]) => asked.has(known));
     this.#publish(key, [...kept.map(([, known]) => known), ref]);
   }
 
   #publish(key: string, refs: Ref[]): void {
-    this.#parts.shared.set(key, refs.length > 0 ? JSON.stringify(refs) : undefined);
+    this.#options.shared.set(key, refs.length > 0 ? JSON.stringify(refs) : undefined);
   }
 
   #follow(key: string, value = '[]'): void {
@@ -168,11 +178,14 @@ export class OwnedKinds implements Disposable {
     this.#watches.delete(name);
   }
 
-  #open(name: string, ref: Ref, narrow: boolean): Watch {
-    const { cache, enqueue, owner } = this.#parts;
+  #open(name: string, ref: Ref, narrow: boolean): OwnedWatch {
+    const { cache, enqueue, owner } = this.#options;
     const informer = cache.watch<KubeObject>(ref, narrow ? { namespaces: [] } : {});
-    const watch: Watch = { informer, keys: new Map() };
-    enqueueEvents(informer, this.#parts, { map: toOwner(owner), when: (event) => !event.initial });
+    const watch: OwnedWatch = { informer, keys: new Map() };
+    enqueueEvents(informer, this.#options, {
+      map: toOwner(owner),
+      when: (event) => !event.initial,
+    });
     // A first list cannot show what was deleted before it, so the owners look for themselves.
     informer.onStateChange((namespace, state, resumed) => {
       if (state !== 'synced' || resumed) return;

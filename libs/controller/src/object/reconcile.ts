@@ -1,89 +1,134 @@
-import type { Cache, WatchOptions } from 'coppice/cache';
-import type { ConditionUpdate, Kind, KindRef, KubeClient, KubeObject } from 'coppice/kube';
-import type { Predicate, Source } from 'coppice/sources';
-import type { Logger } from 'coppice/telemetry';
-import type { QueueOptions } from 'coppice/workqueue';
-import type { EventDetails } from '../operator/events.ts';
+import {
+  messageOf,
+  type Kind,
+  type KubeObject,
+  type Resource,
+  type Unstructured,
+} from 'coppice/kube';
+import { callReconcile, type RunOutcome } from '../keyed/definition.ts';
+import { TerminalError, type ReconcileResult } from '../keyed/options.ts';
+import {
+  hasHandWrittenFinalizer,
+  howToFinishDeletion,
+  removeFinalizer,
+  setFinalizers,
+} from './finalizers.ts';
+import type { ControllerOptions, ReconcileContext } from './options.ts';
+import { StatusChanges } from './status.ts';
 
-/** A failure that no retry will mend. The object is reconciled again when it next changes. */
-export class TerminalError extends Error {
-  override readonly name = 'TerminalError';
+/** The condition on an object that fails its schema. It is removed once the object passes. */
+const validCondition = 'Valid';
+const schemaViolation = 'SchemaViolation';
+
+interface ObjectRun<T extends KubeObject> {
+  kind: Kind<T>;
+  options: ControllerOptions<T>;
+  resource: Resource;
+  managedFinalizers: ReadonlySet<string>;
+  /** Reads the object again, with the run's own writes in it. */
+  latest: () => Promise<T | undefined>;
 }
 
-type StatusOf<T> = T extends { status?: infer Status }
-  ? unknown extends Status
-    ? Record<string, unknown>
-    : Partial<NonNullable<Status>>
-  : Record<string, unknown>;
+/** Reconciles one object: its schema, its finalizer, the author's function, then its status. */
+export async function reconcileObject<T extends KubeObject>(
+  stored: T,
+  { kind, options, resource, managedFinalizers, latest }: ObjectRun<T>,
+  base: Omit<ReconcileContext<T>, 'setStatus' | 'setCondition'>,
+): Promise<RunOutcome> {
+  const { finalizer, watch = {} } = options;
+  const { client, log } = base;
+  const { deletionTimestamp, finalizers = [] } = stored.metadata;
+  const isDeleting = deletionTimestamp !== undefined;
+  const finalizing = isDeleting && finalizer;
+  if (isDeleting) {
+    // Reconciling would undo the garbage collector's work, so only a finalizer of ours is a reason.
+    const waitsForUs = finalizer
+      ? finalizers.includes(finalizer.name)
+      : await hasHandWrittenFinalizer(client, stored, managedFinalizers);
+    if (!waitsForUs) return 'deleting';
+  }
 
-/** What one reconcile works with. None of it is to be kept for later. */
-export interface ReconcileContext<T extends KubeObject = KubeObject> {
-  /**
-   * Reads watched kinds from the cache, never older than the change behind this reconcile or than
-   * this object's own writes, and other kinds from the server. What it gives is yours to change. It
-   * starts no write once the reconcile is aborted. `client.with({})` always reads from the server.
-   */
-  readonly client: KubeClient;
-  readonly cache: Cache;
-  /** Its lines carry the controller, key, tenant and reconcile id. */
-  readonly log: Logger;
-  /** Aborts on a time-out, when the object leaves the scope, or when the key may pass to another replica. */
-  readonly signal: AbortSignal;
-  /** `namespace/name`. */
-  readonly key: string;
-  readonly tenant: string;
-  /**
-   * Reconciles this object when one of `kind` that it owns changes. The watch is on every replica,
-   * in this namespace only, and lasts until a reconcile succeeds without asking for it, so ask each
-   * time. Resolves once the kind is listed; rejects if it is missing or forbidden there.
-   */
-  readonly watchOwned: (kind: KindRef<KubeObject>) => Promise<void>;
-  /** Sets top-level fields of status; `undefined` removes one. They are written, if they differ, when the reconcile returns or throws. */
-  readonly setStatus: (fields: StatusOf<T>) => void;
-  /** Like `setStatus`, for one condition. It is stamped with the generation being reconciled. */
-  readonly setCondition: (condition: ConditionUpdate) => void;
-  /** Records an Event on the object, in the background. Repeats are counted on one Event. */
-  readonly event: (event: EventDetails) => void;
+  const status = new StatusChanges();
+  const isPartial = Boolean(watch.metadataOnly) || watch.transform !== undefined;
+  // With no subresource, writing status raises the generation, which could never be caught up with.
+  const observedGeneration = resource.hasStatus ? stored.metadata.generation : undefined;
+  const context: ReconcileContext<T> = {
+    ...base,
+    setStatus: (fields) => status.set(fields),
+    setCondition: (it) => status.setCondition(it.type, { observedGeneration, ...it }),
+  };
+  const writeStatus = async () => {
+    if (!status.empty) await status.write(client, stored, isPartial ? undefined : await latest());
+  };
+
+  /** Writes the status however `work` ends, and removes the finalizer if it has finalized. */
+  const complete = async (work: Promise<ReconcileResult | undefined>) => {
+    const result = await work.catch(async (error: unknown) => {
+      await writeStatus().catch((err: unknown) => {
+        if (error instanceof TerminalError) throw err; // With no retry, nothing would ever write it.
+        if (!base.signal.aborted) log.warn({ err }, 'cannot write status');
+      });
+      throw error;
+    });
+    await writeStatus();
+    if (finalizing && result?.requeueAfterMs === undefined)
+      await removeFinalizer(client, stored, finalizing.name);
+    return result;
+  };
+
+  let object: T;
+  try {
+    object = copyOf(stored);
+    if (kind.parse && !isPartial) {
+      object = kind.parse(object);
+      if (wasInvalid(stored)) status.setCondition(validCondition, undefined);
+    }
+  } catch (error) {
+    if (finalizing && finalizing.finalizeInvalid)
+      return complete(
+        callReconcile(finalizing.finalizeInvalid, stored as KubeObject as Unstructured, context),
+      );
+    // An Event's message is cut short, and the advice must not be.
+    const message = finalizing
+      ? `${messageOf(error).slice(0, 400)}. ${howToFinishDeletion(stored, resource, finalizing.name)}`
+      : messageOf(error);
+    const report = { reason: schemaViolation, message };
+    log.warn(report, 'the object fails its schema');
+    context.event({ type: 'Warning', ...report });
+    context.setCondition({ type: validCondition, status: false, ...report });
+    // The kind may have no conditions, and the Event has said it anyway.
+    await writeStatus().catch((err: unknown) => log.debug({ err }, 'cannot set a condition'));
+    return 'invalid';
+  }
+
+  if (finalizer && !finalizers.includes(finalizer.name)) {
+    const current = await setFinalizers(client, stored, [...finalizers, finalizer.name]);
+    object.metadata = {
+      ...object.metadata,
+      finalizers: current.metadata.finalizers,
+      resourceVersion: current.metadata.resourceVersion,
+    };
+  }
+  return complete(
+    callReconcile(finalizing ? finalizing.finalize : options.reconcile, object, context),
+  );
 }
 
-export interface ReconcileResult {
-  /** Reconciles the object again after this long, unless a change comes first. */
-  requeueAfterMs?: number;
+function copyOf<T>(object: T): T {
+  try {
+    return structuredClone(object);
+  } catch (cause) {
+    throw new RangeError('the object is nested too deeply', { cause });
+  }
 }
 
-type Returned = Promise<ReconcileResult | undefined> | ReconcileResult | undefined;
-
-/** Makes the world match `object`. If it throws, it is retried with backoff. */
-export type Reconciler<T extends KubeObject> =
-  | ((object: T, context: ReconcileContext<T>) => Returned)
-  | ((object: T, context: ReconcileContext<T>) => Promise<void> | void);
-
-export interface ControllerOptions<T extends KubeObject> {
-  /** Names the queue, metrics and logs: the kind in lower case by default. */
-  name?: string;
-  /** Which of the kind's own events count: all by default. The start of a deletion always does. */
-  when?: Predicate<T>;
-  /** Selectors, transform and resync for the kind itself. */
-  watch?: WatchOptions<T>;
-  /** Kinds that it makes. A change to such an object reconciles its owner. */
-  owns?: readonly (Kind<KubeObject> | OwnedKind)[];
-  /** Other causes for a reconcile: `watches(...)`, a channel, observers. */
-  sources?: readonly Source[];
-  /** Reconciles at once on each replica: 8 by default. */
-  concurrency?: number;
-  /** A reconcile is aborted, and retried, after this long: 2 minutes by default. */
-  timeoutMs?: number;
-  backoff?: QueueOptions['backoff'];
-  /**
-   * Clean-up. The finalizer is added before the first reconcile. Once the object is being deleted,
-   * `finalize` is called in place of `reconcile`, until it returns without asking for a requeue.
-   */
-  finalizer?: { name: string; finalize: Reconciler<T> };
-  /** Never called for an object that is absent, or fails its kind's schema. */
-  reconcile: Reconciler<T>;
-}
-
-export interface OwnedKind extends Omit<WatchOptions<KubeObject>, 'transform'> {
-  kind: KindRef<KubeObject>;
-  when?: Predicate;
+function wasInvalid({
+  status,
+}: KubeObject & { status?: { conditions?: unknown } | null }): boolean {
+  const conditions = Array.isArray(status?.conditions)
+    ? (status.conditions as { type?: string; reason?: string }[])
+    : [];
+  return conditions.some(
+    ({ type, reason }) => type === validCondition && reason === schemaViolation,
+  );
 }

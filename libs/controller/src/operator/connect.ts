@@ -1,17 +1,16 @@
 import { isDnsLabel, KubeClient, messageOf, type Environment } from 'coppice/kube';
 import { connectRedis, type RedisConnection } from 'coppice/redis';
 import {
-  createLogger,
   createTelemetry,
-  Metrics,
   parseAddress,
+  useLogDefaults,
   type Address,
   type Telemetry,
 } from 'coppice/telemetry';
 import type { OperatorOptions } from './options.ts';
 
-/** What an operator takes from its surroundings. */
-export interface Surroundings {
+/** An operator's configuration, and the connections that it names. */
+export interface Connections {
   env: Environment;
   namespace: string;
   client: KubeClient;
@@ -24,19 +23,16 @@ export interface Surroundings {
 export async function connect(
   options: OperatorOptions,
   stack: AsyncDisposableStack,
-): Promise<Surroundings> {
+): Promise<Connections> {
   const { name, env = process.env } = options;
   // A variable that a manifest sets to nothing counts as unset.
   const setting = (variable: string) =>
     env[variable]?.trim() === '' ? undefined : env[variable]?.trim();
   const address = setting('METRICS_ADDRESS') ?? ':8080';
   const metricsAddress = address === 'off' ? undefined : parseAddress(address, 'METRICS_ADDRESS');
-  const level = setting('LOG_LEVEL');
-  const telemetry = createTelemetry({
-    log: options.telemetry?.log ?? naming('LOG_LEVEL', () => createLogger({ name, level })),
-    metrics: options.telemetry?.metrics ?? new Metrics({ process: true }),
-    clock: options.telemetry?.clock,
-  });
+  const telemetry = createTelemetry(options.telemetry);
+  naming('LOG_LEVEL', () => useLogDefaults(telemetry.log, { name, level: setting('LOG_LEVEL') }));
+  telemetry.metrics.addProcessMetrics();
   const client =
     options.client ?? stack.use(await KubeClient.connect({ env, fieldManager: name, telemetry }));
   const namespace = setting('POD_NAMESPACE') ?? client.namespace;

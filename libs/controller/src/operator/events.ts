@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { hostname } from 'node:os';
 import { AlreadyExistsError, Event, type KubeClient, type KubeObject } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
+import { LRUCache } from 'lru-cache';
 
 export interface EventDetails {
   /** `Normal` by default. */
@@ -20,20 +21,21 @@ const refillMs = 60_000;
 /** The most objects remembered, and the most Events waiting to be sent. */
 const capacity = 4096;
 
-interface Allowance {
+/** One object's token bucket. */
+interface RateLimit {
   tokens: number;
   at: number;
-  /** An object's Events are sent in turn, so that their counts add up. */
+  /** An object's Events are sent one at a time, so that their counts add up. */
   sending: Promise<void>;
 }
 
-/** Writes Events. They are a courtesy: one that cannot be written is logged, and fails nothing. */
+/** Writes Events. One that cannot be written is logged, and fails nothing. */
 export class EventRecorder implements AsyncDisposable {
   readonly #client: KubeClient;
   readonly #component: string;
   readonly #telemetry: Telemetry;
-  /** By uid, the least recently used first. */
-  readonly #allowances = new Map<string, Allowance>();
+  /** By uid. */
+  readonly #limits = new LRUCache<string, RateLimit>({ max: capacity });
   readonly #pending = new Set<Promise<void>>();
 
   constructor(client: KubeClient, component: string, telemetry: Telemetry) {
@@ -45,18 +47,18 @@ export class EventRecorder implements AsyncDisposable {
   /** Returns at once. A repeat, from whichever replica, raises the count of the Event there is. */
   record(object: KubeObject, details: EventDetails): void {
     const { log } = this.#telemetry;
-    const allowance = this.#allowanceOf(object);
-    if (allowance.tokens < 1 || this.#pending.size >= capacity) {
+    const limit = this.#limitOf(object);
+    if (limit.tokens < 1 || this.#pending.size >= capacity) {
       log.debug({ ...details, object: object.metadata.name }, 'too many Events; dropping one');
       return;
     }
-    allowance.tokens--;
+    limit.tokens--;
     const event = this.#describe(object, details);
-    const sending = allowance.sending
+    const sending = limit.sending
       .then(() => this.#send(event))
       .catch((err: unknown) => log.info({ err, ...details }, 'cannot record an Event'))
       .finally(() => this.#pending.delete(sending));
-    allowance.sending = sending;
+    limit.sending = sending;
     this.#pending.add(sending);
   }
 
@@ -68,20 +70,17 @@ export class EventRecorder implements AsyncDisposable {
     });
   }
 
-  #allowanceOf({ metadata: { uid = '' } }: KubeObject): Allowance {
+  #limitOf({ metadata: { uid = '' } }: KubeObject): RateLimit {
     const now = this.#telemetry.clock.now();
-    const allowance = this.#allowances.get(uid) ?? {
+    const limit = this.#limits.get(uid) ?? {
       tokens: burst,
       at: now,
       sending: Promise.resolve(),
     };
-    allowance.tokens = Math.min(allowance.tokens + (now - allowance.at) / refillMs, burst);
-    allowance.at = now;
-    this.#allowances.delete(uid);
-    this.#allowances.set(uid, allowance);
-    if (this.#allowances.size > capacity)
-      this.#allowances.delete(this.#allowances.keys().next().value ?? '');
-    return allowance;
+    limit.tokens = Math.min(limit.tokens + (now - limit.at) / refillMs, burst);
+    limit.at = now;
+    this.#limits.set(uid, limit);
+    return limit;
   }
 
   #describe(

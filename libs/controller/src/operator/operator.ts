@@ -1,18 +1,24 @@
-import { isDnsLabel, lead, type Kind, type KubeObject, type Term } from 'coppice/kube';
+import { lead, type Kind, type KubeObject, type Term } from 'coppice/kube';
 import type { Check } from 'coppice/telemetry';
-import { Controller } from '../object/controller.ts';
-import type { OperatorOptions } from './options.ts';
-import type { ControllerOptions } from '../object/reconcile.ts';
+import { callReconcile } from '../keyed/definition.ts';
+import type { CommonControllerOptions, KeyedControllerOptions } from '../keyed/options.ts';
+import { objectController } from '../object/controller.ts';
+import type { ControllerOptions } from '../object/options.ts';
+import type { OperatorOptions, Setup } from './options.ts';
+import { assertName, Registry } from './registry.ts';
 import type { Runtime } from './runtime.ts';
 import { startOperator, type RunningOperator } from './start.ts';
-import type { Plan } from './supervisor.ts';
 
-/** One process of an operator: its scope, its cache, and the controllers and tasks that use them. */
+/**
+ * One process of an operator: its scope, its cache, and the controllers and tasks that use them.
+ * Register these before it starts, or in a `setup`; at any other time, registering throws. So does a
+ * name that is taken or is not a DNS label, and an option out of range.
+ */
 export class Operator {
   readonly #options: OperatorOptions;
-  readonly #plan: Plan = { controllers: [], tasks: [], checks: [] };
-  readonly #names = new Set<string>();
+  readonly #registry = new Registry();
   #started = false;
+  #isSettingUp = false;
 
   /** Opens nothing, and reads no environment, until it is started. */
   constructor(options: OperatorOptions) {
@@ -22,16 +28,46 @@ export class Operator {
 
   /** Reconciles each object of `kind` in the scope, on whichever replica is free. */
   controller<T extends KubeObject>(kind: Kind<T>, options: ControllerOptions<NoInfer<T>>): this {
-    const name = this.#claim('controller', options.name ?? kind.kind.toLowerCase());
-    const { concurrency = 1, timeoutMs = 1 } = options;
-    if (!Number.isInteger(concurrency) || concurrency < 1) {
-      throw new RangeError(`the concurrency of "${name}" must be a whole number from 1`);
-    }
-    if (!(timeoutMs > 0)) throw new RangeError(`the timeoutMs of "${name}" must be above 0`);
-    return this.#add(
-      this.#plan.controllers,
-      (runtime) => new Controller(runtime, `${runtime.name}.${name}`, kind, options),
-    );
+    const { controllers, finalizers } = this.#registry;
+    const name = this.#nameController(options.name ?? kind.kind.toLowerCase(), options);
+    if (options.finalizer) finalizers.add(options.finalizer.name);
+    return this.#add(controllers, {
+      sources: options.sources,
+      define: (runtime) => objectController(runtime, kind, { ...options, name }, finalizers),
+    });
+  }
+
+  /**
+   * Reconciles whatever keys its sources name, whether or not they are objects. A key runs on one
+   * replica at a time, and for every change that queues it, some later run sees that change.
+   */
+  keyedController(options: KeyedControllerOptions): this {
+    const name = this.#nameController(options.name, options);
+    if (typeof options.keys !== 'function')
+      throw new TypeError(`"${name}" needs \`keys\`, or its work would be lost with Redis's data`);
+    return this.#add(this.#registry.controllers, {
+      ...options,
+      define: () => ({
+        ...options,
+        name,
+        run: (key, context) => callReconcile(options.reconcile, key, context),
+      }),
+    });
+  }
+
+  /**
+   * Runs `setup` on every replica once the scope is known, before any controller or task starts. It
+   * may register more of those. /readyz fails until it returns, and if it throws, the operator stops.
+   */
+  setup(setup: Setup): this {
+    return this.#add(this.#registry.setups, async (runtime) => {
+      this.#isSettingUp = true;
+      try {
+        return (await setup(runtime)) ?? undefined;
+      } finally {
+        this.#isSettingUp = false;
+      }
+    });
   }
 
   /**
@@ -39,7 +75,7 @@ export class Operator {
    * aborts. If it throws, the operator stops.
    */
   task(work: (runtime: Runtime) => Promise<void> | void): this {
-    return this.#add(this.#plan.tasks, work);
+    return this.#add(this.#registry.tasks, (runtime) => work(runtime));
   }
 
   /**
@@ -47,26 +83,38 @@ export class Operator {
    * should end when `term.signal` aborts. If it throws, the Lease passes on.
    */
   leaderTask(name: string, work: (runtime: Runtime, term: Term) => Promise<void> | void): this {
-    const lease = `${this.#options.name}-${this.#claim('leader task', name)}`;
+    this.#registry.reserveName('leader task', name);
+    const lease = `${this.#options.name}-${name}`;
     return this.task((runtime) => lead({ ...runtime, name: lease }, (term) => work(runtime, term)));
+  }
+
+  /** Like `leaderTask`, on the operator's own Lease: in the same terms as its `leader` controllers. */
+  whileLeader(work: (runtime: Runtime, term: Term) => Promise<void> | void): this {
+    return this.#add(this.#registry.tasks, (runtime, leadership) =>
+      leadership.inEachTerm(runtime.signal, (term) => work(runtime, term)),
+    );
   }
 
   /** Fails /readyz while `check` reports a problem. */
   readyWhen(check: Check): this {
-    return this.#add(this.#plan.checks, check);
+    return this.#add(this.#registry.checks, check);
   }
 
   /**
    * Resolves once the probes and webhooks are served; the rest goes on in the background. `signal`
-   * cancels only the wait for a first webhook certificate.
+   * cancels only the wait for a first webhook certificate. Rejects if the configuration is invalid,
+   * a port is taken, or it has been started before.
    */
   async start({ signal }: { signal?: AbortSignal } = {}): Promise<RunningOperator> {
-    this.#assertNew();
+    if (this.#started) throw this.#alreadyStarted();
     this.#started = true;
-    return startOperator(this.#options, this.#plan, signal);
+    return startOperator(this.#options, this.#registry, signal);
   }
 
-  /** Runs until SIGTERM or SIGINT, and stops gracefully. A second signal ends the process at once. */
+  /**
+   * Runs until SIGTERM or SIGINT, and stops gracefully. A second signal ends the process at once.
+   * Rejects as `start` does, and if the scope source, a set-up or a task throws.
+   */
   async run(): Promise<void> {
     const signals = ['SIGTERM', 'SIGINT'] as const;
     const asked = Promise.withResolvers<undefined>();
@@ -85,29 +133,25 @@ export class Operator {
     }
   }
 
-  #add<Part>(parts: Part[], part: Part): this {
-    this.#assertNew();
-    parts.push(part);
+  #add<Item>(items: Item[], item: NoInfer<Item>): this {
+    if (this.#started && !this.#isSettingUp) throw this.#alreadyStarted();
+    items.push(item);
     return this;
   }
 
-  #assertNew(): void {
-    if (this.#started)
-      throw new Error(`the operator "${this.#options.name}" has already been started`);
+  #alreadyStarted(): Error {
+    return new Error(`the operator "${this.#options.name}" has already been started`);
   }
 
-  #claim(what: string, name: string): string {
-    assertName(`a ${what}`, name);
-    if (this.#names.has(`${what} ${name}`))
-      throw new Error(`there is already a ${what} "${name}"; give this one another name`);
-    this.#names.add(`${what} ${name}`);
-    return name;
+  /** Checks a controller's name and limits, and gives its whole name. */
+  #nameController(name: string, options: CommonControllerOptions): string {
+    this.#registry.reserveName('controller', name);
+    const { concurrency = 1, timeoutMs = 1, cacheWaitMs = 0 } = options;
+    if (!Number.isInteger(concurrency) || concurrency < 1)
+      throw new RangeError(`the concurrency of "${name}" must be a whole number from 1`);
+    if (!(timeoutMs > 0)) throw new RangeError(`the timeoutMs of "${name}" must be above 0`);
+    if (!(cacheWaitMs >= 0 && Number.isFinite(cacheWaitMs)))
+      throw new RangeError(`the cacheWaitMs of "${name}" must be a finite number from 0`);
+    return `${this.#options.name}.${name}`;
   }
-}
-
-function assertName(what: string, name: string): void {
-  if (isDnsLabel(name)) return;
-  throw new TypeError(
-    `${JSON.stringify(name)} cannot name ${what}; use up to 63 lower-case letters, digits and hyphens`,
-  );
 }

@@ -1,10 +1,20 @@
+import type { CacheOptions } from 'coppice/cache';
 import type { Environment, KubeClient } from 'coppice/kube';
 import type { ScopeSource } from 'coppice/sources';
 import type { Telemetry } from 'coppice/telemetry';
 import type { Webhooks } from '../webhook/index.ts';
+import type { Runtime } from './runtime.ts';
+
+/** Prepares what controllers and tasks share. What it returns is disposed of after they have stopped. */
+export type Setup =
+  | ((
+      runtime: Runtime,
+    ) =>
+      Promise<Disposable | AsyncDisposable | undefined> | Disposable | AsyncDisposable | undefined)
+  | ((runtime: Runtime) => Promise<void> | void);
 
 export interface OperatorOptions {
-  /** A DNS label. Processes with one name, on one Redis or in one namespace, are replicas. */
+  /** A DNS label. Processes with the same name, in the same namespace, are replicas. */
   name: string;
   /** The namespaces to work in. Nothing is reconciled until the source gives its first value. */
   scope: ScopeSource;
@@ -16,8 +26,23 @@ export interface OperatorOptions {
   env?: Environment;
   /** A client of your own, which stays yours to close. */
   client?: KubeClient;
-  /** By default: JSON lines on standard output, and a registry with the process's own metrics. */
+  /**
+   * By default: JSON lines on standard output, and a registry with the process's own metrics. Pass
+   * `createTelemetry()` to have the same, and add metrics before the operator starts.
+   */
   telemetry?: Partial<Telemetry>;
+  /** How many lists the cache makes at once, and their page size. */
+  cache?: Pick<CacheOptions, 'listConcurrency' | 'pageSize'>;
+  /** The Lease that has the operator's name. It is taken only if something needs the leader. */
+  lease?: {
+    /** How long the others wait for a leader that has died: 7 s by default. */
+    durationMs?: number;
+    /**
+     * Campaigns before the set-ups have run, so that a dead leader's Lease expires meanwhile. A
+     * replica that wins and is still setting up after 10 s gives the Lease up.
+     */
+    campaignAtStart?: boolean;
+  };
   /** Served before any cache starts, and until the last reconcile has ended. */
   webhooks?: Webhooks;
   /** How long stopping waits for reconciles before it aborts them: 20 s by default. */

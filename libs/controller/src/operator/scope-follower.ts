@@ -1,3 +1,4 @@
+import { Listeners } from '#base';
 import { allNamespaces, type Cache } from 'coppice/cache';
 import {
   openScope,
@@ -5,12 +6,17 @@ import {
   type ScopeContext,
   type ScopeSource,
 } from 'coppice/sources';
+import type { Logger } from 'coppice/telemetry';
 
 /** Keeps a cache's namespaces equal to a scope source's, and knows each one's tenant. */
 export class ScopeFollower {
-  readonly #listeners = new Set<() => void>();
+  readonly #listeners: Listeners;
   readonly #known = Promise.withResolvers<undefined>();
   #scope: ResolvedScope | undefined;
+
+  constructor(log: Logger) {
+    this.#listeners = new Listeners(log);
+  }
 
   /** Resolves at the first value. Until then the scope is unknown, which is not the same as empty. */
   get known(): Promise<void> {
@@ -20,10 +26,7 @@ export class ScopeFollower {
   readonly tenantOf = (namespace: string): string =>
     (this.#scope === allNamespaces ? undefined : this.#scope?.get(namespace)) ?? namespace;
 
-  readonly onChange = (listener: () => void): Disposable => {
-    this.#listeners.add(listener);
-    return { [Symbol.dispose]: () => this.#listeners.delete(listener) };
-  };
+  readonly onChange = (listener: () => void): Disposable => this.#listeners.add(listener);
 
   /** Ends when the source does, or the context's signal aborts. */
   async follow(source: ScopeSource, cache: Cache, context: ScopeContext): Promise<void> {
@@ -48,7 +51,7 @@ export class ScopeFollower {
         'the scope has changed',
       );
       this.#known.resolve(undefined);
-      for (const listener of this.#listeners) listener();
+      this.#listeners.emit();
     }
     if (!this.#scope && !context.signal.aborted)
       throw new Error('the scope source ended without giving a scope');

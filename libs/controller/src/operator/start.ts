@@ -1,12 +1,14 @@
 import { Cache } from 'coppice/cache';
 import { serveProbes, type Check } from 'coppice/telemetry';
-import { memoryQueues, redisQueues } from 'coppice/workqueue';
+import { redisQueues } from 'coppice/workqueue';
 import { connect } from './connect.ts';
 import { EventRecorder } from './events.ts';
+import { Leadership } from './leadership.ts';
 import type { OperatorOptions } from './options.ts';
+import type { Registry } from './registry.ts';
 import type { Runtime } from './runtime.ts';
 import { ScopeFollower } from './scope-follower.ts';
-import { Supervisor, type Plan } from './supervisor.ts';
+import { Supervisor } from './supervisor.ts';
 
 /** An operator that has been started. Disposing of it stops it gracefully. */
 export interface RunningOperator extends Runtime, AsyncDisposable {
@@ -15,22 +17,22 @@ export interface RunningOperator extends Runtime, AsyncDisposable {
   readonly webhookPort: number | undefined;
   /** What /readyz says: why it is not ready, or nothing if it is. */
   readonly problem: Check;
-  /** Resolves once it has stopped. Rejects if the scope source or a task threw, which stops it. */
+  /** Resolves once it has stopped. Rejects if the scope source, a set-up or a task threw, which stops it. */
   readonly stopped: Promise<void>;
 }
 
 /** Starts the parts in order. They are stopped in the reverse order. */
 export async function startOperator(
   options: OperatorOptions,
-  plan: Plan,
+  registry: Registry,
   cancel?: AbortSignal,
 ): Promise<RunningOperator> {
   await using starting = new AsyncDisposableStack();
   const { name, webhooks } = options;
-  const { metricsAddress, env, ...surroundings } = await connect(options, starting);
-  const { client, namespace, redis, telemetry } = surroundings;
+  const { metricsAddress, env, ...connections } = await connect(options, starting);
+  const { client, namespace, redis, telemetry } = connections;
 
-  const supervisor = new Supervisor(options, plan);
+  const supervisor = new Supervisor(options, registry);
   const { problem, signal } = supervisor;
   const probes =
     metricsAddress &&
@@ -40,26 +42,35 @@ export async function startOperator(
   const webhookServer = starting.use(
     await webhooks?.serve({ client, namespace, telemetry, signal: cancel }),
   );
-  const scope = new ScopeFollower();
+  const { durationMs } = options.lease ?? {};
+  const leadership = starting.use(
+    new Leadership({ client, namespace, name, durationMs, telemetry }),
+  );
+  const scope = new ScopeFollower(telemetry.log);
   const runtime: Runtime = {
-    ...surroundings,
+    ...connections,
     name,
     signal,
     events: starting.use(new EventRecorder(client, name, telemetry)),
-    cache: starting.use(new Cache({ client, telemetry })),
-    queues: starting.use(
-      redis
-        ? redisQueues(redis, { telemetry })
-        : memoryQueues({ lease: { client, namespace, name }, telemetry }),
-    ),
+    cache: starting.use(new Cache({ ...options.cache, client, telemetry })),
+    queues: redis ? starting.use(redisQueues(redis, { telemetry })) : leadership.queues,
     tenantOf: scope.tenantOf,
     onScopeChange: scope.onChange,
   };
   telemetry.log.info({ namespace, queue: redis ? 'redis' : 'memory' }, 'starting');
-  supervisor.watch(scope.follow(options.scope, runtime.cache, { ...surroundings, env, signal }));
+  for (const { queue, sources = [] } of registry.controllers) {
+    const queues = queue === 'leader' ? leadership.queues : runtime.queues;
+    // A channel must know from the first send whether this replica is the leader.
+    if (queues === leadership.queues) await leadership.campaign();
+    const standbyReason = () => leadership.standbyReason(queues);
+    for (const source of sources) source.prepare?.({ standbyReason });
+  }
+  supervisor.supervise(scope.follow(options.scope, runtime.cache, { ...connections, env, signal }));
 
   const parts = starting.move();
-  const stopped = supervisor.run(runtime, scope.known).finally(() => parts.disposeAsync());
+  const stopped = supervisor
+    .run(runtime, leadership, scope.known)
+    .finally(() => parts.disposeAsync());
   stopped.catch((err: unknown) => telemetry.log.error({ err }, 'the operator has failed'));
   return {
     ...runtime,

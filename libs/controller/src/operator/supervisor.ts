@@ -1,102 +1,137 @@
 import { setMaxListeners } from 'node:events';
-import { sleep } from '#base';
+import { sleep, untilAborted } from '#base';
 import type { Check } from 'coppice/telemetry';
 import { awaitOrAbandon } from '../keyed/abortable.ts';
-import type { RunningController } from '../object/controller.ts';
+import { KeyedController } from '../keyed/controller.ts';
+import type { Leadership } from './leadership.ts';
 import type { OperatorOptions } from './options.ts';
+import type { Registry } from './registry.ts';
 import type { Runtime } from './runtime.ts';
-
-/** What has been registered with an operator. */
-export interface Plan {
-  controllers: ((runtime: Runtime) => RunningController)[];
-  tasks: ((runtime: Runtime) => Promise<void> | void)[];
-  checks: Check[];
-}
 
 /** A namespace whose first list hangs delays readiness by no more than this. */
 const settleLimitMs = 15_000;
+/** How long a replica that is still setting up keeps the Lease from one that may be able to work. */
+const leadUnreadyMs = 10_000;
 
-/** Runs the controllers and tasks, from when the scope is known until it is told to stop or one fails. */
+/** Runs all that is registered, from when the scope is known until it is told to stop or one fails. */
 export class Supervisor {
-  readonly #plan: Plan;
-  readonly #graceMs: number;
+  readonly #registry: Registry;
+  readonly #options: OperatorOptions;
   readonly #stop = new AbortController();
-  readonly #stopping = Promise.withResolvers<undefined>();
-  readonly #controllers: RunningController[] = [];
-  readonly #running: Promise<void>[] = [];
-  #phase: string | undefined = 'the scope is not known yet';
+  readonly #controllers: KeyedController[] = [];
+  readonly #tasks: Promise<void>[] = [];
+  /** What the set-ups opened. */
+  readonly #opened = new AsyncDisposableStack();
+  #phase: 'waiting for the scope' | 'setting up' | 'syncing' | 'running' = 'waiting for the scope';
   #failure: { error: unknown } | undefined;
 
-  constructor({ shutdownGraceMs = 20_000 }: OperatorOptions, plan: Plan) {
-    this.#plan = plan;
-    this.#graceMs = shutdownGraceMs;
+  constructor(options: OperatorOptions, registry: Registry) {
+    this.#options = options;
+    this.#registry = registry;
     setMaxListeners(0, this.signal);
   }
 
+  /** Aborts when the operator begins to stop. */
   get signal(): AbortSignal {
     return this.#stop.signal;
   }
 
   readonly problem: Check = () => {
     if (this.signal.aborted) return 'stopping';
-    const checks = [...this.#controllers.map((it) => () => it.problem()), ...this.#plan.checks];
-    return (
-      this.#phase ??
-      checks
-        .values()
-        .map((check) => check())
-        .find((found) => found !== undefined)
-    );
+    const { checks } = this.#registry;
+    switch (this.#phase) {
+      case 'waiting for the scope':
+        return 'the scope is not known yet';
+      case 'setting up':
+        return firstProblem(checks) ?? 'setting up';
+      case 'syncing':
+        return 'the cache is syncing';
+      case 'running':
+        return firstProblem([...this.#controllers.map((it) => () => it.problem()), ...checks]);
+    }
   };
 
   stop(): void {
     this.#stop.abort(new Error('the operator is stopping'));
-    this.#stopping.resolve(undefined);
   }
 
   /** Stops the operator if `work` fails, and has stopping wait for it. */
-  watch(work: Promise<void>): void {
-    const guarded = work.catch((error: unknown) => {
-      if (!this.signal.aborted) this.#failure = { error };
-      this.stop();
-    });
-    this.#running.push(guarded);
+  supervise(work: Promise<void>): void {
+    this.#tasks.push(work.catch(this.#fail));
   }
 
-  async run(runtime: Runtime, scopeKnown: Promise<void>): Promise<void> {
-    await Promise.race([scopeKnown, this.#stopping.promise]);
-    if (!this.signal.aborted) this.watch(this.#begin(runtime));
-    await this.#stopping.promise;
+  /** Resolves once everything has stopped. Rejects with the failure that stopped it, if one did. */
+  async run(runtime: Runtime, leadership: Leadership, scopeKnown: Promise<void>): Promise<void> {
+    const stopping = untilAborted(this.signal);
+    if (this.#options.lease?.campaignAtStart) this.#campaignEarly(runtime, leadership);
+    await Promise.race([scopeKnown, stopping]);
+    if (!this.signal.aborted) this.supervise(this.#begin(runtime, leadership));
+    await stopping;
     await this.#drain(runtime);
+    await this.#opened.disposeAsync();
     if (this.#failure) throw this.#failure.error;
   }
 
-  async #begin(runtime: Runtime): Promise<void> {
+  readonly #fail = (error: unknown): void => {
+    if (!this.signal.aborted) this.#failure = { error };
+    this.stop();
+  };
+
+  #campaignEarly({ telemetry }: Runtime, leadership: Leadership): void {
+    const campaign = leadership.inEachTerm(this.signal, async (term) => {
+      await sleep(telemetry.clock, leadUnreadyMs, term.signal);
+      if (this.#registry.isOpen && !term.signal.aborted)
+        throw new Error(`cannot work yet: ${this.problem() ?? 'starting'}`);
+    });
+    this.supervise(campaign);
+  }
+
+  async #begin(runtime: Runtime, leadership: Leadership): Promise<void> {
     const { signal } = this;
-    for (const start of this.#plan.controllers) this.#controllers.push(start(runtime));
-    for (const task of this.#plan.tasks) this.watch((async () => task(runtime))());
-    this.#phase = 'the cache is syncing';
-    await Promise.race([
-      runtime.cache.settled(signal),
-      sleep(runtime.telemetry.clock, settleLimitMs, signal),
-    ]);
-    this.#phase = undefined;
+    const registry = this.#registry;
+    this.#phase = 'setting up';
+    for (const setup of registry.setups) {
+      this.#opened.use((await setup(runtime)) ?? undefined);
+      signal.throwIfAborted();
+    }
+    registry.close();
+    for (const { define } of registry.controllers) {
+      const controller = new KeyedController(runtime, leadership, define(runtime));
+      this.#controllers.push(controller);
+      controller.stopped.catch(this.#fail);
+    }
+    for (const task of registry.tasks) this.supervise((async () => task(runtime, leadership))());
+
+    this.#phase = 'syncing';
+    // A narrowed informer's namespaces are its owner's business, and may be thousands.
+    const lists = runtime.cache
+      .watchedKinds()
+      .filter((kind) => !kind.onlyNamespaces)
+      .map((kind) =>
+        kind.waiters.until(undefined, () => !kind.isStarting, { signal, timeoutMs: settleLimitMs }),
+      );
+    await Promise.all(lists);
+    this.#phase = 'running';
   }
 
   async #drain({ telemetry: { clock, log } }: Runtime): Promise<void> {
     log.info('stopping');
-    const hurry = new AbortController();
-    const cancel = clock.after(this.#graceMs, () => {
+    const graceOver = new AbortController();
+    const cancel = clock.after(this.#options.shutdownGraceMs ?? 20_000, () => {
       log.warn('the grace period is over; aborting what still runs');
       for (const controller of this.#controllers) controller.abortAll();
-      hurry.abort();
+      graceOver.abort();
     });
-    const tasks = awaitOrAbandon(Promise.all(this.#running), {
-      signal: hurry.signal,
-      graceMs: 0,
-      clock,
-    });
-    await Promise.allSettled([tasks, ...this.#controllers.map((it) => it[Symbol.asyncDispose]())]);
+    const limits = { signal: graceOver.signal, graceMs: 0, clock };
+    const tasks = awaitOrAbandon(Promise.all(this.#tasks), limits);
+    await Promise.allSettled([tasks, ...this.#controllers.map((it) => it.stopped)]);
     cancel();
   }
+}
+
+function firstProblem(checks: readonly Check[]): string | undefined {
+  return checks
+    .values()
+    .map((check) => check())
+    .find((problem) => problem !== undefined);
 }

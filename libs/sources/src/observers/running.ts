@@ -1,7 +1,8 @@
 import type { Informer } from 'coppice/cache';
 import { keyOf, parseKey, type KubeObject } from 'coppice/kube';
 import type { Worker, Workqueue } from 'coppice/workqueue';
-import { streamOf, type SourceContext } from '../source.ts';
+import type { SourceContext } from '../source.ts';
+import { versionsOf } from '../streams.ts';
 import { ObserverStore, type ObservedChange } from './store.ts';
 import type { Observation } from './observation.ts';
 import type { ObserversOptions } from './options.ts';
@@ -80,11 +81,10 @@ export class RunningObservers<T extends KubeObject, Probe, State> implements Dis
    */
   enqueue({ key, id }: ObservedChange<State>): void {
     const name = parseKey(key);
-    const { resource } = this.#objects;
     // Without this version, a worker whose cache lags could find no object, or an older one whose
     // probe would then replace the current one.
     const version = this.#store.assignment(key)?.version;
-    const versions = resource && version ? { [streamOf(resource, name.namespace)]: version } : {};
+    const versions = version ? versionsOf(this.#objects, name.namespace, version) : {};
     this.#context.enqueue(name, { event: id, versions });
   }
 

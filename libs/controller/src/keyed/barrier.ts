@@ -1,0 +1,160 @@
+import { setImmediate } from 'node:timers/promises';
+import { versionReaches, type Cache, type WatchedKind } from 'coppice/cache';
+import { keyOf, type ObjectName } from 'coppice/kube';
+import { versionsFor } from 'coppice/sources';
+import type { Versions } from 'coppice/workqueue';
+
+/** A first list is usually this quick once it has priority, so a run waits that long in its slot. */
+const listWaitMs = 250;
+
+interface BarrierOptions {
+  cache: Cache;
+  /** The kinds that the controller's sources watch. */
+  declared: ReadonlySet<WatchedKind>;
+  cacheWaitMs: number;
+  requeue: (key: ObjectName) => void;
+  /** Aborts when the controller stops. */
+  signal: AbortSignal;
+}
+
+/** A watch that has yet to reach a version. */
+interface Lag {
+  kind: WatchedKind;
+  namespace: string | undefined;
+  version: string;
+}
+
+/**
+ * Keeps a run from acting on a cache that is empty or stale. It gives two guarantees.
+ *
+ * - A key does not run until the declared kinds, and all kinds with an index, have settled in its
+ *   namespace. Until then it is deferred, and takes up no slot.
+ * - Every watch has reached the versions that the key was queued with, or else the key is queued
+ *   again when that watch delivers a change.
+ */
+export class Barrier {
+  readonly #options: BarrierOptions;
+  /** The keys that wait for each namespace's first lists. */
+  readonly #deferred = new Map<string | undefined, Map<string, ObjectName>>();
+  /** The lags that are being followed for a key that has run, by key and namespace. */
+  readonly #followed = new WeakMap<WatchedKind, Map<string, Lag>>();
+
+  constructor(options: BarrierOptions) {
+    this.#options = options;
+  }
+
+  /** Says whether `key` may run now. If not, it is deferred. Rejects if `signal` aborts. */
+  async admit(key: ObjectName, versions: Versions, signal: AbortSignal): Promise<boolean> {
+    const { namespace } = key;
+    // A namespace that has deferred keys is known to be slow.
+    const timeoutMs = this.#deferred.has(namespace) ? 0 : listWaitMs;
+    if (!(await this.#settle(namespace, { signal, timeoutMs }))) {
+      this.defer(key);
+      return false;
+    }
+    await this.#catchUp(key, versions, signal);
+    return true;
+  }
+
+  /**
+   * Call it after a run, with the versions that it wrote. A first list that is still to come cannot
+   * show that one of those objects has since been deleted, so the key then runs again.
+   */
+  afterWrites(key: ObjectName, written: Versions): void {
+    for (const kind of this.#options.declared) {
+      for (const { namespace } of versionsFor(kind, written)) {
+        if (namespace !== undefined && kind.syncing(namespace)) this.defer(key, namespace);
+      }
+    }
+  }
+
+  /** Queues `key` once `namespace` has settled. */
+  defer(key: ObjectName, namespace = key.namespace): void {
+    const keys = this.#deferred.get(namespace) ?? new Map<string, ObjectName>();
+    keys.set(keyOf(key), key);
+    if (this.#deferred.has(namespace)) return;
+    this.#deferred.set(namespace, keys);
+    this.#release(namespace, keys).catch(() => undefined); // The controller has stopped.
+  }
+
+  /** Call it when a first list queues `key`, which then need not be queued a second time. */
+  cancelDeferral(key: ObjectName): void {
+    this.#deferred.get(key.namespace)?.delete(keyOf(key));
+  }
+
+  async #release(namespace: string | undefined, keys: Map<string, ObjectName>): Promise<void> {
+    await this.#settle(namespace, { signal: this.#options.signal });
+    await setImmediate(); // The lists' own events come first.
+    this.#deferred.delete(namespace);
+    for (const key of keys.values()) this.#options.requeue(key);
+  }
+
+  /** A key with no namespace waits for the lists of the start, and not for every later namespace. */
+  async #settle(
+    namespace: string | undefined,
+    limits: { signal: AbortSignal; timeoutMs?: number },
+  ): Promise<boolean> {
+    const { cache, declared } = this.#options;
+    const isSettled = (kind: WatchedKind) =>
+      namespace === undefined ? !kind.isStarting : !kind.syncing(namespace);
+    const unsettled = cache
+      .watchedKinds()
+      .filter((kind) => (declared.has(kind) || kind.indexCount > 0) && !isSettled(kind));
+    if (unsettled.length === 0) return true;
+    if (limits.timeoutMs === 0) return false;
+    if (namespace !== undefined) for (const kind of unsettled) kind.prioritize(namespace);
+    const results = await Promise.all(
+      unsettled.map((kind) => kind.waiters.until(namespace, () => isSettled(kind), limits)),
+    );
+    return results.every(Boolean);
+  }
+
+  async #catchUp(key: ObjectName, versions: Versions, signal: AbortSignal): Promise<void> {
+    const { cache, cacheWaitMs: timeoutMs } = this.#options;
+    const lags = cache.watchedKinds().flatMap((kind) =>
+      versionsFor(kind, versions)
+        .map((it) => ({ ...it, kind }))
+        .filter(isBehind),
+    );
+    if (lags.length === 0) return;
+    // Waiting is no use on a broken watch, or on one whose selector may exclude the change.
+    const waits = lags
+      .filter(
+        ({ kind, namespace, isDelivered }) => isDelivered && kind.state(namespace) === 'synced',
+      )
+      .map(({ kind, namespace, version }) =>
+        kind.waitForVersion(namespace, version, { signal, timeoutMs }),
+      );
+    await Promise.all(waits);
+    for (const lag of lags.filter(isBehind)) this.#follow(key, lag);
+  }
+
+  /** Queues `key` if the watch delivers a change on its way to the version. A bookmark is none. */
+  #follow(key: ObjectName, lag: Lag): void {
+    const { kind, namespace } = lag;
+    const { requeue, signal } = this.#options;
+    const followed = this.#followed.get(kind) ?? new Map<string, Lag>();
+    const id = JSON.stringify([keyOf(key), namespace]);
+    const earlier = followed.get(id);
+    if (earlier) {
+      if (versionReaches(lag.version, earlier.version)) earlier.version = lag.version;
+      return;
+    }
+    this.#followed.set(kind, followed.set(id, lag));
+    const mark = kind.store.changeMark(namespace ?? '');
+    const hasChanged = () => kind.store.changeMark(namespace ?? '') !== mark;
+    kind.waiters
+      .until(namespace, () => hasChanged() || !isBehind(lag), { signal })
+      .then(
+        () => {
+          followed.delete(id);
+          if (hasChanged()) requeue(key);
+        },
+        () => undefined, // The controller has stopped.
+      );
+  }
+}
+
+function isBehind({ kind, namespace, version }: Lag): boolean {
+  return kind.state(namespace) !== undefined && !kind.hasVersion(namespace, version);
+}

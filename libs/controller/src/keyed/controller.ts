@@ -1,0 +1,69 @@
+import { untilAborted } from '#base';
+import type { QueueBackend, Worker } from 'coppice/workqueue';
+import type { Leadership } from '../operator/leadership.ts';
+import type { Runtime } from '../operator/runtime.ts';
+import type { ControllerDefinition } from './definition.ts';
+import { Intake } from './intake.ts';
+import { controllerMetrics } from './metrics.ts';
+import { KeyRunner } from './runner.ts';
+
+/** Joins a controller's sources to its queue, and its queue to its reconciler. */
+export class KeyedController {
+  /**
+   * Resolves once the operator is stopping and the last run has ended. Rejects if a source throws as
+   * it starts; on the leader's queue, that gives up the Lease instead.
+   */
+  readonly stopped: Promise<void>;
+  readonly #runtime: Runtime;
+  readonly #leadership: Leadership;
+  readonly #definition: ControllerDefinition;
+  readonly #concurrency: number;
+  readonly #runner: KeyRunner;
+  #worker: Worker | undefined;
+
+  /** `definition.name` is the whole name, `OPERATOR.CONTROLLER`. */
+  constructor(runtime: Runtime, leadership: Leadership, definition: ControllerDefinition) {
+    const { name, concurrency = 8 } = definition;
+    const workers = { active: () => this.#runner.activeCount, max: concurrency };
+    const metrics = controllerMetrics(runtime.telemetry.metrics, name, workers);
+    this.#runtime = runtime;
+    this.#leadership = leadership;
+    this.#definition = definition;
+    this.#concurrency = concurrency;
+    this.#runner = new KeyRunner(runtime, definition, metrics);
+    const working =
+      definition.queue === 'leader'
+        ? leadership.inEachTerm(runtime.signal, (term) =>
+            this.#work(leadership.queues, term.signal),
+          )
+        : this.#work(runtime.queues, runtime.signal);
+    this.stopped = working.finally(() => metrics[Symbol.dispose]());
+  }
+
+  /** Says why it cannot take keys, if it cannot. A standby is fine. */
+  problem(): string | undefined {
+    return this.#worker?.problem();
+  }
+
+  abortAll(): void {
+    this.#runner.abortAll();
+  }
+
+  /** Works until `signal` aborts, and then waits for the runs in progress. */
+  async #work(queues: QueueBackend, signal: AbortSignal): Promise<void> {
+    const runtime = this.#runtime;
+    const { name, backoff } = this.#definition;
+    const queue = queues.queue(name, { backoff });
+    using intake = new Intake(runtime, queue, this.#definition, {
+      signal,
+      telemetry: { ...runtime.telemetry, log: runtime.telemetry.log.child({ controller: name }) },
+      standbyReason: () => this.#leadership.standbyReason(queues),
+    });
+    using _scopeChanges = runtime.onScopeChange(() => this.#runner.abortOutOfScope());
+    await using worker = queue.work((run) => this.#runner.handle(run, intake), {
+      concurrency: this.#concurrency,
+    });
+    this.#worker = worker;
+    await untilAborted(signal);
+  }
+}

@@ -1,0 +1,125 @@
+import { allNamespaces } from 'coppice/cache';
+import { keyOf, type ObjectName } from 'coppice/kube';
+import type { EnqueueOptions, SourceContext } from 'coppice/sources';
+import type { AddOptions, Workqueue } from 'coppice/workqueue';
+import { LRUCache } from 'lru-cache';
+import type { Runtime } from '../operator/runtime.ts';
+import { Barrier } from './barrier.ts';
+import type { ControllerDefinition } from './definition.ts';
+import type { KeysRequest } from './options.ts';
+
+/** Relists come in bursts, so their keys are gathered for this long and queued once. */
+const gatherRelistsMs = 250;
+/** Replicas learn of a change of scope within seconds of each other. */
+const droppedKeyLimits = { max: 10_000, ttl: 300_000 };
+
+type SourceOptions = Pick<SourceContext, 'telemetry' | 'signal' | 'standbyReason'>;
+
+/** Runs a controller's sources, puts their keys on its queue, and puts back any that were lost. */
+export class Intake implements Disposable {
+  readonly barrier: Barrier;
+  readonly #runtime: Runtime;
+  readonly #queue: Workqueue;
+  readonly #definition: ControllerDefinition;
+  readonly #resources: DisposableStack;
+  /** The namespaces that were in scope at the start, and have been since. */
+  readonly #original: Set<string> | typeof allNamespaces;
+  /** Keys that this replica took while their namespace was outside its scope. */
+  readonly #dropped = new LRUCache<string, ObjectName>(droppedKeyLimits);
+  readonly #relisted = new Set<string | undefined>();
+
+  /** Throws what a source throws as it starts. */
+  constructor(
+    runtime: Runtime,
+    queue: Workqueue,
+    definition: ControllerDefinition,
+    options: SourceOptions,
+  ) {
+    const { cache, queues } = runtime;
+    const { namespaces } = cache;
+    const { signal } = options;
+    const { sources = [], cacheWaitMs = 100 } = definition;
+    this.#runtime = runtime;
+    this.#queue = queue;
+    this.#definition = definition;
+    this.#original = namespaces === allNamespaces ? allNamespaces : new Set(namespaces);
+
+    using stack = new DisposableStack();
+    const { enqueue } = this;
+    const context = { ...options, cache, queues, enqueue, flush: () => queue.flush(signal) };
+    const declared = cache.kindsWatchedBy(() => {
+      for (const source of sources) stack.use(source(context));
+    });
+    this.barrier = new Barrier({ cache, declared, cacheWaitMs, signal, requeue: enqueue });
+
+    for (const { relistListeners } of declared)
+      stack.use(relistListeners.add((namespace) => this.#noteRelist(namespace, signal)));
+    stack.use(
+      queue.onReset((reset) => {
+        const cause = reset.event === undefined ? 'data-lost' : 'replica-left';
+        this.#enqueueKeys([{ cause }], reset);
+      }),
+    );
+    stack.use(runtime.onScopeChange(() => this.#followScope()));
+    this.#enqueueKeys([{ cause: 'start' }]);
+    this.#resources = stack.move();
+  }
+
+  readonly enqueue = (target: ObjectName, options: EnqueueOptions = {}): void => {
+    const { initial, afterMs = 0, ...rest } = options;
+    const { normalize, tenantOf } = this.#definition;
+    const { namespace, name } = normalize?.(target) ?? target;
+    const key = { namespace, name };
+    const isOriginal =
+      this.#original === allNamespaces || namespace === undefined || this.#original.has(namespace);
+    const priority = initial && isOriginal ? 'low' : rest.priority;
+    const tenant = tenantOf?.(key) ?? this.#runtime.tenantOf(namespace ?? name);
+    // A source may queue keys as it starts, before there is a barrier.
+    if (initial) (this.barrier as Barrier | undefined)?.cancelDeferral(key);
+    this.#queue.addAfter(keyOf(key), afterMs, { ...rest, priority, tenant });
+  };
+
+  /** Another replica's scope may be ahead of ours, so `key` is queued again if ours follows. */
+  noteDropped(key: ObjectName): void {
+    this.#dropped.set(keyOf(key), key);
+  }
+
+  [Symbol.dispose](): void {
+    this.#resources.dispose();
+  }
+
+  #enqueueKeys(requests: KeysRequest[], options: AddOptions = { priority: 'low' }): void {
+    const keys = new Map<string, ObjectName>();
+    for (const request of requests)
+      for (const key of this.#definition.keys(request)) keys.set(keyOf(key), key);
+    for (const key of keys.values()) this.enqueue(key, options);
+  }
+
+  #noteRelist(namespace: string | undefined, signal: AbortSignal): void {
+    const { clock, log } = this.#runtime.telemetry;
+    if (this.#relisted.size === 0) {
+      clock.after(gatherRelistsMs, () => {
+        const namespaces = this.#relisted.has(undefined) ? [undefined] : [...this.#relisted];
+        this.#relisted.clear();
+        if (signal.aborted) return;
+        try {
+          this.#enqueueKeys(namespaces.map((it) => ({ cause: 'relist', namespace: it })));
+        } catch (err) {
+          log.error({ err }, "a controller's `keys` threw");
+        }
+      });
+    }
+    this.#relisted.add(namespace);
+  }
+
+  #followScope(): void {
+    const { cache } = this.#runtime;
+    if (this.#original !== allNamespaces)
+      for (const name of this.#original) if (!cache.covers(name)) this.#original.delete(name);
+    for (const [id, key] of [...this.#dropped]) {
+      if (!cache.covers(key.namespace ?? '')) continue;
+      this.#dropped.delete(id);
+      this.barrier.defer(key);
+    }
+  }
+}
