@@ -1,15 +1,16 @@
 import { sleep } from '#base';
 import { Cache, allNamespaces } from 'coppice/cache';
-import { Operator, type Runtime } from 'coppice/controller';
+import { followSettings, Operator, type Runtime } from 'coppice/controller';
 import type { Check } from 'coppice/telemetry';
 import { followTree } from 'coppice/tenancy';
 import type { Handler, Worker, Workqueue } from 'coppice/workqueue';
 import { reconcileNamespace } from './reconcile/namespace.ts';
 import { patience } from './reconcile/status-reporter.ts';
 import { exportMetrics } from './state/metrics.ts';
-import { RedisSecrets } from './output/redis-secrets.ts';
+import { registerRedisSecrets } from './reconcile/redis-secrets.ts';
+import { parseSettings, settingsName } from './settings.ts';
 import { StatusWriter } from './reconcile/status-writer.ts';
-import { clientFor, type Parts } from './reconcile/run.ts';
+import type { Parts } from './reconcile/run.ts';
 import { controllerName } from './plan/bindings.ts';
 import { reconcileScope } from './reconcile/scope.ts';
 import { SettingsFollower } from './state/settings-follower.ts';
@@ -24,7 +25,14 @@ const backoff = { baseMs: 20, maxMs: 15_000 };
 /** The scope controller. Any number of replicas may run. */
 export function scopeController(): Operator {
   let problem: Check = () => 'starting';
-  return new Operator({ name: controllerName, scope: [] })
+  const operator = new Operator({ name: controllerName, scope: allNamespaces });
+  return operator
+    .setup(async (runtime) => {
+      const settings = followSettings(runtime, { configMap: settingsName, parse: parseSettings });
+      operator.readyWhen(settings.problem);
+      await settings.loaded();
+      registerRedisSecrets(operator, runtime, settings);
+    })
     .readyWhen(() => problem())
     .task((runtime) => run(runtime, (check) => (problem = check)));
 }
@@ -43,7 +51,6 @@ async function run(runtime: Runtime, readyWhen: (check: Check) => void): Promise
   readyWhen(() => 'the OperatorScopes are being listed');
   const queue = (name: string) => runtime.queues.queue(`${runtime.name}.${name}`, { backoff });
   const queues = { namespaces: queue('namespaces'), scopes: queue('scopes') };
-  const secretQueue = queue('secrets');
   const homes = stack.use(runtime.queues.sharedMap(`${runtime.name}.homes`));
   const view = new ClusterState(cache, { settings, feed, own: namespace, homes });
   const status = new StatusWriter({
@@ -52,7 +59,6 @@ async function run(runtime: Runtime, readyWhen: (check: Check) => void): Promise
     telemetry,
     retry: (key) => queues.scopes.add(key),
   });
-  const secrets = new RedisSecrets(cache, { settings, own: namespace, queue: secretQueue });
   const parts: Parts = { client, view, status, telemetry };
   stack.use(connectTriggers(view, queues));
   stack.use(exportMetrics(view, telemetry.metrics));
@@ -63,7 +69,6 @@ async function run(runtime: Runtime, readyWhen: (check: Check) => void): Promise
   const workers = [
     work(queues.namespaces, namespaceConcurrency, (turn) => reconcileNamespace(parts, turn)),
     work(queues.scopes, 8, (turn) => reconcileScope(parts, turn)),
-    work(secretQueue, 4, (turn) => secrets.reconcile(clientFor(parts, turn), turn.key)),
   ];
   readyWhen(() => workers.map((worker) => worker.problem()).find(Boolean));
   await sleep(telemetry.clock, Infinity, signal);

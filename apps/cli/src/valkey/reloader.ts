@@ -1,16 +1,10 @@
 import { retry, Wakeup } from '#base';
 import { Cache } from 'coppice/cache';
-import {
-  ConfigMap,
-  messageOf,
-  Secret,
-  type KindRef,
-  type KubeClient,
-  type KubeObject,
-} from 'coppice/kube';
+import { followSettings } from 'coppice/controller';
+import { messageOf, Secret, type KubeClient } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
 import type { Telemetry } from 'coppice/telemetry';
-import type { AclFile, ValkeyUsers } from './acl-file.ts';
+import type { AclFile } from './acl-file.ts';
 import { platformUrlOf, redisSecretName } from './secret.ts';
 import { parseRedisSettings, settingsName } from './settings.ts';
 
@@ -34,31 +28,31 @@ const backoff = { baseMs: 100, maxMs: 5_000 };
 export async function reloadUsersOnChange(options: ReloaderOptions): Promise<void> {
   const { client, file, address, telemetry, signal } = options;
   const { clock, log } = telemetry;
-  await using cache = new Cache({ client, namespaces: [client.namespace], telemetry });
+  const { namespace } = client;
+  await using cache = new Cache({ client, namespaces: [namespace], telemetry });
   await using redis = connectRedis(`redis://${file.reloaderCredentials}@${address}`, { telemetry });
   const changed = new Wakeup(clock);
-  const users: Partial<ValkeyUsers> = {};
 
-  /** A deleted or invalid object leaves its part of `users` as it was. */
-  function follow<T extends KubeObject>(kind: KindRef<T>, name: string, read: (object: T) => void) {
-    cache.watch(kind, { fieldSelector: `metadata.name=${name}` }).addEventHandler((event) => {
-      if (event.type !== 'add' && event.type !== 'update') return;
-      try {
-        read(event.object);
-        changed.wake();
-      } catch (err) {
-        log.error({ err }, "keeping Valkey's users as they were");
-      }
-    });
-  }
-  follow(Secret, redisSecretName, (secret) => (users.platformUrl = platformUrlOf(secret)));
-  follow(ConfigMap, settingsName, (configMap) => {
-    users.operatorNamespaces = parseRedisSettings(configMap).operatorNamespaces;
+  const settings = followSettings(
+    { client, namespace, telemetry, signal },
+    { configMap: settingsName, parse: parseRedisSettings },
+  );
+  settings.onChange(changed.wake);
+  // Like the settings, the last valid URL outlasts a deletion or an invalid edit.
+  let platformUrl: string | undefined;
+  const secret = cache.watch(Secret, { fieldSelector: `metadata.name=${redisSecretName}` });
+  secret.addEventHandler(({ object }) => {
+    try {
+      platformUrl = platformUrlOf(object);
+      changed.wake();
+    } catch (error) {
+      log.error({ cause: messageOf(error) }, 'ignoring an invalid Secret');
+    }
   });
 
   async function reload(): Promise<void> {
-    const { platformUrl, operatorNamespaces } = users;
-    if (!platformUrl || !operatorNamespaces) return;
+    if (!platformUrl || settings.problem()) return;
+    const { operatorNamespaces } = settings.current;
     file.write({ platformUrl, operatorNamespaces });
     await redis.client.call('ACL', 'LOAD');
     log.info({ operatorNamespaces }, "loaded Valkey's users");
