@@ -138,18 +138,18 @@ test('a full Redis raises an alert and is named by the doctor, and no work is lo
   const name = { namespace: 'acme', name: 'held' };
   await applyBundle(plane.client, name);
   await expect.poll(() => firing('CoppiceRedisRefusesWork')).toContain(queue);
-  await expect(admin('doctor')).rejects.toThrow(/FAULT +Memory .*\n +To mend it, raise it/);
+  await expect(admin('doctor')).rejects.toThrow(/FAULT +Memory .*\n +To fix it, raise it/);
 
   await limit('0');
   await reconciled(plane.client, name);
   await expect.poll(() => firing('CoppiceRedisRefusesWork')).toEqual([]);
 });
 
-test('the doctor passes a sound installation, and says how to mend a broken one', async () => {
+test('the doctor passes a sound installation, and says how to fix a broken one', async () => {
   expect(await admin('doctor')).toMatch(/^(ok .*\n){10}$/);
 
   await plane.client.create({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'real' } });
-  await expect(admin('doctor')).rejects.toThrow(/FAULT +Apps +.* 0\/0.*\n +To mend it, scale/);
+  await expect(admin('doctor')).rejects.toThrow(/FAULT +Apps +.* 0\/0.*\n +To fix it, scale/);
 
   await using redis = connectRedis(sandbox.redisUrl);
   await until('Redis', () => redis.client.config('SET', 'maxmemory-policy', 'allkeys-lru'));
@@ -161,12 +161,12 @@ test('the doctor passes a sound installation, and says how to mend a broken one'
 
   const report = await admin('doctor').then(() => 'it passed', String);
   for (const fault of [
-    /FAULT +CRDs +not served: healthchecks.coppice.dev\n +To mend it, run helm upgrade/,
+    /FAULT +CRDs +not served: healthchecks.coppice.dev\n +To fix it, run helm upgrade/,
     /FAULT +Apps +.*no Deployment coppice-health-observer/,
     /FAULT +Rights +coppice-health-observer may not list healthchecks in tenants/,
     /FAULT +Policies +not in force: coppice-copies\n/,
-    /FAULT +Webhook +.*failed calling webhook.*\n +To mend it, see that coppice-hierarchy-watcher/,
-    /FAULT +Eviction +allkeys-lru.*\n +To mend it, set maxmemory-policy to noeviction/,
+    /FAULT +Webhook +.*failed calling webhook.*\n +To fix it, see that coppice-hierarchy-watcher/,
+    /FAULT +Eviction +allkeys-lru.*\n +To fix it, set maxmemory-policy to noeviction/,
   ]) {
     expect(report).toMatch(fault);
   }

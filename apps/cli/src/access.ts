@@ -1,6 +1,6 @@
 import type { KubeClient } from 'coppice/kube';
 
-export interface Action {
+export interface ResourceAttributes {
   verb: string;
   group?: string;
   resource: string;
@@ -11,7 +11,7 @@ export interface Action {
 /** Asks the API server whether a service account, or else the caller, may do something. */
 export async function isAllowed(
   client: KubeClient,
-  resourceAttributes: Action,
+  resourceAttributes: ResourceAttributes,
   account?: { namespace: string; name: string },
 ): Promise<boolean> {
   const subject = account && {

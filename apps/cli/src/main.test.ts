@@ -63,7 +63,7 @@ test('doctor reports a cluster that is down, and goes no further', async () => {
   writeFileSync(`${dir.path}/config`, JSON.stringify(config));
   await expect(
     coppice(['doctor', `--kubeconfig=${dir.path}/config`, '--context=down']),
-  ).rejects.toThrow(/FAULT +Kubernetes .*\n +To mend it, name a cluster that is up.*$/);
+  ).rejects.toThrow(/FAULT +Kubernetes .*\n +To fix it, name a cluster that is up.*$/);
 });
 
 test.each([

@@ -33,7 +33,7 @@ for (const [heading, commands] of Object.entries(groups)) {
   for (const command of commands) program.addCommand(command.helpGroup(heading));
 }
 
-// A reader that has gone away, as `head` does, is no failure.
+// It is not a failure if the reader closes the pipe, as `head` does.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (!['EPIPE', 'EIO'].includes(error.code ?? '')) throw error;
 });

@@ -5,7 +5,7 @@ export type Format = 'json' | 'yaml';
 /** Controls, line separators, and the invisible marks that reorder text. */
 const unprintable = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
-/** Makes someone else's text safe for a terminal, and keeps it to one line. */
+/** Escapes untrusted text for a terminal, and keeps it to one line. */
 export function asText(text: string): string {
   return text.replace(unprintable, (character) =>
     character
@@ -55,7 +55,7 @@ export function print<T>(data: T, format: Format | undefined, forPeople: (data: 
   console.log(format ? serialize(data, format) : forPeople(data));
 }
 
-/** Kubernetes objects as one that kubectl can read back. */
+/** Wraps objects in a `List`, which kubectl can read back. */
 export const listOf = (items: object[]) => ({ apiVersion: 'v1', kind: 'List', items });
 
 /** `print` for a list, which goes under `items` as kubectl's do. */

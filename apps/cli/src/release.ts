@@ -19,7 +19,8 @@ export async function listApps(client: KubeClient, namespace?: string): Promise<
   return (await client.list(Deployment, { namespace, labelSelector: appSelector })).items;
 }
 
-export function isFollowing(apps: Deployment[]): boolean {
+/** Whether the hierarchy watcher only follows a tree that HNC manages. */
+export function isFollowMode(apps: Deployment[]): boolean {
   return apps
     .flatMap(({ spec }) => spec?.template.spec?.containers[0]?.env ?? [])
     .some(({ name, value }) => name === 'HIERARCHY_MODE' && value === 'follow');
@@ -31,7 +32,7 @@ const settingsSchema = z.object({
   redisTlsSecret: z.string(),
 });
 
-/** What the release in `namespace` was installed with. */
+/** The settings of the release in `namespace`. If there is none, the error suggests `flag`. */
 export async function releaseSettings(client: KubeClient, namespace: string, flag = '-n') {
   const map = await client.find(ConfigMap, { namespace, name: 'coppice-scope' });
   if (!map)

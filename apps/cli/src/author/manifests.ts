@@ -5,7 +5,8 @@ import { rbacOf, type Access, type Install } from 'coppice/controller';
 import { crdOf, messageOf, type CustomKind, type KubeObject } from 'coppice/kube';
 import { nodeFlags } from '../installation.ts';
 
-// In a checkout, this process asks for Coppice's source, which a project's own copy does not have.
+// In a checkout, this process resolves `coppice` to its source. A user's project has only the
+// compiled package, so fall back to that.
 if (nodeFlags.length > 0) {
   registerHooks({
     resolve(specifier, context, next) {

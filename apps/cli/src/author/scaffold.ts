@@ -16,7 +16,7 @@ export async function scaffold(dir: string, name: string): Promise<void> {
   }
   await mkdir(dir, { recursive: true });
   const existing = (await readdir(dir)).find((file) => file !== '.git');
-  if (existing) throw new Error(`${dir} is not empty: it holds ${existing}`);
+  if (existing) throw new Error(`${dir} is not empty: it contains ${existing}`);
 
   await vendorPackage(path.resolve(dir, 'vendor'));
   const templates = packageFile('apps/cli/scaffold');

@@ -7,10 +7,10 @@ import { withRedisFlags } from './queues.ts';
 /** `coppice doctor`. It changes nothing, and exits with 1 if it finds a fault. */
 export function doctorCommand(): Command {
   return withRedisFlags(new Command('doctor'))
-    .description('check an installation, and say how to mend each fault')
+    .description('check an installation, and say how to fix each fault')
     .action(async (flags: RedisFlags & OutputFlags) => {
-      const { describeFindings, examine } = await import('../doctor/index.ts');
-      const findings = await examine(flags);
+      const { describeFindings, runChecks } = await import('../doctor/index.ts');
+      const findings = await runChecks(flags);
       printItems(findings, flags.output, describeFindings);
       if (findings.some(({ ok }) => !ok)) process.exitCode = 1;
     });

@@ -50,7 +50,7 @@ function parseMs(text: string): number {
   throw new InvalidArgumentError('Give a duration such as 30s or 5m.');
 }
 
-/** As kubectl does, lets a command's flags come before its name. */
+/** Moves the command's name to the front, so that flags may come before it, as with kubectl. */
 export function commandFirst(args: string[], commands: readonly Command[]): string[] {
   const needValue = commands
     .flatMap(({ options }) => options.filter(({ required }) => required))
@@ -60,7 +60,7 @@ export function commandFirst(args: string[], commands: readonly Command[]): stri
   return [...args.slice(at, at + 1), ...args.toSpliced(at, 1)];
 }
 
-/** Accepts what can name a namespace. */
+/** Parses a flag or argument that must be a valid namespace name. */
 export function parseName(text: string): string {
   if (/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(text)) return text;
   throw new InvalidArgumentError('Use up to 63 lower-case letters, digits and hyphens.');

@@ -13,8 +13,8 @@ import {
   type OutputFlags,
 } from './flags.ts';
 
-type Flags = ClusterFlags & OutputFlags;
-type ChildFlags = Flags & { namespace?: string; timeout: number };
+type TenantFlags = ClusterFlags & OutputFlags;
+type ChildFlags = TenantFlags & { namespace?: string; timeout: number };
 
 /** `coppice tree [NAMESPACE...]`. */
 export function treeCommand(): Command {
@@ -34,7 +34,7 @@ export function treeCommand(): Command {
       defaultReleaseNamespace,
     )
     .addOption(outputOption())
-    .action(async (names: string[], flags: Flags & TreeSelection) => {
+    .action(async (names: string[], flags: TenantFlags & TreeSelection) => {
       const { chooseTops, readTree, treeTable } = await import('../tenants/tree.ts');
       await using client = await connect(flags);
       const tops = await chooseTops(client, names, flags);
@@ -87,7 +87,7 @@ export function scopesCommand(): Command {
     .addOption(namespaceOption('only those in this namespace'))
     .option('-A, --all-namespaces', 'those in every namespace, which is the default')
     .addOption(outputOption())
-    .action(async (flags: Flags & { namespace?: string; allNamespaces?: boolean }) => {
+    .action(async (flags: TenantFlags & { namespace?: string; allNamespaces?: boolean }) => {
       const { listScopes, scopeTable } = await import('../tenants/scopes.ts');
       await using client = await connect(flags);
       const namespace = flags.allNamespaces ? undefined : flags.namespace;

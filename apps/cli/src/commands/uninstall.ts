@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { connect, releaseOption, withClusterFlags, type ClusterFlags } from './flags.ts';
 
-interface Flags extends ClusterFlags {
+interface UninstallFlags extends ClusterFlags {
   namespace: string;
   yes?: boolean;
   ifUninstalling?: string;
@@ -16,7 +16,7 @@ export function uninstallCommand(): Command {
     .addOption(releaseOption())
     .option('--yes', 'go ahead')
     .option('--if-uninstalling <release>', 'do nothing unless Helm is uninstalling this release')
-    .action(async ({ namespace, yes, ifUninstalling, ...cluster }: Flags) => {
+    .action(async ({ namespace, yes, ifUninstalling, ...cluster }: UninstallFlags) => {
       await using client = await connect(cluster);
       if (!yes) {
         throw new Error(

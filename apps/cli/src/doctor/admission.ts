@@ -1,25 +1,25 @@
 import { randomUUID } from 'node:crypto';
 import { messageOf, ValidatingWebhookConfiguration, type KubeClient } from 'coppice/kube';
 import { SubnamespaceAnchor } from 'coppice/tenancy';
-import { isFollowing, listApps, Policy, PolicyBinding, releaseSettings } from '../release.ts';
-import { fault, pass, reinstall, type Verdict } from './finding.ts';
+import { isFollowMode, listApps, Policy, PolicyBinding, releaseSettings } from '../release.ts';
+import { fault, pass, reinstall, type CheckResult } from './finding.ts';
 
-const always = ['coppice-held-grants'];
+const inEveryMode = ['coppice-held-grants'];
 
 /** The chart's ValidatingAdmissionPolicies in each mode. Each has a binding of the same name. */
 export const policyNames = {
-  follow: always,
+  follow: inEveryMode,
   manage: [
-    ...always,
+    ...inEveryMode,
     ...['coppice-fence-namespaces', 'coppice-fence-objects', 'coppice-fence-webhooks'],
     ...['coppice-tree-labels', 'coppice-tree-namespaces', 'coppice-hierarchies'],
     ...['coppice-copies', 'coppice-watcher-binding'],
   ],
 };
 
-/** These alone keep the watcher's cluster-wide rights inside the trees. */
-export async function checkPolicies(client: KubeClient, namespace: string): Promise<Verdict> {
-  const names = policyNames[isFollowing(await listApps(client, namespace)) ? 'follow' : 'manage'];
+/** These policies are all that confines the watcher's cluster-wide rights to the trees. */
+export async function checkPolicies(client: KubeClient, namespace: string): Promise<CheckResult> {
+  const names = policyNames[isFollowMode(await listApps(client, namespace)) ? 'follow' : 'manage'];
   const missing: string[] = [];
   for (const name of names) {
     const pair = await Promise.all([Policy, PolicyBinding].map((it) => client.find(it, { name })));
@@ -30,9 +30,9 @@ export async function checkPolicies(client: KubeClient, namespace: string): Prom
     : fault(`not in force: ${missing.join(', ')}`, reinstall);
 }
 
-/** Has the API server call the webhook, for an anchor that it then does not store. */
-export async function checkWebhook(client: KubeClient, namespace: string): Promise<Verdict> {
-  if (isFollowing(await listApps(client, namespace))) return pass('follow mode has none');
+/** Creates an anchor as a dry run, which makes the API server call the webhook. */
+export async function checkWebhook(client: KubeClient, namespace: string): Promise<CheckResult> {
+  if (isFollowMode(await listApps(client, namespace))) return pass('follow mode has none');
   const name = 'coppice-hierarchy';
   if (!(await client.find(ValidatingWebhookConfiguration, { name }))) {
     return fault(`there is no ValidatingWebhookConfiguration ${name}`, reinstall);

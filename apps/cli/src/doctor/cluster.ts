@@ -3,9 +3,9 @@ import { hnc } from 'coppice/tenancy';
 import { isAllowed } from '../access.ts';
 import { platformApps } from '../installation.ts';
 import { listApps, releaseSettings, workloadNames } from '../release.ts';
-import { fault, pass, reinstall, type Verdict } from './finding.ts';
+import { fault, pass, reinstall, type CheckResult } from './finding.ts';
 
-export async function checkCrds(client: KubeClient): Promise<Verdict> {
+export async function checkCrds(client: KubeClient): Promise<CheckResult> {
   const names = [
     ...['operatorscopes', 'healthchecks'].map((plural) => `${plural}.coppice.dev`),
     ...['subnamespaceanchors', 'hierarchyconfigurations', 'hncconfigurations'].map(
@@ -24,7 +24,7 @@ export async function checkCrds(client: KubeClient): Promise<Verdict> {
     : fault(`not served: ${missing.join(', ')}`, `${reinstall}; in follow mode, install HNC too`);
 }
 
-export async function checkApps(client: KubeClient, namespace: string): Promise<Verdict> {
+export async function checkApps(client: KubeClient, namespace: string): Promise<CheckResult> {
   const apps = await listApps(client, namespace);
   const missing = workloadNames.find((name) => !apps.some((app) => app.metadata.name === name));
   if (missing) return fault(`${namespace} has no Deployment ${missing}`, reinstall);
@@ -34,9 +34,9 @@ export async function checkApps(client: KubeClient, namespace: string): Promise<
     wanted: spec?.replicas ?? 0,
   }));
   const detail = counts.map(({ name, ready, wanted }) => `${name} ${ready}/${wanted}`).join(', ');
-  const short = counts.find(({ ready, wanted }) => ready < wanted);
-  if (short) {
-    return fault(detail, `see why with: kubectl -n ${namespace} logs deployment/${short.name}`);
+  const notReady = counts.find(({ ready, wanted }) => ready < wanted);
+  if (notReady) {
+    return fault(detail, `see why with: kubectl -n ${namespace} logs deployment/${notReady.name}`);
   }
   if (counts.every(({ wanted }) => wanted > 0)) return pass(detail);
   const nodes = await client.list(kindOf('v1', 'Node'), { limit: 1, metadataOnly: true });
@@ -45,8 +45,8 @@ export async function checkApps(client: KubeClient, namespace: string): Promise<
     : fault(detail, `scale each up, or ${reinstall}`);
 }
 
-/** For each app, a right that it cannot do without in any root. */
-const needs = {
+/** For each app, one right that it needs in every root. */
+const essentialRights = {
   'hierarchy-watcher': { verb: 'list', group: hnc.group, resource: 'hierarchyconfigurations' },
   'scope-controller': {
     verb: 'create',
@@ -56,10 +56,11 @@ const needs = {
   'health-observer': { verb: 'list', group: 'coppice.dev', resource: 'healthchecks' },
 };
 
-export async function checkRights(client: KubeClient, namespace: string): Promise<Verdict> {
+/** Checks that each app has its rights in the roots, and no cluster-wide read of Secrets. */
+export async function checkRights(client: KubeClient, namespace: string): Promise<CheckResult> {
   const { roots } = await releaseSettings(client, namespace);
   for (const app of platformApps) {
-    const [name, action] = [`coppice-${app}`, needs[app]];
+    const [name, action] = [`coppice-${app}`, essentialRights[app]];
     const account = { namespace, name };
     for (const root of roots) {
       if (await isAllowed(client, { ...action, namespace: root }, account)) continue;

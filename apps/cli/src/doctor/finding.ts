@@ -7,10 +7,14 @@ export interface Finding {
   remedy?: string;
 }
 
-export type Verdict = Omit<Finding, 'check'>;
+export type CheckResult = Omit<Finding, 'check'>;
 
-export const pass = (detail: string): Verdict => ({ ok: true, detail });
-export const fault = (detail: string, remedy: string): Verdict => ({ ok: false, detail, remedy });
+export const pass = (detail: string): CheckResult => ({ ok: true, detail });
+export const fault = (detail: string, remedy: string): CheckResult => ({
+  ok: false,
+  detail,
+  remedy,
+});
 
 export const reinstall =
   'run helm upgrade (with --force-conflicts in Helm 4), which puts back what the chart installs';
@@ -19,7 +23,7 @@ export const reinstall =
 export const supported = { Node: '24.11', Kubernetes: '1.30', Redis: '7.0' };
 
 /** Compares major and minor numbers. A prefix or a vendor's suffix is ignored. */
-export function checkVersion(product: keyof typeof supported, version: string): Verdict {
+export function checkVersion(product: keyof typeof supported, version: string): CheckResult {
   const numbers = /\d+\.\d+/.exec(version)?.[0];
   const oldest = supported[product];
   return numbers && numbers.localeCompare(oldest, 'en', { numeric: true }) >= 0

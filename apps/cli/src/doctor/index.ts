@@ -4,16 +4,16 @@ import { asText } from '../output.ts';
 import { reachRedis, type RedisFlags } from '../queues/redis.ts';
 import { checkPolicies, checkWebhook } from './admission.ts';
 import { checkApps, checkCrds, checkRights } from './cluster.ts';
-import { checkVersion, fault, type Finding, type Verdict } from './finding.ts';
+import { checkVersion, fault, type Finding, type CheckResult } from './finding.ts';
 import { checkRedisUsers } from './redis-users.ts';
 import { checkRedis } from './redis.ts';
 
-/** Runs every check that can be run. One that cannot is a fault, and stops no other. */
-export async function examine(flags: RedisFlags): Promise<Finding[]> {
+/** Runs the checks. One that throws is reported as a fault, and does not stop the others. */
+export async function runChecks(flags: RedisFlags): Promise<Finding[]> {
   const findings: Finding[] = [{ check: 'Node', ...checkVersion('Node', process.version) }];
-  async function add(check: string, run: () => Promise<Verdict>, remedy: string) {
-    const verdict = await run().catch((error: unknown) => fault(messageOf(error), remedy));
-    findings.push({ check, ...verdict });
+  async function add(check: string, run: () => Promise<CheckResult>, remedy: string) {
+    const result = await run().catch((error: unknown) => fault(messageOf(error), remedy));
+    findings.push({ check, ...result });
   }
 
   await using client = await connect(flags);
@@ -51,7 +51,7 @@ export function describeFindings(findings: Finding[]): string {
   return findings
     .flatMap(({ check, ok, detail, remedy }) => [
       `${ok ? 'ok   ' : 'FAULT'}  ${check.padEnd(10)}  ${asText(detail)}`,
-      ...(remedy ? [`${' '.repeat(19)}To mend it, ${remedy}.`] : []),
+      ...(remedy ? [`${' '.repeat(19)}To fix it, ${remedy}.`] : []),
     ])
     .join('\n');
 }

@@ -1,6 +1,6 @@
 import { Secret, type KubeClient } from 'coppice/kube';
 import { readRedisSettings } from '../valkey/settings.ts';
-import { fault, pass, type Finding, type Verdict } from './finding.ts';
+import { fault, pass, type Finding, type CheckResult } from './finding.ts';
 
 /**
  * Checks that operator namespaces share no user on the platform team's own Redis. The bundled
@@ -14,7 +14,7 @@ export async function checkRedisUsers(client: KubeClient, namespace: string): Pr
 }
 
 /** Takes the data of the Secret that `redis.existingSecret` names. */
-export function judgeRedisUsers(data: Record<string, string>, namespaces: string[]): Verdict {
+export function judgeRedisUsers(data: Record<string, string>, namespaces: string[]): CheckResult {
   const remedy = 'give each operator namespace a user of its own, as docs/install.md shows';
   if ('operator-url' in data) {
     return fault(

@@ -1,5 +1,5 @@
 import type { RedisConnection } from 'coppice/redis';
-import { checkVersion, fault, pass, type Finding, type Verdict } from './finding.ts';
+import { checkVersion, fault, pass, type Finding, type CheckResult } from './finding.ts';
 
 /** Gives one field of INFO, from each primary. */
 type InfoField = (name: string) => (string | undefined)[];
@@ -24,7 +24,7 @@ export function judgeRedis(reports: string[]): Finding[] {
   ];
 }
 
-function judgeEviction(field: InfoField): Verdict {
+function judgeEviction(field: InfoField): CheckResult {
   const unsafe = field('maxmemory_policy').filter((policy) => policy !== 'noeviction');
   if (unsafe.length === 0) return pass('noeviction');
   const detail = unsafe[0]
@@ -33,7 +33,7 @@ function judgeEviction(field: InfoField): Verdict {
   return fault(detail, 'set maxmemory-policy to noeviction');
 }
 
-function judgeMemory(field: InfoField): Verdict {
+function judgeMemory(field: InfoField): CheckResult {
   const limits = field('maxmemory').map(Number);
   const shares = field('used_memory').flatMap((used, node) =>
     limits[node] ? [Number(used) / limits[node]] : [],

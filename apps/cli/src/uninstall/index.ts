@@ -12,7 +12,7 @@ import {
 import { hnc, HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
 import {
   appSelector,
-  isFollowing,
+  isFollowMode,
   listApps,
   partOf,
   PolicyBinding,
@@ -86,7 +86,7 @@ async function findApps(client: KubeClient, namespace: string): Promise<Deployme
 }
 
 async function managesHierarchy(client: KubeClient, deployments: Deployment[]): Promise<boolean> {
-  if (isFollowing(deployments)) return false;
+  if (isFollowMode(deployments)) return false;
   const name = 'subnamespaceanchors.hnc.x-k8s.io';
   const crd = await client.find(CustomResourceDefinition, { name }, { metadataOnly: true });
   return crd?.metadata.labels?.[partOf] === 'coppice';
