@@ -1,5 +1,5 @@
 import { createServer as createTlsServer } from 'node:https';
-import { Event, KubeClient, RoleBinding, Secret } from 'coppice/kube';
+import { ClusterRole, Event, KubeClient, RoleBinding, Secret } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
 import { HealthCheck } from 'coppice/sources';
 import { SubnamespaceAnchor } from 'coppice/tenancy';
@@ -248,15 +248,15 @@ describe.concurrent('a HealthCheck', () => {
     t.expect(target.requests.map(({ url }) => url)).not.toContain('/moved');
   });
 
-  test('is put off, and stays Healthy, while its tenant has too much to parse', async (t) => {
+  test('is postponed, and stays Healthy, while its tenant has too much to parse', async (t) => {
     const { target, apply, status, events, moreProbes } = await setUp(t, 'wordy');
     target.body = { ...target.body, padding: ' '.repeat(250_000) };
     const names = [...'abcdefgh'];
     for (const name of names) await apply({ http: { fields }, interval: '100ms' }, name);
     for (const name of names) await t.expect.poll(() => status(name)).toHaveProperty('observed');
-    const putOff = async () =>
+    const inconclusive = async () =>
       sum(await samples(sandbox, app, 'coppice_observer_probes_total', 'inconclusive'));
-    await t.expect.poll(putOff).toBeGreaterThan((await putOff()) + 50);
+    await t.expect.poll(inconclusive).toBeGreaterThan((await inconclusive()) + 50);
     await moreProbes(8);
     t.expect((await events()).filter((it) => !it.startsWith('Healthy ×1'))).toEqual([]);
   });
@@ -278,7 +278,7 @@ describe.concurrent('a HealthCheck', () => {
     }
   });
 
-  test("is held to the minimum interval, and to its whole tenant's quota", async (t) => {
+  test("must keep to the minimum interval, and to its whole tenant's quota", async (t) => {
     const { expect } = t;
     const { apply, status, read } = await setUp(t, 'quota');
     await apply({ interval: '50ms' }, 'a0');
@@ -363,6 +363,32 @@ describe('the health observer', () => {
     await expect
       .poll(() => samples(sandbox, app, 'workqueue_depth', 'backups.backup'))
       .toEqual([3]);
+  });
+
+  test('still reports limits, and no false failure, while it may not list Pods', async (t) => {
+    const { expect } = t;
+    const { target, apply, status } = await setUp(t, 'forbidden');
+    const role = await client.get(ClusterRole, { name: 'coppice-health-observer' });
+    const rules = role.rules.map((rule) => ({
+      ...rule,
+      resources: rule.resources.filter((resource) => resource !== 'pods'),
+    }));
+    const inconclusive = async () =>
+      sum(await samples(sandbox, app, 'coppice_observer_probes_total', 'inconclusive'));
+    await client.patch(role, { rules });
+    try {
+      const canList = ['auth', 'can-i', 'list', 'pods', '-n', 'forbidden', `--as=${user}`];
+      await expect.poll(() => sandbox.plane.kubectl(canList).catch(() => 'no')).toBe('no');
+      const before = await inconclusive();
+      await apply({});
+      await apply({ interval: '50ms' }, 'hasty');
+      await expect.poll(() => status('hasty')).toMatchObject({ reason: 'IntervalTooShort' });
+      await expect.poll(inconclusive).toBeGreaterThan(before + 5);
+      expect([(await status()).health, target.requests]).toEqual([undefined, []]);
+    } finally {
+      await client.patch(role, { rules: role.rules });
+    }
+    await expect.poll(() => status()).toMatchObject({ health: 'Healthy' });
   });
 
   test('follows its limits with no restart', async (t) => {

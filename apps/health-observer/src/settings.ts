@@ -1,7 +1,4 @@
-import { once } from 'node:events';
-import { Cache } from 'coppice/cache';
-import type { Runtime } from 'coppice/controller';
-import { ConfigMap } from 'coppice/kube';
+import type { ConfigMap } from 'coppice/kube';
 import { durationMs } from 'coppice/sources';
 import * as z from 'zod';
 
@@ -16,25 +13,11 @@ const schema = z.object({
 });
 
 /** The `health` section of the chart's values. */
-export type Settings = z.output<typeof schema>;
+export type HealthSettings = z.output<typeof schema>;
 
-export const defaultSettings: Settings = schema.parse({});
+export const defaultSettings: HealthSettings = schema.parse({});
 
-/** Calls `apply` with each valid version of the settings, until the operator stops. */
-export async function followSettings(
-  { client, namespace, telemetry, signal }: Runtime,
-  apply: (settings: Settings) => void,
-): Promise<void> {
-  await using cache = new Cache({ client, telemetry, namespaces: [namespace] });
-  const informer = cache.watch(ConfigMap, { fieldSelector: 'metadata.name=coppice-health' });
-  informer.addEventHandler(({ type, object }) => {
-    if (type !== 'add' && type !== 'update') return;
-    try {
-      apply(schema.parse(JSON.parse(object.data?.['settings.json'] ?? '{}')));
-    } catch (error) {
-      const cause = error instanceof z.ZodError ? z.prettifyError(error) : String(error);
-      telemetry.log.error({ cause }, 'the ConfigMap coppice-health is invalid, and is ignored');
-    }
-  });
-  if (!signal.aborted) await once(signal, 'abort');
+/** Reads the chart's ConfigMap `coppice-health`. Throws if it is invalid. */
+export function parseSettings({ data }: ConfigMap): HealthSettings {
+  return schema.parse(JSON.parse(data?.['settings.json'] ?? '{}'));
 }

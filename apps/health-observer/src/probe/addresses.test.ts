@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { podAddresses } from './addresses.ts';
+import { podAddressFilter } from './addresses.ts';
 
 test("with no list, only ordinary addresses can be a Pod's", () => {
   const ordinary = ['192.0.2.1', '2001:db8::1'];
@@ -13,10 +13,10 @@ test("with no list, only ordinary addresses can be a Pod's", () => {
     'fe80::1',
     '224.0.0.1',
   ];
-  expect([...ordinary, ...special].filter(podAddresses([]))).toEqual(ordinary);
+  expect([...ordinary, ...special].filter(podAddressFilter([]))).toEqual(ordinary);
 });
 
 test('with a list, only what is in it', () => {
   const addresses = ['192.0.2.1', '198.51.100.1', '2001:db8::1'];
-  expect(addresses.filter(podAddresses(['192.0.2.0/24']))).toEqual(['192.0.2.1']);
+  expect(addresses.filter(podAddressFilter(['192.0.2.0/24']))).toEqual(['192.0.2.1']);
 });

@@ -18,10 +18,10 @@ const special = listOf([
 ]);
 
 /**
- * Says whether an address can be a Pod's: it is in `podCIDRs` or, if that is empty, it is an ordinary
- * one. Whoever can write a Pod's status can put any address there.
+ * Makes a test of whether a Pod's address may be probed: it must be in `podCIDRs` or, if that is
+ * empty, outside the special ranges. Whoever can write a Pod's status can put any address there.
  */
-export function podAddresses(podCIDRs: readonly string[]): (address: string) => boolean {
+export function podAddressFilter(podCIDRs: readonly string[]): (address: string) => boolean {
   const listed = listOf(podCIDRs);
   return podCIDRs.length > 0
     ? (address) => listed.check(address, familyOf(address))

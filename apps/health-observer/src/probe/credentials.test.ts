@@ -1,10 +1,10 @@
 import { systemClock } from '#base';
 import { expect, test } from 'vitest';
-import { CredentialStore } from './credentials.ts';
+import { SecretCache } from './credentials.ts';
 
 function setUp(find) {
   const world = { now: 0, reads: 0 };
-  const store = new CredentialStore({
+  const store = new SecretCache({
     client: { find: async () => (world.reads++, find()) },
     telemetry: { clock: { ...systemClock, now: () => world.now } },
     tenantOf: (namespace) => namespace,
@@ -21,7 +21,7 @@ test('a Secret is read once a minute', async () => {
   expect(world.reads).toBe(2);
 });
 
-test("one tenant's missing Secrets cause few reads, and hold up no other tenant", async () => {
+test("one tenant's missing Secrets cause few reads, and delay no other tenant", async () => {
   const world = setUp(() => undefined);
   for (let i = 0; i < 20; i++) await expect(world.get()).rejects.toThrow('there is no Secret');
   expect(await world.get()).toBeUndefined();

@@ -1,93 +1,94 @@
 import { createSecureContext, type SecureContext } from 'node:tls';
-import type { Clock } from '#base';
+import { Waiters, type Clock } from '#base';
 import type { Runtime } from 'coppice/controller';
 import { keyOf, messageOf, Secret, type KubeClient, type ObjectName } from 'coppice/kube';
-import { Budget } from '../budget.ts';
+import { LRUCache } from 'lru-cache';
+import { TenantRateLimiter } from '../state/rate-limiter.ts';
 
-/** What a probe presents, and whom it trusts. */
-export interface Credentials {
+/** The client certificate and authorities for a probe's TLS, and its Authorization header. */
+export interface ProbeCredentials {
   secureContext?: SecureContext;
   authorization?: string;
 }
 
-/** How long a Secret is kept before it is read again. */
-const keepMs = 60_000;
-/** After a failed probe it may have been rotated, so it is kept only this long. */
-const keepAfterFailureMs = 2_000;
+/** How long a Secret is cached. */
+const ttlMs = 60_000;
+/** A failed probe may mean that the Secret was rotated, so it is then cached only this long. */
+const minTtlMs = 2_000;
 /** Without a limit, checks that name missing Secrets would have us flood the API server. */
 const readsPerTenantPerSecond = 20;
 /** Parsing certificates blocks the event loop, so each this many bytes count as one more read. */
 const bytesPerRead = 8 * 1024;
 const maxKeyBytes = 64 * 1024;
 
-interface Entry {
-  readAt: number;
-  /** An error here is the Secret's own fault. `undefined` is the API server's. */
-  reading: Promise<Credentials | Error | undefined>;
-  credentials?: Credentials;
+/** One read of a Secret, which the probes that need it share. */
+interface SecretRead {
+  readonly startedAt: number;
+  isDone: boolean;
+  /** An `Error` if the Secret is missing or invalid, and `undefined` if the API server failed. */
+  result?: ProbeCredentials | Error;
 }
 
-/** Reads the Secrets that checks name, one by one: the observer may neither list nor watch them. */
-export class CredentialStore {
+/** Gets and caches the Secrets that checks name: the observer may neither list nor watch them. */
+export class SecretCache {
   readonly #client: KubeClient;
   readonly #clock: Clock;
   readonly #tenantOf: Runtime['tenantOf'];
-  readonly #reads: Budget;
-  /** The oldest first. */
-  readonly #entries = new Map<string, Entry>();
+  readonly #readLimit: TenantRateLimiter;
+  readonly #waiters: Waiters;
+  /** The rate limit and the TTL bound its size. A shared maximum would let one tenant evict all. */
+  readonly #reads: LRUCache<string, SecretRead>;
 
-  constructor({ client, telemetry, tenantOf }: Runtime) {
+  constructor({ client, telemetry: { clock }, tenantOf }: Runtime) {
     this.#client = client;
-    this.#clock = telemetry.clock;
+    this.#clock = clock;
     this.#tenantOf = tenantOf;
-    this.#reads = new Budget(readsPerTenantPerSecond, telemetry.clock);
+    this.#readLimit = new TenantRateLimiter(readsPerTenantPerSecond, clock);
+    this.#waiters = new Waiters(clock);
+    this.#reads = new LRUCache({ ttl: ttlMs, ttlAutopurge: true, ttlResolution: 0, perf: clock });
   }
 
   /**
-   * Throws if the Secret is missing or malformed. Gives `undefined` if it cannot be read within
-   * `waitMs`; the read goes on, for the next call.
+   * Throws if the Secret is missing or invalid. Gives `undefined` if the API server fails, if the
+   * tenant is over its rate, or after `waitMs`; a slow read goes on, for the next call.
    */
-  async get(name: ObjectName, waitMs: number): Promise<Credentials | undefined> {
-    const now = this.#clock.now();
-    for (const [old, { readAt }] of this.#entries) {
-      if (now - readAt < keepMs) break;
-      this.#entries.delete(old);
+  async get(name: ObjectName, waitMs: number): Promise<ProbeCredentials | undefined> {
+    const read = this.#reads.get(keyOf(name)) ?? this.#startRead(name);
+    if (!read) return undefined;
+    await this.#waiters.until(() => read.isDone, { timeoutMs: waitMs });
+    if (read.result instanceof Error) throw read.result;
+    return read.result;
+  }
+
+  /** Makes the next `get` read the Secret again, unless it has only just been read. */
+  invalidate(name: ObjectName): void {
+    const read = this.#reads.get(keyOf(name));
+    if (read?.isDone && this.#clock.now() - read.startedAt >= minTtlMs) {
+      this.#reads.delete(keyOf(name));
     }
-    const entry = this.#entries.get(keyOf(name)) ?? this.#start(name);
-    if (!entry || entry.credentials) return entry?.credentials;
-    const late = Promise.withResolvers<undefined>();
-    const cancel = this.#clock.after(waitMs, () => late.resolve(undefined));
-    const content = await Promise.race([entry.reading, late.promise]).finally(cancel);
-    if (content instanceof Error) throw content;
-    return content;
   }
 
-  /** Has the Secret read again, unless it just was. */
-  doubt(name: ObjectName): void {
-    const entry = this.#entries.get(keyOf(name));
-    if (!entry?.credentials || this.#clock.now() - entry.readAt < keepAfterFailureMs) return;
-    this.#entries.delete(keyOf(name));
-  }
-
-  #start(name: ObjectName): Entry | undefined {
+  #startRead(name: ObjectName): SecretRead | undefined {
     const tenant = this.#tenantOf(name.namespace ?? '');
-    if (!this.#reads.take(tenant)) return undefined;
-    const reading = this.#read(name, tenant).catch(() => undefined);
-    const entry: Entry = { readAt: this.#clock.now(), reading };
-    this.#entries.set(keyOf(name), entry);
-    void reading.then((content) => {
-      // A fault is not remembered: a check made just after its Secret must not fail.
-      if (!content || content instanceof Error) this.#entries.delete(keyOf(name));
-      else entry.credentials = content;
-    });
-    return entry;
+    if (!this.#readLimit.tryConsume(tenant)) return undefined;
+    const read: SecretRead = { startedAt: this.#clock.now(), isDone: false };
+    this.#reads.set(keyOf(name), read);
+    const finish = (result?: ProbeCredentials | Error) => {
+      // Failures are not cached, so that a Secret is used as soon as it is created or fixed.
+      if (!result || result instanceof Error) this.#reads.delete(keyOf(name));
+      read.result = result;
+      read.isDone = true;
+      this.#waiters.recheck();
+    };
+    this.#read(name, tenant).then(finish, () => finish());
+    return read;
   }
 
-  async #read(name: ObjectName, tenant: string): Promise<Credentials | Error> {
+  async #read(name: ObjectName, tenant: string): Promise<ProbeCredentials | Error> {
     const secret = await this.#client.find(Secret, name);
     if (!secret) return new Error(`there is no Secret "${name.name}"`);
     const bytes = Object.values(secret.data ?? {}).reduce((sum, { length }) => sum + length, 0);
-    this.#reads.spend(tenant, Math.floor(bytes / bytesPerRead));
+    this.#readLimit.consume(tenant, Math.floor(bytes / bytesPerRead));
     try {
       return credentialsIn(secret);
     } catch (error) {
@@ -96,7 +97,7 @@ export class CredentialStore {
   }
 }
 
-function credentialsIn({ data = {} }: Secret): Credentials {
+function credentialsIn({ data = {} }: Secret): ProbeCredentials {
   const keys = ['ca.crt', 'tls.crt', 'tls.key', 'token', 'username', 'password'];
   const large = keys.find((name) => Buffer.byteLength(data[name] ?? '', 'base64') > maxKeyBytes);
   if (large) throw new Error(`${large} is over ${maxKeyBytes / 1024} KiB`);

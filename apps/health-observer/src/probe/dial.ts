@@ -3,8 +3,8 @@ import { request, type IncomingMessage } from 'node:http';
 import { connect, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import type { ProbeContext } from 'coppice/sources';
-import type { Credentials } from './credentials.ts';
-import type { Endpoint } from './endpoints.ts';
+import type { ProbeCredentials } from './credentials.ts';
+import type { PodEndpoint } from './endpoints.ts';
 
 const maxReplyBytes = 256 * 1024;
 
@@ -22,7 +22,7 @@ export function isLocalShortage(error: unknown): boolean {
  * socket is destroyed when `signal` aborts.
  */
 export async function dial(
-  endpoints: readonly Endpoint[],
+  endpoints: readonly PodEndpoint[],
   { signal, timeoutMs }: ProbeContext,
 ): Promise<Socket> {
   const attempts = endpoints.slice(0, maxAttempts);
@@ -36,7 +36,7 @@ export async function dial(
     }
     try {
       await once(socket, 'connect');
-      // Whoever reads from it is told of an error as well.
+      // This handler only prevents a crash: the socket's reader gets the error too.
       return socket.setTimeout(0).on('error', () => undefined);
     } catch (error) {
       failure ??= error;
@@ -45,7 +45,7 @@ export async function dial(
   throw failure;
 }
 
-export interface Get extends Credentials {
+export interface HttpGetOptions extends ProbeCredentials {
   path: string;
   /** The name that the server is asked for, and that its certificate must have. */
   serverName: string;
@@ -53,12 +53,12 @@ export interface Get extends Credentials {
   secure: boolean;
   /** Whether the body is read. */
   wantsBody: boolean;
-  /** Told the size of each piece of the body. It throws to stop the reading. */
+  /** Called with the size of each chunk of the body. It throws to stop the read. */
   onRead: (bytes: number) => void;
 }
 
 /** Sends one GET on `socket`. It resolves no name and follows no redirect, so it goes nowhere else. */
-export async function get(socket: Socket, options: Get): Promise<string> {
+export async function get(socket: Socket, options: HttpGetOptions): Promise<string> {
   const { path, serverName: servername, port, secure, secureContext, authorization } = options;
   const stream = secure ? connectTls({ socket, servername, secureContext }) : socket;
   const headers = {
@@ -87,7 +87,10 @@ export async function get(socket: Socket, options: Get): Promise<string> {
   }
 }
 
-async function readBody(response: AsyncIterable<Buffer>, { onRead }: Get): Promise<string> {
+async function readBody(
+  response: AsyncIterable<Buffer>,
+  { onRead }: HttpGetOptions,
+): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of response) {

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import type { Pod, Service } from 'coppice/kube';
 
-export interface Endpoint {
+export interface PodEndpoint {
   host: string;
   port: number;
 }
@@ -9,13 +9,13 @@ export interface Endpoint {
 /**
  * Where a probe may go: the Pods that `service` selects, ready ones first, in a fixed order. A
  * tenant can write any address into a Service or its Endpoints, so only a Pod's own is trusted.
- * Throws, saying why, if there is nowhere.
+ * Throws, saying why, if there is none.
  */
 export function endpointsOf(
   service: Service,
   port: number,
   select: (labels: Record<string, string>) => Pod[],
-): Endpoint[] {
+): PodEndpoint[] {
   const { type, selector = {}, ports = [] } = service.spec ?? {};
   const name = `the Service "${service.metadata.name}"`;
   if (type === 'ExternalName') throw new Error(`${name} is an ExternalName, which is never probed`);
@@ -36,7 +36,7 @@ export function endpointsOf(
   return endpoints;
 }
 
-/** All of a Pod that {@link endpointsOf} reads. */
+/** Keeps only the fields of a Pod that {@link endpointsOf} reads, to save memory in the cache. */
 export function trimPod({ apiVersion, kind, metadata, spec, status }: Pod): Pod {
   const { name, labels, deletionTimestamp } = metadata;
   const containers = [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])];

@@ -1,12 +1,12 @@
 import { fieldPathSteps } from 'coppice/sources';
 
 /** What was picked from an answer, by name. */
-export type Fields = Record<string, string>;
+export type ObservedFields = Record<string, string>;
 
 const maxFieldLength = 256;
 
 /** Strings are taken as they are and other values as JSON. What is absent or null is left out. */
-export function pickFields(body: string, paths: Record<string, string>): Fields {
+export function pickFields(body: string, paths: Record<string, string>): ObservedFields {
   let document: unknown;
   try {
     document = JSON.parse(body);
@@ -24,7 +24,7 @@ export function pickFields(body: string, paths: Record<string, string>): Fields 
   return Object.fromEntries(picked);
 }
 
-/** Only what the document itself holds: no `constructor`, and no `length`. */
+/** Reads only the document's own data, so a path cannot reach `constructor` or `length`. */
 function member(value: unknown, key: string): unknown {
   if (typeof value !== 'object' || value === null) return undefined;
   const property = Object.getOwnPropertyDescriptor(value, key);

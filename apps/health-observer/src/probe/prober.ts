@@ -1,30 +1,30 @@
-import type { Index, Informer } from 'coppice/cache';
+import { CacheError, type Index, type Informer } from 'coppice/cache';
 import type { Runtime } from 'coppice/controller';
 import { Pod, Service } from 'coppice/kube';
 import type { HealthCheck, ProbeContext } from 'coppice/sources';
-import { Budget } from '../budget.ts';
-import { podAddresses } from './addresses.ts';
-import { CredentialStore, type Credentials } from './credentials.ts';
+import { TenantRateLimiter } from '../state/rate-limiter.ts';
+import { podAddressFilter } from './addresses.ts';
+import { SecretCache, type ProbeCredentials } from './credentials.ts';
 import { dial, get, isLocalShortage } from './dial.ts';
-import { endpointsOf, trimPod, type Endpoint } from './endpoints.ts';
-import { pickFields, type Fields } from './fields.ts';
+import { endpointsOf, trimPod, type PodEndpoint } from './endpoints.ts';
+import { pickFields, type ObservedFields } from './fields.ts';
 
 /** What to probe. With no `http`, it is a TCP connection. */
-export type Probe = Pick<HealthCheck['spec'], 'service' | 'http'>;
+export type ServiceProbe = Pick<HealthCheck['spec'], 'service' | 'http'>;
 
 /** Answers are parsed on the event loop, which all tenants share. */
 const answerBytesPerTenantPerSecond = 2 * 1024 * 1024;
-const overBudget = new Error("the tenant's answers are over their budget");
+const overRateLimit = new Error("the tenant's answers are over their rate limit");
 
-/** Carries out probes, and watches Pods and Services in just the namespaces that it is given. */
-export class Prober implements Disposable {
+/** Probes Services. It watches Pods and Services only in the namespaces that are added to it. */
+export class ServiceProber implements Disposable {
   readonly #pods: Informer<Pod>;
   readonly #podsByLabel: Index<Pod>;
   readonly #services: Informer<Service>;
-  readonly #credentials: CredentialStore;
-  readonly #answerBytes: Budget;
+  readonly #secrets: SecretCache;
+  readonly #answerBytes: TenantRateLimiter;
   readonly #tenantOf: Runtime['tenantOf'];
-  #isPodAddress = podAddresses([]);
+  #isPodAddress = podAddressFilter([]);
 
   constructor(runtime: Runtime) {
     const { cache } = runtime;
@@ -33,13 +33,16 @@ export class Prober implements Disposable {
       labelKeys(namespace, labels),
     );
     this.#services = cache.watch(Service, { namespaces: [] });
-    this.#credentials = new CredentialStore(runtime);
-    this.#answerBytes = new Budget(answerBytesPerTenantPerSecond, runtime.telemetry.clock);
+    this.#secrets = new SecretCache(runtime);
+    this.#answerBytes = new TenantRateLimiter(
+      answerBytesPerTenantPerSecond,
+      runtime.telemetry.clock,
+    );
     this.#tenantOf = runtime.tenantOf;
   }
 
   setPodCIDRs(podCIDRs: readonly string[]): void {
-    this.#isPodAddress = podAddresses(podCIDRs);
+    this.#isPodAddress = podAddressFilter(podCIDRs);
   }
 
   addNamespace(namespace: string): void {
@@ -51,10 +54,11 @@ export class Prober implements Disposable {
   }
 
   /**
-   * Gives `undefined` while the API server cannot vouch for the address or the credentials, or
-   * this process or the tenant's budget is exhausted. None of that is the target's fault.
+   * Gives the picked fields, and throws if the target has failed. Gives `undefined` when the
+   * trouble is not the target's: Pods, Services or the Secret cannot be read, this process is out
+   * of sockets, or the tenant is over a rate limit.
    */
-  async run(probe: Probe, context: ProbeContext): Promise<Fields | undefined> {
+  async run(probe: ServiceProbe, context: ProbeContext): Promise<ObservedFields | undefined> {
     const { namespace = '' } = context.key;
     if ([this.#pods, this.#services].some((it) => it.state(namespace) !== 'synced')) return;
     if (!this.#answerBytes.allows(this.#tenantOf(namespace))) return;
@@ -63,11 +67,13 @@ export class Prober implements Disposable {
       const credentials =
         name === undefined
           ? {}
-          : await this.#credentials.get({ namespace, name }, context.timeoutMs / 4);
-      return credentials && (await this.#call(probe, credentials, context));
+          : await this.#secrets.get({ namespace, name }, context.timeoutMs / 4);
+      return credentials && (await this.#send(probe, credentials, context));
     } catch (error) {
-      if (error === overBudget || isLocalShortage(error)) return undefined;
-      if (name !== undefined) this.#credentials.doubt({ namespace, name });
+      if (error === overRateLimit || isLocalShortage(error)) return undefined;
+      // The namespace became unreadable while the Secret was being read.
+      if (error instanceof CacheError) return undefined;
+      if (name !== undefined) this.#secrets.invalidate({ namespace, name });
       throw error;
     }
   }
@@ -76,21 +82,22 @@ export class Prober implements Disposable {
     for (const informer of [this.#pods, this.#services]) informer[Symbol.dispose]();
   }
 
-  async #call(
-    { service, http }: Probe,
-    credentials: Credentials,
+  async #send(
+    { service, http }: ServiceProbe,
+    credentials: ProbeCredentials,
     context: ProbeContext,
-  ): Promise<Fields> {
+  ): Promise<ObservedFields> {
     const { namespace = '' } = context.key;
     const tenant = this.#tenantOf(namespace);
-    // An answer that has been begun is finished, or large ones would only ever cut each other off.
-    let isBegun = false;
+    // Only the first chunk can be refused. Otherwise large answers would keep interrupting each
+    // other, and none would finish.
+    let isStarted = false;
     const onRead = (bytes: number) => {
-      if (!isBegun && !this.#answerBytes.allows(tenant)) throw overBudget;
-      isBegun = true;
-      this.#answerBytes.spend(tenant, bytes);
+      if (!isStarted && !this.#answerBytes.allows(tenant)) throw overRateLimit;
+      isStarted = true;
+      this.#answerBytes.consume(tenant, bytes);
     };
-    const socket = await dial(this.#locate(namespace, service), context);
+    const socket = await dial(this.#endpoints(namespace, service), context);
     try {
       if (!http) return {};
       const { path, scheme, fields = {}, serverName = `${service.name}.${namespace}.svc` } = http;
@@ -109,7 +116,7 @@ export class Prober implements Disposable {
     }
   }
 
-  #locate(namespace: string, { name, port }: Probe['service']): Endpoint[] {
+  #endpoints(namespace: string, { name, port }: ServiceProbe['service']): PodEndpoint[] {
     const service = this.#services.get({ namespace, name });
     if (!service) throw new Error(`there is no Service "${name}"`);
     const endpoints = endpointsOf(service, port, (selector) => {

@@ -1,7 +1,7 @@
 import { systemClock } from '#base';
 import { expect, test } from 'vitest';
-import { Census } from './census.ts';
-import { defaultSettings } from './settings.ts';
+import { QuotaTracker } from './quota.ts';
+import { defaultSettings } from '../settings.ts';
 
 function setUp(troubles = []) {
   const disposable = { [Symbol.dispose]() {} };
@@ -17,29 +17,29 @@ function setUp(troubles = []) {
     tenantOf: (namespace) => namespace[0],
     telemetry: { clock: { ...systemClock, after: (_, fire) => (timers.push(fire), () => {}) } },
   };
-  const census = new Census(runtime, { occupied() {}, vacated() {}, reconsider() {} });
-  census.setSettings({ ...defaultSettings, maxChecksPerTenant: 2 });
+  const quota = new QuotaTracker(runtime, { addNamespace() {}, removeNamespace() {} });
+  quota.setSettings({ ...defaultSettings, maxChecksPerTenant: 2 });
   const add = (namespace, name) => {
     const object = { metadata: { namespace, name } };
     handlers[0]({ type: 'add', object });
     return object;
   };
-  return { census, timers, add };
+  return { quota, timers, add };
 }
 
 test('a flood is ranked once, and only its own tenant waits for that', async () => {
-  const { census, timers, add } = setUp();
-  const answers = [...'wxyz'].map((name) => census.isOverQuota(add('a1', name)));
-  expect(await census.isOverQuota(add('b1', 'w'))).toBe(false);
+  const { quota, timers, add } = setUp();
+  const answers = [...'wxyz'].map((name) => quota.isOverQuota(add('a1', name)));
+  expect(await quota.isOverQuota(add('b1', 'w'))).toBe(false);
   expect(timers).toHaveLength(1);
   timers[0]();
   expect(await Promise.all(answers)).toEqual([false, false, true, true]);
 });
 
 test("a tenant's count is incomplete while one of its namespaces is being listed", () => {
-  const { census } = setUp([
+  const { quota } = setUp([
     { namespace: 'a2', state: 'syncing' },
     { namespace: 'b2', state: 'forbidden' },
   ]);
-  expect([census.isCounting('a'), census.isCounting('b')]).toEqual([true, false]);
+  expect([quota.isListing('a'), quota.isListing('b')]).toEqual([true, false]);
 });

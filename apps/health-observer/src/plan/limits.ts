@@ -1,16 +1,20 @@
 import { durationMs, type HealthCheck, type ObserveSettings } from 'coppice/sources';
-import type { Settings } from './settings.ts';
+import type { HealthSettings } from '../settings.ts';
 
-/** A probe that hangs holds one of the replica's slots for its whole time-out. */
+/** A probe that hangs occupies one of the replica's slots for its whole time-out. */
 const maxTimeoutMs = 30_000;
 
 export const tooManyChecks = 'TooManyChecks';
 
-export type Admission =
+export type LimitResult =
   { settings: ObserveSettings } | { refusal: { reason: string; message: string } };
 
-/** Holds a check against the installation's limits. */
-export function admit({ spec }: HealthCheck, limits: Settings, isOverQuota: boolean): Admission {
+/** The settings with which to observe a check, or the limit of the installation that it exceeds. */
+export function checkLimits(
+  { spec }: HealthCheck,
+  limits: HealthSettings,
+  isOverQuota: boolean,
+): LimitResult {
   const { maxChecksPerTenant, minInterval } = limits;
   const { failureThreshold, successThreshold } = spec;
   const [intervalMs = 0, timeoutMs = 0, minIntervalMs = 1] = [
