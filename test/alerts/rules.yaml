@@ -62,6 +62,32 @@ tests:
         eval_time: 9m
         exp_samples: [{ labels: '{name="gone"}', value: 1 }]
 
+  - name: the health of a queue does not hide its namesake in another namespace
+    interval: 1m
+    input_series:
+      - series: workqueue_workers{name="q", operator_namespace="down"}
+        values: 0x20
+      - series: workqueue_oldest_waiting_seconds{name="q", operator_namespace="down"}
+        values: 0+60x20
+      - series: workqueue_workers{name="q", operator_namespace="busy"}
+        values: 2x20
+      - series: workqueue_work_duration_seconds_count{name="q", operator_namespace="busy"}
+        values: 0+100x20
+      - series: workqueue_paused{name="q", operator_namespace="paused"}
+        values: 1x20
+    alert_rule_test:
+      - alertname: CoppiceQueueHasNoWorker
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { name: q, operator_namespace: down, severity: critical }
+            exp_annotations:
+              summary: No live worker takes keys from down:q.
+              runbook: docs/operations.md#coppicequeuehasnoworker
+    promql_expr_test:
+      - expr: count by (operator_namespace) (ALERTS{alertname="CoppiceQueueStuck", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{ labels: '{operator_namespace="down"}', value: 1 }]
+
   - name: keys that sit in backoff are reported, and a stream of passing failures is not
     interval: 1m
     input_series:
@@ -134,7 +160,7 @@ tests:
         eval_time: 25m
         exp_samples: []
 
-  - name: an evicting Redis is reported until it is mended
+  - name: an evicting Redis is reported until it is fixed
     interval: 1m
     input_series:
       - series: coppice_redis_eviction_unsafe

@@ -7,7 +7,7 @@ import { now, startFleet, type Step } from './fleet.fixture.ts';
 
 const name = 'test.replicas';
 const deadlineMs = 5_000;
-const config = `user operator on >secret ${redisAclRules().operator}\nrepl-diskless-sync-delay 0`;
+const config = `user coppice-ns-default on >secret ${redisAclRules().operator}\nrepl-diskless-sync-delay 0`;
 const quiet = { telemetry: { log: createLogger({ level: 'silent' }) } };
 const keys = Array.from({ length: 40 }, (_, n) => `tenant-${n % 5}/${n}`);
 
@@ -52,7 +52,9 @@ test.concurrent(
   async ({ expect }) => {
     await using servers = await startSentinel();
     await using root = connectRedis(servers.url, quiet);
-    await using fleet = await startFleet(servers.url.replace('://', '://operator:secret@'));
+    await using fleet = await startFleet(
+      servers.url.replace('://', '://coppice-ns-default:secret@'),
+    );
     const admin = new QueueAdmin(root);
     const status = () => admin.status(name);
     const losses: number[] = [];
@@ -153,7 +155,9 @@ test.concurrent(
   async ({ expect }) => {
     await using valkey = await startValkey({ config });
     await using redis = connectRedis(valkey.url, quiet);
-    await using fleet = await startFleet(valkey.url.replace('://', '://operator:secret@'));
+    await using fleet = await startFleet(
+      valkey.url.replace('://', '://coppice-ns-default:secret@'),
+    );
     const admin = new QueueAdmin(redis);
     fleet.change('bad/poison');
     let replica = fleet.start();

@@ -65,6 +65,15 @@ async function upgrade(t, release, logs) {
     }
   });
 
+  await t.test('the queue is still paused, and is listed once', async () => {
+    const { items } = await queues(workingTree);
+    const listed = items.filter(({ name }) => name === 'bundles.bundle');
+    assert.deepEqual(
+      listed.map(({ paused }) => paused),
+      [true],
+    );
+  });
+  await queues(workingTree, 'resume', 'bundles.bundle');
   await t.test('everything converges', () => contents.waitUntilConverged());
   await t.test('no object or grant was lost or created again', async () => {
     assert.deepEqual(await losses.stop(), []);

@@ -1,10 +1,10 @@
-import { once } from 'node:events';
+import { untilAborted } from '#base';
 import type { Runtime } from 'coppice/controller';
 import type { Term } from 'coppice/kube';
 import { HealthCheck } from 'coppice/sources';
 import { exportQueueGauges } from 'coppice/workqueue';
 
-/** Exports, for one term, the figures that every replica would give alike and so must not all give. */
+/** Exports the figures that every replica would report alike, from the leader, until its term ends. */
 export async function exportMetrics(runtime: Runtime, { signal }: Term): Promise<void> {
   const { cache, redis, telemetry, tenantOf } = runtime;
   using _queues = redis && exportQueueGauges(redis, { telemetry });
@@ -21,5 +21,5 @@ export async function exportMetrics(runtime: Runtime, { signal }: Term): Promise
       }
     },
   );
-  if (!signal.aborted) await once(signal, 'abort');
+  await untilAborted(signal);
 }

@@ -5,46 +5,46 @@ groups:
       # A queue's depth is known even where its operator is not scraped, so a fall counts as progress.
       - alert: CoppiceQueueStuck
         expr: |
-          max by (name) (workqueue_oldest_waiting_seconds) > 300
-          unless max by (name) (max_over_time(workqueue_paused[2m])) == 1
-          unless sum by (name) (increase(workqueue_work_duration_seconds_count[5m])) > 0
-          unless max by (name) (resets(workqueue_depth[5m])) > 0
+          max by (name, operator_namespace) (workqueue_oldest_waiting_seconds) > 300
+          unless max by (name, operator_namespace) (max_over_time(workqueue_paused[2m])) == 1
+          unless sum by (name, operator_namespace) (increase(workqueue_work_duration_seconds_count[5m])) > 0
+          unless max by (name, operator_namespace) (resets(workqueue_depth[5m])) > 0
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: Keys have waited {{ $value | humanizeDuration }} in {{ $labels.name }}, and none completes.
+          summary: Keys have waited {{ $value | humanizeDuration }} in {{ with $labels.operator_namespace }}{{ . }}:{{ end }}{{ $labels.name }}, and none completes.
           runbook: docs/operations.md#coppicequeuestuck
 
       # An operator that is down queues nothing either, so its queue can look healthily empty.
       - alert: CoppiceQueueHasNoWorker
         expr: |
-          max by (name) (workqueue_workers) == 0
-          unless max by (name) (workqueue_paused) == 1
+          max by (name, operator_namespace) (workqueue_workers) == 0
+          unless max by (name, operator_namespace) (workqueue_paused) == 1
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: No live worker takes keys from {{ $labels.name }}.
+          summary: No live worker takes keys from {{ with $labels.operator_namespace }}{{ . }}:{{ end }}{{ $labels.name }}.
           runbook: docs/operations.md#coppicequeuehasnoworker
 
       - alert: CoppiceKeysKeepFailing
         expr: |
-          max by (name) (workqueue_oldest_failing_seconds) > 900
-          unless max by (name) (workqueue_paused) == 1
+          max by (name, operator_namespace) (workqueue_oldest_failing_seconds) > 900
+          unless max by (name, operator_namespace) (workqueue_paused) == 1
         for: 1m
         labels: { severity: warning }
         annotations:
-          summary: A key of {{ $labels.name }} has been failing for {{ $value | humanizeDuration }}.
+          summary: A key of {{ with $labels.operator_namespace }}{{ . }}:{{ end }}{{ $labels.name }} has been failing for {{ $value | humanizeDuration }}.
           runbook: docs/operations.md#coppicekeyskeepfailing
 
       # Go controllers export this metric too. Only Coppice's queues have workqueue_workers.
       - alert: CoppiceReconcileHangs
         expr: |
-          max by (name) (workqueue_longest_running_processor_seconds) > 600
-          and max by (name) (workqueue_workers)
+          max by (name, operator_namespace) (workqueue_longest_running_processor_seconds) > 600
+          and max by (name, operator_namespace) (workqueue_workers)
         for: 1m
         labels: { severity: warning }
         annotations:
-          summary: A run of {{ $labels.name }} has gone on for {{ $value | humanizeDuration }}.
+          summary: A run of {{ with $labels.operator_namespace }}{{ . }}:{{ end }}{{ $labels.name }} has gone on for {{ $value | humanizeDuration }}.
           runbook: docs/operations.md#coppicereconcilehangs
 
       - alert: CoppiceRedisUnreachable
@@ -55,16 +55,16 @@ groups:
           summary: A replica of {{ $labels.job }} cannot reach Redis.
           runbook: docs/operations.md#coppiceredisunreachable
 
-      # Held adds are in no queue yet, so depth and age stay at zero.
+      # Buffered adds are in no queue yet, so depth and age stay at zero.
       - alert: CoppiceRedisRefusesWork
         expr: |
-          max by (name) (workqueue_unsent_adds) > 0
-          unless sum by (name) (increase(workqueue_adds_total[2m])) > 0
+          max by (name, operator_namespace) (workqueue_unsent_adds) > 0
+          unless sum by (name, operator_namespace) (increase(workqueue_adds_total[2m])) > 0
           unless on () max(coppice_redis_up) == 0
         for: 3m
         labels: { severity: critical }
         annotations:
-          summary: '{{ $value }} keys for {{ $labels.name }} cannot be written to Redis, which may be full.'
+          summary: '{{ $value }} keys for {{ with $labels.operator_namespace }}{{ . }}:{{ end }}{{ $labels.name }} cannot be written to Redis, which may be full.'
           runbook: docs/operations.md#coppiceredisrefuseswork
 
       - alert: CoppiceRedisMayEvict

@@ -19,7 +19,9 @@ export function redisAclRules(installation = defaultInstallation): {
   const { feed, platform, operators } = keyLayout(installation);
   const own = (...prefixes: string[]) => prefixes.map((p) => `~${p}* &${p}*`).join(' ');
   return {
-    platform: `resetchannels ${own(feed, platform, operators)} ${commands}`,
+    // The platform finds each namespace's queues with SCAN. Queues also need TYPE, SRANDMEMBER and
+    // HRANDFIELD, for both users.
+    platform: `resetchannels ${own(feed, platform, operators)} ${commands} +scan`,
     // A channel pattern grants both directions, so the feed's is in a selector that cannot publish.
     operator: `resetchannels ${own(operators)} %R~${feed}* ${commands} (&${feed}* +subscribe +ssubscribe)`,
   };

@@ -15,7 +15,7 @@ export interface AddOptions {
   event?: string;
 }
 
-/** One turn of a key on a worker. */
+/** One call of a handler, for one key. */
 export interface Run {
   readonly key: string;
   readonly tenant: string;
@@ -30,10 +30,10 @@ export interface Run {
   readonly unversioned: readonly string[];
   /** `versions` may lack the last run's writes: its worker died, or Redis has just lost data. */
   readonly recovered: boolean;
-  /** Aborts before the worker can lose its hold on the key, and when the run ends. */
+  /** Aborts before the worker can lose its lock on the key, and when the run ends. */
   readonly signal: AbortSignal;
   /**
-   * Throws if the run's deadline has passed. A paused process can wake before its timers fire, so
+   * Throws if the run has ended, or its lock may have expired. A paused process can wake before its timers fire, so
    * call this just before each write and do not rely on `signal` alone.
    */
   assertHeld(): void;
@@ -64,23 +64,23 @@ export interface Worker extends AsyncDisposable {
 
 /** A set of keys, each waiting once and running on one worker at a time. */
 export interface Workqueue extends AsyncDisposable {
-  /** Queues `key`. It neither blocks nor throws: while the back end is away, the key is held. */
+  /** Queues `key`. It neither blocks nor throws: while the back end is away, it is buffered. */
   add(key: string, options?: AddOptions): void;
   /** Queues `key` after `ms`. The earliest call wins, and a run that starts sooner meets them all. */
   addAfter(key: string, ms: number, options?: AddOptions): void;
-  /** Resolves once the back end has every add made so far. */
+  /** Resolves once the back end has every add so far. Rejects on an abort, or if the queue closes. */
   flush(signal?: AbortSignal): Promise<void>;
-  /** Starts taking keys in this process. */
+  /** Starts taking keys in this process. Throws if the queue is closed or an option is invalid. */
   work(handler: Handler, options: WorkOptions): Worker;
   /**
    * Calls `listener` when every key should be added again, with `options`: the back end has lost
-   * queued keys, or a worker has left, and what it did may have been another release's work.
+   * or damaged data, or a worker has left, which may have been running an older release.
    */
   onReset(listener: (options: AddOptions) => void): Disposable;
 }
 
 /**
- * A small map of which every replica holds a copy, for what is begun on one replica and must
+ * A small map of which every replica has a copy, for what is begun on one replica and must
  * outlive it. The last write to a key wins. Replicas restore their copies if the back end loses it.
  */
 export interface SharedMap extends AsyncDisposable {
@@ -88,7 +88,10 @@ export interface SharedMap extends AsyncDisposable {
   entries(): Iterable<[string, string]>;
   /** Changes the local copy at once, and the others soon. `undefined` deletes. */
   set(key: string, value: string | undefined): void;
-  /** Resolves once the back end has every change made so far, and this copy has all of its own. */
+  /**
+   * Resolves once the back end has every change made here so far, and this copy has all of the back
+   * end's. Rejects if `signal` aborts or the map is closed first.
+   */
   flush(signal?: AbortSignal): Promise<void>;
   /** Calls `listener` after each change to the local copy, whoever made it. */
   onChange(listener: (key: string, value: string | undefined) => void): Disposable;
@@ -101,7 +104,11 @@ export interface QueueOptions {
 
 /** Where queues live: in Redis, or in this process. Disposing of it closes all that it opened. */
 export interface QueueBackend extends AsyncDisposable {
-  /** Replicas that ask for the same name share the queue. */
+  /**
+   * Replicas in one namespace that ask for the same name share the queue. Throws if the name or an
+   * option is invalid, or the back end is closed.
+   */
   queue(name: string, options?: QueueOptions): Workqueue;
+  /** Like `queue`, for a map. */
   sharedMap(name: string): SharedMap;
 }

@@ -2,7 +2,7 @@ import type { AddOptions, QueueOptions, Versions, WorkOptions } from './contract
 import { policy, type Lane } from './policy.ts';
 
 /** An add with its defaults filled in. */
-export interface Add {
+export interface AddRequest {
   key: string;
   tenant: string;
   lane: Lane;
@@ -20,24 +20,16 @@ export function toDelay(ms: number): number | undefined {
   return ms > 0 ? Math.min(ms, longestDelayMs) : undefined;
 }
 
-export function toAdd(key: string, ms: number, options: AddOptions = {}): Add {
-  const { tenant = key.split('/', 1)[0] ?? key, priority, versions, event } = options;
+export function toAddRequest(key: string, ms: number, options: AddOptions = {}): AddRequest {
+  const { priority, versions, event } = options;
+  // To Redis, a tenant that is not text would look like damage to the queue.
+  const tenant =
+    typeof options.tenant === 'string' ? options.tenant : (key.split('/', 1)[0] ?? key);
   const lane = priority === 'low' ? 'low' : 'normal';
   return { key, tenant, lane, delayMs: toDelay(ms), versions, event };
 }
 
-/** A name ends up in Redis keys, hash tags and metric labels, so it is kept plain. */
-export function isName(name: string): boolean {
-  return /^[\w./-]{1,200}$/.test(name);
-}
-
-export function checkName(what: 'queue' | 'map', name: string): void {
-  if (isName(name)) return;
-  throw new Error(
-    `the ${what} name ${JSON.stringify(name)} must be 1 to 200 letters, digits, ".", "/", "_" or "-"`,
-  );
-}
-
+/** Throws unless the concurrency is a whole number from 1. */
 export function checkConcurrency(queue: string, { concurrency }: WorkOptions): void {
   if (Number.isSafeInteger(concurrency) && concurrency >= 1) return;
   throw new Error(
@@ -45,6 +37,7 @@ export function checkConcurrency(queue: string, { concurrency }: WorkOptions): v
   );
 }
 
+/** Fills in the defaults. Throws if the backoff is invalid. */
 export function withDefaults(queue: string, options: QueueOptions = {}): Required<QueueOptions> {
   const { backoff = policy.backoff } = options;
   if (backoff.baseMs > 0 && backoff.maxMs >= backoff.baseMs && backoff.maxMs <= longestDelayMs) {

@@ -1,31 +1,39 @@
-import type { Counter, Histogram, Telemetry } from 'coppice/telemetry';
+import type { Histogram, Labels, Telemetry } from 'coppice/telemetry';
+import type { QueueId } from './identity.ts';
 
-/** controller-runtime gives both labels the same value, and dashboards use either. */
-export const queueLabels = ['name', 'controller'] as const;
+/** controller-runtime gives the first two the same value, and dashboards use either. */
+export const queueLabels = ['name', 'controller', 'operator_namespace'] as const;
 type QueueLabel = (typeof queueLabels)[number];
 
-export const labelsOf = (name: string) => ({ name, controller: name });
+/** A queue with no namespace has no `operator_namespace`, which to Prometheus is an empty one. */
+export function labelsOf({ name, namespace }: QueueId): Labels<QueueLabel> {
+  const labels = { name, controller: name, ...(namespace && { operator_namespace: namespace }) };
+  return labels as Labels<QueueLabel>;
+}
 
 const buckets = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 100, 1000];
 
 /** What this process did on one queue. Each figure can be summed over replicas. */
 export class QueueMetrics implements Disposable {
-  readonly #labels: Record<QueueLabel, string>;
+  readonly #labels: Labels<QueueLabel>;
   readonly #telemetry: Telemetry;
-  readonly #adds: Counter<QueueLabel>;
-  readonly #retries: Counter<QueueLabel>;
+  readonly #countAdds: (by: number) => void;
+  readonly #countRetry: () => void;
   readonly #waits: Histogram<QueueLabel>;
   readonly #runs: Histogram<QueueLabel>;
   readonly #running = new Set<{ since: number }>();
   readonly #gauges = new DisposableStack();
 
-  constructor(name: string, telemetry: Telemetry) {
+  constructor(id: QueueId, telemetry: Telemetry) {
     const { metrics, clock } = telemetry;
     const labels = queueLabels;
-    this.#labels = labelsOf(name);
+    this.#labels = labelsOf(id);
     this.#telemetry = telemetry;
-    this.#adds = this.counter('workqueue_adds_total', 'Keys queued that were not waiting already.');
-    this.#retries = this.counter('workqueue_retries_total', 'Failed runs, each to be retried.');
+    this.#countAdds = this.counter(
+      'workqueue_adds_total',
+      'Keys queued that were not waiting already.',
+    );
+    this.#countRetry = this.counter('workqueue_retries_total', 'Failed runs, each to be retried.');
     this.#waits = metrics.histogram({
       name: 'workqueue_queue_duration_seconds',
       help: 'How long a key waited before it ran.',
@@ -49,13 +57,14 @@ export class QueueMetrics implements Disposable {
     );
   }
 
-  /** A counter whose series for this queue starts at zero, so that its first rise is seen. */
-  counter(name: string, help: string): Counter<QueueLabel> {
+  /** Gives a function that raises a counter. Its series starts at zero, so its first rise is seen. */
+  counter(name: string, help: string): (by?: number) => void {
     const counter = this.#telemetry.metrics.counter({ name, help, labels: queueLabels });
     counter.inc(this.#labels, 0);
-    return counter;
+    return (by) => counter.inc(this.#labels, by);
   }
 
+  /** Exports what `read` gives at each scrape, until this is disposed of. */
   gauge(name: string, help: string, read: () => number): void {
     this.#gauges.use(
       this.#telemetry.metrics.gauge({ name, help, labels: queueLabels }, (set) =>
@@ -65,11 +74,11 @@ export class QueueMetrics implements Disposable {
   }
 
   added(count: number): void {
-    if (count > 0) this.#adds.inc(this.#labels, count);
+    if (count > 0) this.#countAdds(count);
   }
 
   retried(): void {
-    this.#retries.inc(this.#labels);
+    this.#countRetry();
   }
 
   /** Records the start of a run. Dispose at its end. */

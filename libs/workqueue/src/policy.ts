@@ -1,16 +1,16 @@
 import type { AddOptions } from './contract.ts';
 
-/** The keys of one priority. */
+/** A lane is the waiting keys of one priority. */
 export type Lane = NonNullable<AddOptions['priority']>;
 
 /** What both back ends go by. The Lua script is built from the same numbers. */
 export const policy = {
   /**
    * While keys of both priorities wait, one start in this many goes to a low one. The same holds
-   * within each tenant, since a busy one never has the fewest slots when the low keys' turn comes.
+   * within each tenant, since a busy tenant never has the fewest slots when a low key is due.
    */
   lowEvery: 8,
-  /** One slot in this many, rounded up, is kept for tenants that hold few. */
+  /** One slot in this many, rounded up, is kept for tenants that are using few. */
   reserveOneIn: 16,
   /** How many of a key's latest events are known as duplicates, and for how long. */
   eventsKept: 32,
@@ -28,14 +28,14 @@ export const policy = {
 } as const;
 
 /**
- * Whether a tenant that holds `held` of a queue's slots may take another. A tenant with none always
+ * Whether a tenant that is using `used` of a queue's slots may take another. One with none always
  * may. One with many must leave the reserve, so that its slow runs cannot keep a newcomer waiting.
  */
-export function mayStart(held: number, running: number, slots: number): boolean {
-  return held === 0 || slots - running > Math.min(held, Math.ceil(slots / policy.reserveOneIn));
+export function mayStart(used: number, running: number, slots: number): boolean {
+  return used === 0 || slots - running > Math.min(used, Math.ceil(slots / policy.reserveOneIn));
 }
 
 /** The more urgent of two lanes. */
-export function urgent(a: Lane | undefined, b: Lane): Lane {
+export function moreUrgent(a: Lane | undefined, b: Lane): Lane {
   return a === 'normal' ? a : b;
 }

@@ -9,15 +9,32 @@ import { memoryQueues, QueueAdmin, redisQueues } from './index.ts';
 export const hour = 3_600_000;
 export const neverRetried = { backoff: { baseMs: hour, maxMs: hour } };
 
-/** Configuration that gives a Valkey the two users of an installation. */
-export function usersConfig(installation?: string) {
-  return Object.entries(redisAclRules(installation))
-    .map(([user, rules]) => `user ${user} on >${user}-secret ${rules}`)
+/** The operator namespace of the user `operator`. */
+export const namespace = 'shop';
+
+/** `shared` is release 0.1's one user for all operators, and `other` is another namespace's. */
+type User = 'platform' | 'operator' | 'other' | 'shared';
+
+const userName = (user: User, installation: string) =>
+  ({ operator: `${installation}-ns-${namespace}`, other: `${installation}-ns-other` })[user] ??
+  user;
+
+/** Configuration that gives a Valkey the users of an installation. */
+export function usersConfig(installation = 'coppice') {
+  const rules: Record<User, string> = {
+    ...redisAclRules(installation, namespace),
+    other: redisAclRules(installation, 'other').operator,
+    shared:
+      `~${installation}:v1:operators:* -@all +@read +@write +@connection -@dangerous -scan ` +
+      '+eval +evalsha +info +time',
+  };
+  return Object.entries(rules)
+    .map(([user, it]) => `user ${userName(user, installation)} on >${user}-secret ${it}`)
     .join('\n');
 }
 
-export const as = (user: 'operator' | 'platform', url: string) =>
-  url.replace('://', `://${user}:${user}-secret@`);
+export const as = (user: User, url: string, installation = 'coppice') =>
+  url.replace('://', `://${userName(user, installation)}:${user}-secret@`);
 
 /** Telemetry whose log lines and samples a test can read. */
 export function observed(clock?: Telemetry['clock']) {

@@ -2,12 +2,13 @@ import { backoffMs } from '#base';
 import { messageOf } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
 import type { Handler, QueueOptions, RunResult, Versions } from './contract.ts';
+import type { QueueId } from './identity.ts';
 import { toDelay, withDefaults } from './input.ts';
 import { QueueMetrics } from './metrics.ts';
 import { mergeWrites, type Writes } from './versions.ts';
 
-/** A key as a back end hands it out. */
-export interface Turn {
+/** A key that a back end has handed to a worker. */
+export interface TakenKey {
   key: string;
   tenant: string;
   failures: number;
@@ -18,8 +19,8 @@ export interface Turn {
   waitedMs: number;
 }
 
-/** A worker's right to a key, while it lasts. */
-export interface Hold {
+/** A worker's exclusive right to a key. */
+export interface KeyLock {
   readonly signal: AbortSignal;
   assertHeld(): void;
   /** Passes a run's writes on before it ends, in case it never does. */
@@ -27,65 +28,72 @@ export interface Hold {
 }
 
 /** How a run ended. */
-export interface Outcome {
+export interface RunOutcome {
   /** Absent after a success. */
   error?: string;
   /** When to run the key again, if at all. */
-  againInMs?: number;
+  requeueAfterMs?: number;
   wrote?: Writes;
 }
 
-const runEnded = new Error('the run has ended, and with it the hold on its key');
+const runEnded = new Error(
+  'the run has ended, so its key is no longer locked; is an await missing?',
+);
 const longestError = 1_000;
 
 /** Runs a queue's handlers, in the same way on either back end. */
 export class Runner implements Disposable {
-  readonly name: string;
+  readonly id: QueueId;
   readonly telemetry: Telemetry;
   readonly metrics: QueueMetrics;
   readonly #options: Required<QueueOptions>;
 
-  constructor(name: string, options: QueueOptions | undefined, telemetry: Telemetry) {
-    this.#options = withDefaults(name, options);
-    this.name = name;
-    this.telemetry = { ...telemetry, log: telemetry.log.child({ queue: name }) };
-    this.metrics = new QueueMetrics(name, telemetry);
+  /** Throws if an option is invalid. */
+  constructor(id: QueueId, options: QueueOptions | undefined, telemetry: Telemetry) {
+    this.#options = withDefaults(id.name, options);
+    this.id = id;
+    this.telemetry = { ...telemetry, log: telemetry.log.child({ queue: id.name }) };
+    this.metrics = new QueueMetrics(id, telemetry);
   }
 
-  /** Never rejects. A run that outlives its hold has failed, whatever its handler says. */
-  async run(handler: Handler, { waitedMs, ...turn }: Turn, hold: Hold): Promise<Outcome> {
+  /** Never rejects. A run that outlives its lock has failed, whatever its handler says. */
+  async run(
+    handler: Handler,
+    { waitedMs, ...taken }: TakenKey,
+    lock: KeyLock,
+  ): Promise<RunOutcome> {
     using _measured = this.metrics.started(waitedMs);
     const ended = new AbortController();
-    const lose = () => ended.abort(hold.signal.reason);
+    const onLockLost = () => ended.abort(lock.signal.reason);
     const assertHeld = () => {
       ended.signal.throwIfAborted();
-      hold.assertHeld();
+      lock.assertHeld();
     };
     let wrote: Writes | undefined;
     const record = (writes: Writes) => {
       wrote = mergeWrites(wrote, writes);
-      hold.wrote?.(writes);
+      lock.wrote?.(writes);
     };
-    hold.signal.addEventListener('abort', lose);
+    lock.signal.addEventListener('abort', onLockLost);
     try {
       assertHeld();
       const result = await handler({
-        ...turn,
+        ...taken,
         signal: ended.signal,
         assertHeld,
-        unversioned: turn.unversioned ?? [],
+        unversioned: taken.unversioned ?? [],
         wrote: (versions) => record({ versions }),
         wroteUnversioned: (stream) => record({ unversioned: [stream] }),
       });
       assertHeld();
-      return { againInMs: requeueDelay(result), wrote };
+      return { requeueAfterMs: requeueDelay(result), wrote };
     } catch (err) {
-      const againInMs = backoffMs(turn.failures + 1, this.#options.backoff);
-      this.telemetry.log.debug({ key: turn.key, err, againInMs }, 'a run failed');
+      const requeueAfterMs = backoffMs(taken.failures + 1, this.#options.backoff);
+      this.telemetry.log.debug({ key: taken.key, err, requeueAfterMs }, 'a run failed');
       this.metrics.retried();
-      return { error: describe(err), againInMs, wrote };
+      return { error: describe(err), requeueAfterMs, wrote };
     } finally {
-      hold.signal.removeEventListener('abort', lose);
+      lock.signal.removeEventListener('abort', onLockLost);
       ended.abort(runEnded);
     }
   }

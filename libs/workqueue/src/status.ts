@@ -1,9 +1,9 @@
 import type { Metrics } from 'coppice/telemetry';
+import type { QueueId } from './identity.ts';
 import { labelsOf, queueLabels } from './metrics.ts';
 
 /** The state of a whole queue, across its replicas. */
-export interface QueueStatus {
-  name: string;
+export interface QueueStatus extends QueueId {
   /** Keys that are ready to run. */
   depth: number;
   /** How long the oldest of them has waited, or 0. */
@@ -57,7 +57,7 @@ export function exportStatuses(metrics: Metrics, read: () => Promise<QueueStatus
   for (const [name, help, valueOf] of gauges) {
     exported.use(
       metrics.gauge({ name, help, labels: queueLabels }, async (set) => {
-        for (const status of await statuses()) set(labelsOf(status.name), valueOf(status));
+        for (const status of await statuses()) set(labelsOf(status), valueOf(status));
       }),
     );
   }
@@ -69,8 +69,10 @@ export function exportStatuses(metrics: Metrics, read: () => Promise<QueueStatus
         labels: [...queueLabels, 'tenant'],
       },
       async (set) => {
-        for (const { name, backlogs } of await statuses()) {
-          for (const { tenant, depth } of backlogs) set({ ...labelsOf(name), tenant }, depth);
+        for (const status of await statuses()) {
+          for (const { tenant, depth } of status.backlogs) {
+            set({ ...labelsOf(status), tenant }, depth);
+          }
         }
       },
     ),

@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import type { QueueAdmin } from 'coppice/workqueue';
-import { print, printItems } from '../output.ts';
+import { asText, print, printItems } from '../output.ts';
 import { diagnosed, queueDetails, queueTable } from '../queues/describe.ts';
 import type { RedisFlags } from '../queues/redis.ts';
 import { outputOption, releaseOption, withClusterFlags, type OutputFlags } from './flags.ts';
@@ -24,24 +24,25 @@ export function queuesCommand(): Command {
     .configureHelp({ showGlobalOptions: true });
   const flags = () => queues.opts<RedisFlags & OutputFlags>();
 
-  async function withAdmin<T>(work: (admin: QueueAdmin) => Promise<T>): Promise<T> {
-    const { reachRedis } = await import('../queues/redis.ts');
-    await using reached = await reachRedis(flags());
-    return await work(reached.admin);
+  async function withAdmin<T>(
+    work: (admin: QueueAdmin) => Promise<T>,
+    options = { leases: false },
+  ): Promise<T> {
+    const { openAdmin } = await import('../queues/admin.ts');
+    await using opened = await openAdmin(flags(), options);
+    return await work(opened.admin);
   }
 
   queues.action(async () => {
-    const statuses = await withAdmin(async (admin) =>
-      Promise.all((await admin.names()).map((name) => admin.status(name))),
-    );
-    printItems(statuses.map(diagnosed), flags().output, queueTable);
+    const { listQueues } = await import('../queues/admin.ts');
+    printItems(await withAdmin(listQueues), flags().output, queueTable);
   });
   queues
     .command('show <queue>')
     .description("show a queue's largest backlogs, and its failing keys with their errors")
     .action(async (name: string) => {
       const details = await withAdmin(async (admin) => ({
-        ...diagnosed(await admin.status(name)),
+        ...diagnosed(await admin.status(name), name),
         failingKeys: await admin.failing(name),
       }));
       print(details, flags().output, queueDetails);
@@ -55,20 +56,26 @@ export function queuesCommand(): Command {
         keys.length > retried ? `; not failing, so left alone: ${keys.length - retried}` : '';
       print({ name, retried }, flags().output, () => `keys queued again: ${retried}${others}`);
     });
-  const switches = {
-    pause: 'start no more keys, on any replica',
-    resume: 'undo a pause',
-    remove: 'delete the queue of an operator that is gone for good',
-  };
-  for (const verb of ['pause', 'resume', 'remove'] as const) {
+  const switches = { pause: 'start no more keys, on any replica', resume: 'undo a pause' };
+  for (const verb of ['pause', 'resume'] as const) {
     queues
       .command(`${verb} <queue>`)
       .description(switches[verb])
       .action(async (name: string) => {
-        await withAdmin((admin) => admin[verb](name));
-        const state = verb === 'remove' ? { removed: true } : { paused: verb === 'pause' };
-        print({ name, ...state }, flags().output, () => `queue ${name} is ${verb}d`);
+        const result = await withAdmin((admin) => admin[verb](name), { leases: true });
+        const caveat = result.reason
+          ? `, but that may not outlast a restart of Redis: ${asText(result.reason)}`
+          : '';
+        const data = { name, paused: verb === 'pause', ...result };
+        print(data, flags().output, () => `queue ${name} is ${verb}d${caveat}`);
       });
   }
+  queues
+    .command('remove <queue>')
+    .description('delete the queue of an operator that is gone for good')
+    .action(async (name: string) => {
+      await withAdmin((admin) => admin.remove(name), { leases: true });
+      print({ name, removed: true }, flags().output, () => `queue ${name} is removed`);
+    });
   return queues;
 }

@@ -1,18 +1,27 @@
-import type { FailingKey, QueueStatus } from 'coppice/workqueue';
+import type { FailingKey, QueueId, QueueStatus } from 'coppice/workqueue';
 import { age, table } from '../output.ts';
 
 const longWaitMs = 60_000;
 
 /** A queue's figures, with what they show of why it is not getting through its work. */
-export interface Diagnosed extends QueueStatus {
+export interface DiagnosedQueue extends QueueStatus {
   state: 'ok' | 'paused' | 'stuck' | 'no-worker' | 'behind' | 'failing';
   advice?: string;
 }
 
-export const diagnosed = (queue: QueueStatus): Diagnosed => ({ ...queue, ...diagnose(queue) });
+/** A queue whose figures cannot be read. */
+export interface UnreadableQueue extends QueueId {
+  state: 'unreadable';
+  advice: string;
+}
 
-function diagnose(queue: QueueStatus): Pick<Diagnosed, 'state' | 'advice'> {
-  const { name, depth, workers, running, slots, failing, oldestWaitingMs } = queue;
+/** Adds the state and advice to a status. `name` is what the advice calls the queue. */
+export function diagnosed(queue: QueueStatus, name: string): DiagnosedQueue {
+  return { ...queue, ...diagnose(queue, name) };
+}
+
+function diagnose(queue: QueueStatus, name: string): Pick<DiagnosedQueue, 'state' | 'advice'> {
+  const { depth, workers, running, slots, failing, oldestWaitingMs } = queue;
   if (queue.paused) return { state: 'paused', advice: `run "coppice queues resume ${name}"` };
   if (workers === 0) {
     const advice = "no live worker; start the operator's pods";
@@ -29,18 +38,25 @@ function diagnose(queue: QueueStatus): Pick<Diagnosed, 'state' | 'advice'> {
   return { state: 'ok' };
 }
 
-export function queueTable(queues: Diagnosed[]): string {
+/** One row for each queue. */
+export function queueTable(queues: (DiagnosedQueue | UnreadableQueue)[]): string {
   return table(
-    ['QUEUE', 'DEPTH', 'OLDEST', 'RUNNING', 'DELAYED', 'FAILING', 'WORKERS', 'STATE'],
+    ['QUEUE', 'DEPTH', 'OLDEST', 'RUNNING', 'DELAYED', 'FAILING', 'WORKERS', 'NAMESPACE', 'STATE'],
     queues.map((queue) => [
-      ...[queue.name, queue.depth, queue.depth > 0 ? age(queue.oldestWaitingMs) : '-'],
-      ...[queue.running, queue.delayed, queue.failing, queue.workers],
+      queue.name,
+      ...(queue.state === 'unreadable' ? Array<string>(6).fill('-') : figuresOf(queue)),
+      queue.namespace ?? '-',
       queue.advice ? `${queue.state}: ${queue.advice}` : queue.state,
     ]),
   );
 }
 
-export function queueDetails(queue: Diagnosed & { failingKeys: FailingKey[] }): string {
+function figuresOf({ depth, oldestWaitingMs, running, delayed, failing, workers }: QueueStatus) {
+  return [depth, depth > 0 ? age(oldestWaitingMs) : '-', running, delayed, failing, workers];
+}
+
+/** One queue's row, its largest backlogs and its failing keys. */
+export function queueDetails(queue: DiagnosedQueue & { failingKeys: FailingKey[] }): string {
   const { backlogs, failingKeys, failing } = queue;
   const waiting = backlogs.map(({ tenant, depth }) => [tenant, depth]);
   const failures = failingKeys.map((key) => [

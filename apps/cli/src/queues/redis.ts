@@ -1,22 +1,24 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connectRedis, type RedisConnection } from 'coppice/redis';
 import { createLogger } from 'coppice/telemetry';
-import { QueueAdmin } from 'coppice/workqueue';
 import type { ClusterFlags } from '../cluster.ts';
 import { releaseRedisUrl } from './release-url.ts';
 
 export interface RedisFlags extends ClusterFlags {
-  /** The release's. */
+  /** The release's namespace. */
   namespace: string;
   redisUrl?: string;
 }
 
 const connectMs = 20_000;
 
-/** Connects to `redisUrl`, or else to the release's own Redis as the platform's user. */
+/**
+ * Connects to `redisUrl`, or else to the release's own Redis as the platform's user. Rejects if the
+ * first attempt fails, or takes over 20 s.
+ */
 export async function reachRedis(
   flags: RedisFlags,
-): Promise<AsyncDisposable & { redis: RedisConnection; admin: QueueAdmin }> {
+): Promise<AsyncDisposable & { redis: RedisConnection }> {
   await using stack = new AsyncDisposableStack();
   const url = flags.redisUrl ?? (await releaseRedisUrl(flags, stack));
   const redis = stack.use(
@@ -28,5 +30,5 @@ export async function reachRedis(
   await Promise.race([outcome, sleep(connectMs, undefined, { ref: false })]);
   const problem = redis.problem();
   if (problem) throw new Error(problem);
-  return Object.assign(stack.move(), { redis, admin: new QueueAdmin(redis) });
+  return Object.assign(stack.move(), { redis });
 }

@@ -27,7 +27,8 @@ export class Leadership implements AsyncDisposable {
 
   constructor(options: LeadershipOptions) {
     this.#options = options;
-    this.queues = memoryQueues({ lease: (job) => this.#add(job), telemetry: options.telemetry });
+    const { namespace, telemetry } = options;
+    this.queues = memoryQueues({ lease: (job) => this.#add(job), namespace, telemetry });
   }
 
   /** Begins the campaign. Resolves once its first attempt has won, lost or failed. */

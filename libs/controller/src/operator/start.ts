@@ -53,7 +53,9 @@ export async function startOperator(
     signal,
     events: starting.use(new EventRecorder(client, name, telemetry)),
     cache: starting.use(new Cache({ ...options.cache, client, telemetry })),
-    queues: redis ? starting.use(redisQueues(redis, { telemetry })) : leadership.queues,
+    queues: redis
+      ? starting.use(redisQueues(redis, { namespace, client, telemetry }))
+      : leadership.queues,
     tenantOf: scope.tenantOf,
     onScopeChange: scope.onChange,
   };

@@ -5,7 +5,9 @@ import { Runs } from '../rig.fixture.ts';
 
 test('a shared election is joined at the first worker, and left when the back end closes', async () => {
   const leave = vi.fn();
-  const lease = vi.fn((_work: (term: Term) => Promise<void>) => ({ [Symbol.dispose]: leave }));
+  const lease = vi.fn<(work: (term: Term) => Promise<void>) => Disposable>(() => ({
+    [Symbol.dispose]: leave,
+  }));
   const [backend, runs] = [memoryQueues({ lease }), new Runs()];
   const queue = backend.queue('q');
   queue.add('key');

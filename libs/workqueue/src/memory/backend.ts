@@ -2,8 +2,8 @@ import { untilAborted } from '#base';
 import { lead, type ElectionOptions, type Term } from 'coppice/kube';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
 import type { QueueBackend, QueueOptions, SharedMap, Workqueue } from '../contract.ts';
-import { checkName } from '../input.ts';
-import { Runner, type Hold } from '../runner.ts';
+import { idOf, type QueueId } from '../identity.ts';
+import { Runner, type KeyLock } from '../runner.ts';
 import { exportStatuses } from '../status.ts';
 import { MemoryMap } from './map.ts';
 import { MemoryQueue } from './queue.ts';
@@ -19,10 +19,15 @@ export interface MemoryQueuesOptions {
     | Pick<ElectionOptions, 'client' | 'namespace' | 'name' | 'durationMs'>
     | ((work: (term: Term) => Promise<void>) => Disposable)
     | false;
+  /** The namespace that the operator runs in, for the metrics' labels: by default the Lease's. */
+  namespace?: string;
   telemetry?: Partial<Telemetry>;
 }
 
-/** Queues that live in this process, for an operator that runs without Redis. */
+/**
+ * Queues that live in this process, for an operator that runs without Redis. Every replica takes
+ * adds, and only the leader runs keys. It never throws.
+ */
 export function memoryQueues(options: MemoryQueuesOptions): QueueBackend {
   return new MemoryBackend(options);
 }
@@ -31,33 +36,35 @@ class MemoryBackend implements QueueBackend {
   readonly #queues = new Map<string, MemoryQueue>();
   readonly #maps = new Map<string, MemoryMap>();
   readonly #telemetry: Telemetry;
+  readonly #namespace: string | undefined;
   readonly #stop = new AbortController();
   readonly #lease: MemoryQueuesOptions['lease'];
   #serving: Promise<void> | undefined;
-  #hold: Hold | undefined;
+  #lock: KeyLock | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor({ lease, telemetry }: MemoryQueuesOptions) {
+  constructor({ lease, namespace, telemetry }: MemoryQueuesOptions) {
+    this.#namespace = namespace ?? (typeof lease === 'object' ? lease.namespace : undefined);
     this.#telemetry = createTelemetry(telemetry);
     this.#lease = lease;
     if (lease === false) this.#serving = this.#campaign();
   }
 
   queue(name: string, options?: QueueOptions): Workqueue {
-    this.#check('queue', name);
+    const id = this.#identify('queue', name);
     let queue = this.#queues.get(name);
     if (!queue) {
-      queue = new MemoryQueue(new Runner(name, options, this.#telemetry), () => {
+      queue = new MemoryQueue(new Runner(id, options, this.#telemetry), () => {
         this.#serving ??= this.#campaign();
       });
       this.#queues.set(name, queue);
-      if (this.#hold) queue.serve(this.#hold);
+      if (this.#lock) queue.serve(this.#lock);
     }
     return queue.open();
   }
 
   sharedMap(name: string): SharedMap {
-    this.#check('map', name);
+    this.#identify('map', name);
     const map = this.#maps.get(name) ?? new MemoryMap(this.#telemetry.log.child({ map: name }));
     this.#maps.set(name, map);
     return map.open();
@@ -67,9 +74,10 @@ class MemoryBackend implements QueueBackend {
     return (this.#closing ??= this.#close());
   }
 
-  #check(what: 'queue' | 'map', name: string): void {
-    checkName(what, name);
+  #identify(what: 'queue' | 'map', name: string): QueueId {
+    const id = idOf(what, name, this.#namespace);
     if (this.#closing) throw new Error(`cannot open ${what} "${name}": the back end is closed`);
+    return id;
   }
 
   /** Runs keys in each term, until the back end closes. */
@@ -86,15 +94,15 @@ class MemoryBackend implements QueueBackend {
     await serving;
   }
 
-  /** Only the holder exports the depth: a standby's keys are copies, which nobody is waiting for. */
-  async #serve(hold: Hold): Promise<void> {
+  /** Only the leader exports the depth: a standby's keys are copies, which nobody is waiting for. */
+  async #serve(lock: KeyLock): Promise<void> {
     using _gauges = exportStatuses(this.#telemetry.metrics, () =>
       Promise.resolve([...this.#queues.values()].map((queue) => queue.status())),
     );
-    this.#hold = hold;
-    for (const queue of this.#queues.values()) queue.serve(hold);
-    await untilAborted(AbortSignal.any([hold.signal, this.#stop.signal]));
-    await Promise.all(this.#queues.values().map((queue) => queue.settled()));
+    this.#lock = lock;
+    for (const queue of this.#queues.values()) queue.serve(lock);
+    await untilAborted(AbortSignal.any([lock.signal, this.#stop.signal]));
+    await Promise.all(this.#queues.values().map((queue) => queue.runsEnded()));
   }
 
   async #close(): Promise<void> {

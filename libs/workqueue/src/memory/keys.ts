@@ -1,15 +1,15 @@
 import type { Clock } from '#base';
 import type { Versions } from '../contract.ts';
-import { Expiring } from '../expiring.ts';
-import type { Add } from '../input.ts';
-import { policy, urgent, type Lane } from '../policy.ts';
-import type { Outcome, Turn } from '../runner.ts';
+import type { AddRequest } from '../input.ts';
+import { moreUrgent, type Lane } from '../policy.ts';
+import type { RunOutcome, TakenKey } from '../runner.ts';
 import { backlogsReported } from '../status.ts';
-import { greaterVersion, mergeVersions, type Writes } from '../versions.ts';
+import { mergeVersions, type Writes } from '../versions.ts';
+import { KeyHistory } from './history.ts';
 import { Lanes } from './lanes.ts';
 
 /** A key that is waiting, running or delayed. */
-interface Entry {
+interface KeyState {
   tenant: string;
   failures: number;
   failingSince?: number;
@@ -22,20 +22,15 @@ interface Entry {
 
 /** The state of every key of an in-memory queue. */
 export class Keys {
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, KeyState>();
   readonly #lanes = new Lanes();
-  readonly #events: Expiring<string[]>;
-  /** What each key's recent runs saw or wrote, by stream. */
-  readonly #past: Expiring<Expiring<string>>;
-  readonly #unversioned: Expiring<Expiring<true>>;
+  readonly #history: KeyHistory;
   readonly #clock: Clock;
   readonly #onWanted: () => void;
 
   /** `onWanted` is called each time that a key comes to need a run. */
   constructor(clock: Clock, onWanted: () => void) {
-    this.#events = new Expiring(policy.eventsKeptMs, clock);
-    this.#past = new Expiring(policy.versionsKeptMs, clock);
-    this.#unversioned = new Expiring(policy.unversionedKeptMs, clock);
+    this.#history = new KeyHistory(clock);
     this.#clock = clock;
     this.#onWanted = onWanted;
   }
@@ -44,12 +39,8 @@ export class Keys {
     return this.#entries.size;
   }
 
-  add({ key, tenant, lane, delayMs, versions, event }: Add): void {
-    if (event !== undefined) {
-      const known = this.#events.get(key) ?? [];
-      if (known.includes(event)) return;
-      this.#events.set(key, [event, ...known].slice(0, policy.eventsKept));
-    }
+  add({ key, tenant, lane, delayMs, versions, event }: AddRequest): void {
+    if (event !== undefined && !this.#history.recordEvent(key, event)) return;
     const entry = this.#entries.get(key) ?? { tenant, failures: 0 };
     this.#entries.set(key, entry);
     entry.versions = mergeVersions(entry.versions, versions);
@@ -58,12 +49,12 @@ export class Keys {
       this.#lanes.push(key, tenant, entry.wanted.lane);
     }
     entry.tenant = tenant;
-    if (delayMs === undefined) this.#want(key, entry, lane);
-    else this.#schedule(key, entry, lane, delayMs);
+    if (delayMs === undefined) this.#requestRun(key, entry, lane);
+    else this.#setTimer(key, entry, lane, delayMs);
   }
 
   /** Starts the next key's run, if one may start in a queue with this many `slots`. */
-  take(slots: number): Turn | undefined {
+  take(slots: number): TakenKey | undefined {
     const key = this.#lanes.take(slots);
     const entry = key === undefined ? undefined : this.#entries.get(key);
     if (key === undefined || !entry?.wanted) return undefined;
@@ -71,32 +62,21 @@ export class Keys {
     timer?.cancel();
     const run = { tenant, lane: wanted.lane, versions };
     this.#entries.set(key, { tenant, failures, failingSince, run });
+    const past = this.#history.recentRuns(key);
     return {
       key,
       tenant,
       failures,
       recovered: false,
-      versions:
-        mergeVersions(versions, Object.fromEntries(this.#past.get(key)?.entries() ?? [])) ?? {},
-      unversioned: Array.from(this.#unversioned.get(key)?.entries() ?? [], ([stream]) => stream),
+      versions: mergeVersions(versions, past.versions) ?? {},
+      unversioned: past.unversioned,
       waitedMs: this.#clock.now() - wanted.since,
     };
   }
 
-  /** Makes `versions` the least that the key's runs will see, for a while. */
-  remember(key: string, { versions, unversioned = [] }: Writes): void {
-    for (const stream of unversioned) {
-      const streams =
-        this.#unversioned.get(key) ?? new Expiring<true>(policy.unversionedKeptMs, this.#clock);
-      this.#unversioned.set(key, streams);
-      streams.set(stream, true);
-    }
-    if (!versions) return;
-    const past = this.#past.get(key) ?? new Expiring<string>(policy.versionsKeptMs, this.#clock);
-    this.#past.set(key, past);
-    for (const [stream, version] of Object.entries(versions)) {
-      past.set(stream, greaterVersion(version, past.get(stream)));
-    }
+  /** Passes a run's writes on to the key's next runs. */
+  recordWrites(key: string, writes: Writes): void {
+    this.#history.recordRun(key, writes);
   }
 
   /** Stops counting a run against its tenant, once its worker's slots have stopped counting. */
@@ -107,20 +87,21 @@ export class Keys {
     this.#lanes.release(run.tenant);
   }
 
-  finish(key: string, { error, againInMs }: Outcome): void {
+  /** Ends a key's run, and queues or schedules its next one, if any. */
+  finish(key: string, { error, requeueAfterMs }: RunOutcome): void {
     const entry = this.#entries.get(key);
     if (!entry?.run) return;
     const { run } = entry;
     const failed = error !== undefined;
-    if (run.versions) this.remember(key, { versions: run.versions });
+    if (run.versions) this.#history.recordRun(key, { versions: run.versions });
     entry.run = undefined;
     entry.failures = failed ? entry.failures + 1 : 0;
     entry.failingSince = failed ? (entry.failingSince ?? this.#clock.now()) : undefined;
     if (failed) entry.versions = mergeVersions(entry.versions, run.versions);
     if (entry.wanted) this.#lanes.push(key, entry.tenant, entry.wanted.lane);
     if (!run.released) this.#lanes.release(run.tenant);
-    if (againInMs !== undefined) {
-      this.#schedule(key, entry, failed ? run.lane : 'normal', againInMs);
+    if (requeueAfterMs !== undefined) {
+      this.#setTimer(key, entry, failed ? run.lane : 'normal', requeueAfterMs);
     }
     if (!entry.wanted && !entry.timer) this.#entries.delete(key);
   }
@@ -145,27 +126,29 @@ export class Keys {
     return { ...counts, ...ages, backlogs };
   }
 
-  cancelTimers(): void {
+  /** Stops every timer. */
+  close(): void {
+    this.#history.clear();
     for (const { timer } of this.#entries.values()) timer?.cancel();
   }
 
-  #want(key: string, entry: Entry, lane: Lane): void {
+  #requestRun(key: string, entry: KeyState, lane: Lane): void {
     const { wanted, tenant, run } = entry;
-    if (wanted && urgent(wanted.lane, lane) === wanted.lane) return;
+    if (wanted && moreUrgent(wanted.lane, lane) === wanted.lane) return;
     entry.wanted = { lane, since: wanted?.since ?? this.#clock.now() };
     if (wanted && !run) this.#lanes.remove(key, tenant, wanted.lane);
     if (!run) this.#lanes.push(key, tenant, lane);
     if (!wanted) this.#onWanted();
   }
 
-  #schedule(key: string, entry: Entry, asked: Lane, ms: number): void {
+  #setTimer(key: string, entry: KeyState, asked: Lane, ms: number): void {
     const now = this.#clock.now();
     const due = Math.min(now + ms, entry.timer?.due ?? Infinity);
-    const lane = urgent(entry.timer?.lane, asked);
+    const lane = moreUrgent(entry.timer?.lane, asked);
     entry.timer?.cancel();
     const cancel = this.#clock.after(Math.ceil(due - now), () => {
       entry.timer = undefined;
-      this.#want(key, entry, lane);
+      this.#requestRun(key, entry, lane);
     });
     entry.timer = { lane, due, cancel };
   }

@@ -1,9 +1,9 @@
 import { mayStart, policy, type Lane } from '../policy.ts';
 
 /** One tenant's keys in one lane, oldest first. */
-interface Line {
+interface TenantKeys {
   keys: Set<string>;
-  /** Kept between takes: a new iterator would step over every slot emptied so far. */
+  /** Kept between takes: a new iterator would step over every deleted key again. */
   head: Iterator<string, undefined>;
   /** In the low lane: how many of the tenant's normal keys have started since one of these. */
   passedOver: number;
@@ -11,16 +11,16 @@ interface Line {
 
 /** The waiting keys of a queue, and the choice of the next to start. */
 export class Lanes {
-  /** In each lane, the tenant whose turn was longest ago is first. */
-  readonly #lanes = { normal: new Map<string, Line>(), low: new Map<string, Line>() };
-  readonly #held = new Map<string, number>();
+  /** In each lane, the tenant that was served longest ago is first. */
+  readonly #lanes = { normal: new Map<string, TenantKeys>(), low: new Map<string, TenantKeys>() };
+  readonly #slotsUsed = new Map<string, number>();
   #running = 0;
   #startsSinceLow = 0;
 
   push(key: string, tenant: string, lane: Lane): void {
-    const line = this.#lanes[lane].get(tenant);
-    if (line) {
-      line.keys.add(key);
+    const own = this.#lanes[lane].get(tenant);
+    if (own) {
+      own.keys.add(key);
     } else {
       const keys = new Set([key]);
       this.#lanes[lane].set(tenant, { keys, head: keys.values(), passedOver: 0 });
@@ -28,9 +28,9 @@ export class Lanes {
   }
 
   remove(key: string, tenant: string, lane: Lane): void {
-    const line = this.#lanes[lane].get(tenant);
-    line?.keys.delete(key);
-    if (line?.keys.size === 0) this.#lanes[lane].delete(tenant);
+    const own = this.#lanes[lane].get(tenant);
+    own?.keys.delete(key);
+    if (own?.keys.size === 0) this.#lanes[lane].delete(tenant);
   }
 
   /** Removes the next key and charges its tenant a slot, if any tenant may have one of `slots`. */
@@ -38,8 +38,8 @@ export class Lanes {
     const lowIsDue = this.#startsSinceLow >= policy.lowEvery - 1;
     for (const lane of lowIsDue ? (['low', 'normal'] as const) : (['normal', 'low'] as const)) {
       const next = this.#leastServed(lane);
-      if (!next || !mayStart(next.held, this.#running, slots)) continue;
-      const from = this.#laneFor(next.tenant, lane);
+      if (!next || !mayStart(next.used, this.#running, slots)) continue;
+      const from = this.#chooseLane(next.tenant, lane);
       const key = this.#lanes[from].get(next.tenant)?.head.next().value;
       if (key === undefined) continue;
       this.remove(key, next.tenant, from);
@@ -64,33 +64,33 @@ export class Lanes {
     return backlogs;
   }
 
-  /** Where a tenant's key comes from, when it has won a start in `lane`. */
-  #laneFor(tenant: string, lane: Lane): Lane {
+  /** The lane from which a tenant's key is taken. Its low keys get a share of its normal starts. */
+  #chooseLane(tenant: string, lane: Lane): Lane {
     const low = this.#lanes.low.get(tenant);
     if (!low || (lane === 'normal' && ++low.passedOver < policy.lowEvery)) return lane;
     low.passedOver = 0;
     return 'low';
   }
 
-  /** Passes over only tenants that hold a slot, so it takes no more steps than there are slots. */
+  /** Passes over only tenants that use a slot, so it takes no more steps than there are slots. */
   #leastServed(lane: Lane) {
-    let best: { tenant: string; held: number } | undefined;
+    let best: { tenant: string; used: number } | undefined;
     for (const tenant of this.#lanes[lane].keys()) {
-      const held = this.#held.get(tenant) ?? 0;
-      if (!best || held < best.held) best = { tenant, held };
-      if (held === 0) break;
+      const used = this.#slotsUsed.get(tenant) ?? 0;
+      if (!best || used < best.used) best = { tenant, used };
+      if (used === 0) break;
     }
     return best;
   }
 
   #charge(tenant: string, slots: number): void {
-    const held = (this.#held.get(tenant) ?? 0) + slots;
+    const used = (this.#slotsUsed.get(tenant) ?? 0) + slots;
     this.#running += slots;
-    if (held > 0) this.#held.set(tenant, held);
-    else this.#held.delete(tenant);
+    if (used > 0) this.#slotsUsed.set(tenant, used);
+    else this.#slotsUsed.delete(tenant);
     for (const lane of Object.values(this.#lanes)) {
-      const line = lane.get(tenant);
-      if (line && lane.delete(tenant)) lane.set(tenant, line);
+      const own = lane.get(tenant);
+      if (own && lane.delete(tenant)) lane.set(tenant, own);
     }
   }
 }

@@ -1,6 +1,6 @@
+import { Listeners } from '#base';
 import type { Logger } from 'coppice/telemetry';
 import type { SharedMap } from '../contract.ts';
-import { Listeners } from '../listeners.ts';
 
 /** A map that this process shares with nobody. */
 export class MemoryMap {

@@ -1,12 +1,12 @@
 import { setMaxListeners } from 'node:events';
+import { Listeners } from '#base';
 import type { AddOptions, Handler, Worker, Workqueue } from '../contract.ts';
-import { checkConcurrency, toAdd } from '../input.ts';
-import { Listeners } from '../listeners.ts';
-import type { Hold, Runner, Turn } from '../runner.ts';
+import { checkConcurrency, toAddRequest } from '../input.ts';
+import type { KeyLock, Runner, TakenKey } from '../runner.ts';
 import type { QueueStatus } from '../status.ts';
 import { Keys } from './keys.ts';
 
-interface Slots {
+interface MemoryWorker {
   handler: Handler;
   concurrency: number;
   /** The key of each run in progress. */
@@ -16,15 +16,15 @@ interface Slots {
 /** A standby runs nothing, so without a limit it would keep every key that ever existed. */
 const mostStandbyKeys = 10_000;
 
-/** A queue in this process. It takes adds at all times, and runs keys while it has a hold. */
+/** A queue in this process. It takes adds at all times, and runs keys while this process leads. */
 export class MemoryQueue implements AsyncDisposable {
   readonly #runner: Runner;
   readonly #resets: Listeners<[AddOptions]>;
-  readonly #workers = new Set<Slots>();
+  readonly #workers = new Set<MemoryWorker>();
   readonly #runs = new Set<Promise<void>>();
   readonly #onWork: (() => void) | undefined;
   #keys: Keys;
-  #hold: Hold | undefined;
+  #lock: KeyLock | undefined;
   #overflowed = false;
   #dispatching = false;
   #closed = false;
@@ -43,7 +43,7 @@ export class MemoryQueue implements AsyncDisposable {
     let closed = false;
     const addAfter: Workqueue['addAfter'] = (key, ms, options) => {
       if (closed || this.#closed || this.#overflowed) return;
-      this.#keys.add(toAdd(key, ms, options));
+      this.#keys.add(toAddRequest(key, ms, options));
       this.#limitStandby();
       this.#dispatchSoon();
     };
@@ -53,8 +53,8 @@ export class MemoryQueue implements AsyncDisposable {
       flush: () => Promise.resolve(),
       onReset: (listener) => this.#resets.add(listener),
       work: (handler, options) => {
-        checkConcurrency(this.#runner.name, options);
-        if (closed || this.#closed) throw new Error(`queue "${this.#runner.name}" is closed`);
+        checkConcurrency(this.#runner.id.name, options);
+        if (closed || this.#closed) throw new Error(`queue "${this.#runner.id.name}" is closed`);
         const worker = this.#work({ handler, concurrency: options.concurrency, runs: new Map() });
         own.add(worker);
         return worker;
@@ -66,10 +66,10 @@ export class MemoryQueue implements AsyncDisposable {
     };
   }
 
-  /** Runs keys until the hold's signal aborts. */
-  serve(hold: Hold): void {
-    setMaxListeners(0, hold.signal);
-    this.#hold = hold;
+  /** Runs keys until `lock.signal` aborts. The one lock covers every key. */
+  serve(lock: KeyLock): void {
+    setMaxListeners(0, lock.signal);
+    this.#lock = lock;
     this.#dispatchSoon();
     if (!this.#overflowed) return;
     this.#overflowed = false;
@@ -77,21 +77,26 @@ export class MemoryQueue implements AsyncDisposable {
   }
 
   /** Resolves when the runs that are in progress have ended. */
-  async settled(): Promise<void> {
+  async runsEnded(): Promise<void> {
     await Promise.all(this.#runs);
   }
 
   status(): QueueStatus {
-    const { name } = this.#runner;
     const workers = this.#workers.size;
-    return { name, workers, slots: this.#slots(), paused: false, ...this.#keys.status() };
+    return {
+      ...this.#runner.id,
+      workers,
+      slots: this.#slots(),
+      paused: false,
+      ...this.#keys.status(),
+    };
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
     this.#closed = true;
     this.#workers.clear();
-    await this.settled();
-    this.#keys.cancelTimers();
+    await this.runsEnded();
+    this.#keys.close();
     this.#runner[Symbol.dispose]();
   }
 
@@ -104,24 +109,24 @@ export class MemoryQueue implements AsyncDisposable {
 
   /** Drops a standby's keys if there are too many, provided that someone can name them again. */
   #limitStandby(): void {
-    const standsBy = (this.#hold?.signal.aborted ?? true) && this.#runs.size === 0;
+    const standsBy = (this.#lock?.signal.aborted ?? true) && this.#runs.size === 0;
     if (!standsBy || this.#keys.size <= mostStandbyKeys || this.#resets.size === 0) return;
-    this.#keys.cancelTimers();
+    this.#keys.close();
     this.#keys = this.#newKeys();
     this.#overflowed = true;
   }
 
-  #work(slots: Slots): Worker {
-    this.#workers.add(slots);
+  #work(worker: MemoryWorker): Worker {
+    this.#workers.add(worker);
     this.#onWork?.();
     this.#dispatchSoon();
     return {
       problem: () => undefined,
       [Symbol.asyncDispose]: async () => {
-        this.#workers.delete(slots);
-        for (const key of slots.runs.values()) this.#keys.release(key);
+        this.#workers.delete(worker);
+        for (const key of worker.runs.values()) this.#keys.release(key);
         this.#dispatchSoon();
-        await Promise.all(slots.runs.keys());
+        await Promise.all(worker.runs.keys());
       },
     };
   }
@@ -130,7 +135,7 @@ export class MemoryQueue implements AsyncDisposable {
     return this.#workers.values().reduce((sum, { concurrency }) => sum + concurrency, 0);
   }
 
-  /** Lets the event loop turn first, so that handlers which never wait cannot starve I/O. */
+  /** Yields to the event loop first, so that handlers which never wait cannot starve I/O. */
   #dispatchSoon(): void {
     if (this.#dispatching) return;
     this.#dispatching = true;
@@ -141,28 +146,28 @@ export class MemoryQueue implements AsyncDisposable {
     });
   }
 
-  #fill(worker: Slots, slots: number): void {
-    const hold = this.#hold;
-    while (hold && !hold.signal.aborted && worker.runs.size < worker.concurrency) {
-      const turn = this.#keys.take(slots);
-      if (!turn) return;
-      const run = this.#run(worker.handler, turn, hold).finally(() => {
+  #fill(worker: MemoryWorker, slots: number): void {
+    const lock = this.#lock;
+    while (lock && !lock.signal.aborted && worker.runs.size < worker.concurrency) {
+      const taken = this.#keys.take(slots);
+      if (!taken) return;
+      const run = this.#run(worker.handler, taken, lock).finally(() => {
         worker.runs.delete(run);
         this.#runs.delete(run);
         this.#dispatchSoon();
       });
-      worker.runs.set(run, turn.key);
+      worker.runs.set(run, taken.key);
       this.#runs.add(run);
     }
   }
 
-  async #run(handler: Handler, turn: Turn, hold: Hold): Promise<void> {
+  async #run(handler: Handler, taken: TakenKey, lock: KeyLock): Promise<void> {
     await Promise.resolve(); // The run is counted before its handler can dispose of the worker.
-    const outcome = await this.#runner.run(handler, turn, {
-      signal: hold.signal,
-      assertHeld: () => hold.assertHeld(),
-      wrote: (writes) => this.#keys.remember(turn.key, writes),
+    const outcome = await this.#runner.run(handler, taken, {
+      signal: lock.signal,
+      assertHeld: () => lock.assertHeld(),
+      wrote: (writes) => this.#keys.recordWrites(taken.key, writes),
     });
-    this.#keys.finish(turn.key, outcome);
+    this.#keys.finish(taken.key, outcome);
   }
 }

@@ -2,7 +2,7 @@ import { connectRedis } from 'coppice/redis';
 import { startValkey } from 'coppice/testing';
 import { afterAll, describe, test } from 'vitest';
 import { exportQueueGauges, QueueAdmin } from '../index.ts';
-import { as, hour, observed, rig as openRig, usersConfig } from '../rig.fixture.ts';
+import { as, hour, namespace, observed, rig as openRig, usersConfig } from '../rig.fixture.ts';
 
 const valkey = await startValkey({ config: usersConfig() });
 afterAll(() => valkey[Symbol.asyncDispose]());
@@ -119,7 +119,8 @@ describe.concurrent('administration', () => {
 
   test('installations share a Redis, and a damaged queue hides no other', async ({ expect }) => {
     await using own = await startValkey({ config: usersConfig('blue') });
-    const blueUrl = (user: 'operator' | 'platform') => `${as(user, own.url)}?installation=blue`;
+    const blueUrl = (user: 'operator' | 'platform') =>
+      `${as(user, own.url, 'blue')}?installation=blue`;
     await using blue = openRig(blueUrl('platform'));
     await using green = openRig(`${own.url}?installation=green`);
     const add = (rig: typeof blue, name: string, keys: string) => {
@@ -127,18 +128,24 @@ describe.concurrent('administration', () => {
       for (const key of keys) queue.add(key);
       return queue.flush();
     };
-    await Promise.all([add(blue, 'q', 'a'), add(blue, 'coppice-q', 'ab'), add(green, 'q', 'abc')]);
+    await using blueOperator = openRig(blueUrl('operator'));
+    await Promise.all([
+      add(blueOperator, 'q', 'a'),
+      add(blue, 'coppice-q', 'ab'),
+      add(green, 'q', 'abc'),
+    ]);
     await expect.poll(() => blue.admin.names()).toEqual(['coppice-q', 'q']);
     await expect.poll(async () => (await green.admin.status('q')).depth).toBe(3);
     await using operator = connectRedis(blueUrl('operator'), blue);
     expect(await new QueueAdmin(operator).names()).toEqual(['q']);
 
-    await operator.client.sadd(`${operator.keys.operators}queues`, 'damaged', 'coppice-q', '{');
-    await operator.client.set(`${operator.keys.operators}queue:{damaged}:waiting`, 'text');
+    const area = operator.keys.operatorsIn(namespace);
+    await operator.client.sadd(`${area}queues`, 'damaged', 'coppice-q', '{');
+    await operator.client.set(`${area}queue:{damaged}:waiting`, 'text');
     const { telemetry, sample, lines } = observed();
     using _gauges = exportQueueGauges(blue.redis, { telemetry });
     expect(await sample('workqueue_depth')).toBe(3);
-    expect(lines.join('')).toContain('"queue":"damaged"');
+    expect(lines.join('')).toContain('"queue":"shop:damaged"');
     await own.stop();
     expect(await sample('workqueue_depth')).toBeUndefined();
     await expect(blue.admin.names()).rejects.toThrow('cannot list the queues');

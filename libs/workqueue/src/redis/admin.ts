@@ -1,10 +1,15 @@
-import { messageOf } from 'coppice/kube';
+import { retry, sleep, systemClock } from '#base';
+import { AlreadyExistsError, ConflictError, messageOf, type KubeClient } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
 import { z } from 'zod';
-import { checkName, isName } from '../input.ts';
+import { idOf, isPlatformName, qualifiedName, type QueueId } from '../identity.ts';
 import { backlogsReported, type QueueStatus } from '../status.ts';
-import { prefixOf, registries, registryOf } from './layout.ts';
-import { adminScript, type AdminOps } from './protocol.ts';
+import { prefixOf } from './layout.ts';
+import { findOldQueue, oldPause } from './old-layout.ts';
+import { PauseLease } from './pause-lease.ts';
+import { adminScript, type AdminOps, type PauseDecision } from './protocol.ts';
+import { QueueRegistry } from './registry.ts';
+import { timing } from './timing.ts';
 
 /** A key whose last run failed. */
 export interface FailingKey {
@@ -13,12 +18,30 @@ export interface FailingKey {
   /** How many runs have failed in a row, and how long ago the first of them did. */
   failures: number;
   failingForMs: number;
-  /** The first 1,000 characters of the last error. It can hold a tenant's text. */
+  /** The first 1,000 characters of the last error. It can contain a tenant's text. */
   error: string;
   /** 0 if the key is waiting or running. */
   retryInMs: number;
   /** Workers keep dying under this key, so adds do not bring its retry forward. */
   quarantined: boolean;
+}
+
+export interface QueueAdminOptions {
+  /**
+   * With it, a pause or resume of a queue that has no live replica is written to the queue's Lease
+   * from here. It needs get, create and update on Leases in the operator's namespace.
+   */
+  client?: KubeClient;
+  /** Where the platform runs, and so where the Leases of its queues are. */
+  platformNamespace?: string;
+}
+
+/** What came of a pause or resume, which is in force in Redis in any case. */
+export interface PauseResult {
+  /** Whether it is in the queue's Lease, and so outlasts a restart of Redis and every replica. */
+  durable: boolean;
+  /** Why it is not. */
+  reason?: string;
 }
 
 const statusReply = z.object({
@@ -57,40 +80,46 @@ const longestPage = 1_000;
 
 /**
  * Inspects and steers the queues in a Redis, from any process, whether or not they have workers.
- * A method rejects if Redis is away, or if no queue has the given name.
+ * A queue is named as `NAME`, or as `NAMESPACE:NAME` where several namespaces have that name.
+ * A method rejects if Redis is away, or if the name matches no queue or several.
  */
 export class QueueAdmin {
   readonly #redis: RedisConnection;
+  readonly #options: QueueAdminOptions;
+  readonly #registry: QueueRegistry;
 
-  constructor(redis: RedisConnection) {
+  constructor(redis: RedisConnection, options: QueueAdminOptions = {}) {
     this.#redis = redis;
+    this.#options = options;
+    this.#registry = new QueueRegistry(redis);
   }
 
-  /** The names, in order, of the registered queues that this Redis user may read. */
-  async names(): Promise<string[]> {
-    const { client, keys } = this.#redis;
-    const lists = await Promise.allSettled(
-      registries(keys).map(async (registry) =>
-        (await client.smembers(registry)).filter(
-          (name) => isName(name) && registryOf(keys, name) === registry,
-        ),
-      ),
+  /** The queues that this Redis user may read, by name and then namespace: 500 a namespace at most. */
+  async list(): Promise<QueueId[]> {
+    const action = 'list the queues';
+    const ids = await this.#ask(action, this.#registry.list());
+    const sortKey = ({ name, namespace = '' }: QueueId) => `${name} ${namespace}`;
+    return (await this.#ask(action, this.#withoutReplaced(ids))).sort((a, b) =>
+      sortKey(a) < sortKey(b) ? -1 : 1,
     );
-    const failures = lists.flatMap((l) => (l.status === 'rejected' ? [messageOf(l.reason)] : []));
-    const failure = failures.find((why) => !why.startsWith('NOPERM'));
-    if (failure !== undefined || failures.length === lists.length) {
-      throw this.#error('list the queues', failure ?? failures[0]);
-    }
-    return lists.flatMap((list) => (list.status === 'fulfilled' ? list.value : [])).sort();
   }
 
-  async status(name: string): Promise<QueueStatus> {
-    return { name, ...statusReply.parse(await this.#run(name, 'status', {})) };
+  /** `list` as names that the other methods take. Only those that need a namespace have one. */
+  async names(): Promise<string[]> {
+    const ids = await this.list();
+    const byName = Map.groupBy(ids, ({ name }) => name);
+    return ids.map((id) => (byName.get(id.name)?.length === 1 ? id.name : qualifiedName(id)));
+  }
+
+  /** Also rejects if the queue's records are damaged, and no replica has rebuilt them yet. */
+  async status(queue: string | QueueId): Promise<QueueStatus> {
+    const id = await this.#resolve(queue);
+    return { ...id, ...statusReply.parse(await this.#run(id, 'status', {})) };
   }
 
   /** Failing keys, the longest failing first: `limit` of them (100 by default, 1,000 at most). */
   async failing(
-    name: string,
+    queue: string | QueueId,
     page: { offset?: number; limit?: number } = {},
   ): Promise<FailingKey[]> {
     const { offset = 0, limit = 100 } = page;
@@ -101,68 +130,159 @@ export class QueueAdmin {
       throw new RangeError(`the offset is ${offset}; it must be a whole number from 0`);
     }
     const range = { first: offset, last: offset + limit - 1 };
-    return failingReply.parse(await this.#run(name, 'failing', range)).keys;
+    return failingReply.parse(await this.#run(await this.#resolve(queue), 'failing', range)).keys;
   }
 
   /**
    * Queues failing keys now, even quarantined ones: those given, or all. Returns how many there
    * were. A key that is not failing is left alone.
    */
-  async retry(name: string, keys?: readonly string[]): Promise<number> {
-    const { client, keys: layout } = this.#redis;
-    await this.#assertRegistered(name);
-    const failing = `${prefixOf(layout, 'queue', name)}failing`;
-    const all = keys ?? (await this.#ask(`use queue "${name}"`, client.zrange(failing, 0, '-1')));
+  async retry(queue: string | QueueId, keys?: readonly string[]): Promise<number> {
+    const id = await this.#resolve(queue);
+    const failing = `${prefixOf(this.#redis.keys, 'queue', id)}failing`;
+    const all =
+      keys ??
+      (await this.#ask(`use queue "${id.name}"`, this.#redis.client.zrange(failing, 0, '-1')));
     let retried = 0;
     for (let at = 0; at < all.length; at += longestPage) {
-      const reply = await this.#run(name, 'retry', { keys: all.slice(at, at + longestPage) });
+      const reply = await this.#run(id, 'retry', { keys: all.slice(at, at + longestPage) });
       retried += reply.retried;
     }
     return retried;
   }
 
-  /** Stops keys from starting, on every replica. Runs in progress go on, and so do adds. */
-  async pause(name: string): Promise<void> {
-    await this.#run(name, 'pause', { paused: true });
+  /**
+   * Stops keys from starting, on every replica. Runs in progress go on, and so do adds. It waits up
+   * to 5 s for a replica to record the pause.
+   */
+  pause(queue: string | QueueId): Promise<PauseResult> {
+    return this.#decide(queue, true);
   }
 
-  async resume(name: string): Promise<void> {
-    await this.#run(name, 'pause', { paused: false });
+  /** Undoes a pause, and is recorded in the same way. */
+  resume(queue: string | QueueId): Promise<PauseResult> {
+    return this.#decide(queue, false);
   }
 
-  /** Deletes the queue of an operator that is gone for good. Refuses while it has a live worker. */
-  async remove(name: string): Promise<void> {
-    const { workers } = await this.#run(name, 'remove', {});
-    if (workers > 0) throw new Error(`cannot remove queue "${name}": stop its workers first`);
-    const { client, keys } = this.#redis;
-    await this.#ask(`remove queue "${name}"`, client.srem(registryOf(keys, name), name));
+  /**
+   * Deletes the queue of an operator that is gone for good. Rejects while it has a live worker.
+   * With a `client`, a pause in its Lease is lifted too.
+   */
+  async remove(queue: string | QueueId): Promise<void> {
+    const id = await this.#resolve(queue);
+    const action = `remove queue "${id.name}"`;
+    const { workers, resumed } = await this.#run(id, 'remove', {});
+    if (workers > 0) throw new Error(`cannot ${action}: stop its workers first`);
+    await this.#ask(action, this.#registry.remove(id));
+    if (resumed) await this.#writeLease(id, resumed);
   }
 
-  async #assertRegistered(name: string): Promise<void> {
-    checkName('queue', name);
-    const { client, keys } = this.#redis;
-    const known = await this.#ask(
-      `find queue "${name}"`,
-      client.sismember(registryOf(keys, name), name),
+  /**
+   * Retires each queue of release 0.1 that has no live worker, and that a queue in a namespace has
+   * replaced. A pause passes to its replacements, whose own Redis users cannot read it.
+   * @internal
+   */
+  async retireOldQueues(): Promise<void> {
+    const ids = await this.#ask('list the queues', this.#registry.list());
+    const kept = new Set(await this.#withoutReplaced(ids));
+    for (const old of ids.filter((id) => !kept.has(id))) {
+      const successors = ids.filter((id) => id.name === old.name && id !== old);
+      if (!(await this.status(old)).paused) await this.remove(old);
+      // A paused one stays, unlisted, for the namespaces that have not been upgraded yet.
+      else await Promise.allSettled(successors.map((id) => this.#run(id, 'pause', oldPause)));
+    }
+  }
+
+  async #withoutReplaced(ids: QueueId[]): Promise<QueueId[]> {
+    const successors = new Map(ids.filter((id) => id.namespace).map((id) => [id.name, id]));
+    const isReplaced = async (id: QueueId) => {
+      const successor = id.namespace ? undefined : successors.get(id.name);
+      if (!successor || !(await findOldQueue(this.#redis, successor))) return false;
+      return (await this.status(id).catch(() => undefined))?.workers === 0;
+    };
+    const replaced = await Promise.all(ids.map(isReplaced));
+    return ids.filter((_, index) => !replaced[index]);
+  }
+
+  /** `isKnown` can vouch for a queue with a namespace that is not registered. */
+  async #resolve(
+    queue: string | QueueId,
+    isKnown?: (id: QueueId) => Promise<boolean>,
+  ): Promise<QueueId> {
+    const text = typeof queue === 'string' ? queue : qualifiedName(queue);
+    const colonAt = text.indexOf(':');
+    const id = idOf('queue', text.slice(colonAt + 1), text.slice(0, Math.max(colonAt, 0)));
+    const action = `find queue "${text}"`;
+    if (colonAt >= 0 || isPlatformName(id.name)) {
+      if ((await this.#ask(action, this.#registry.has(id))) || (await isKnown?.(id))) return id;
+    } else {
+      const found = this.#registry.find(id.name).then((ids) => this.#withoutReplaced(ids));
+      const [first, ...others] = await this.#ask(action, found);
+      if (first && others.length === 0) return first.namespace ? first : id;
+      if (first) {
+        const choices = [first, ...others].map(qualifiedName).sort().join(', ');
+        throw new Error(`several queues are named "${text}"; choose one of ${choices}`);
+      }
+    }
+    throw new Error(`there is no queue "${text}" in this Redis and installation`);
+  }
+
+  async #decide(queue: string | QueueId, paused: boolean): Promise<PauseResult> {
+    // Redis may have forgotten a queue whose operator is down, or know it only as release 0.1's.
+    const id = await this.#resolve(
+      queue,
+      async (unlisted) =>
+        ((await findOldQueue(this.#redis, unlisted)) ?? (await this.#leaseOf(unlisted)?.read())) !==
+        undefined,
     );
-    if (!known) throw new Error(`there is no queue "${name}" in this Redis and installation`);
+    let reply = await this.#run(id, 'pause', { paused });
+    const { decision } = reply;
+    const deadline = systemClock.now() + timing.pauseConfirmMs;
+    while (reply.workers > 0 && reply.durable === undefined && systemClock.now() < deadline) {
+      await sleep(systemClock, timing.retry.baseMs);
+      reply = await this.#run(id, 'pause', decision);
+    }
+    if (reply.durable === undefined) return this.#writeLease(id, decision);
+    const reason = 'its replicas have no Kubernetes client, or no rights on Leases';
+    return reply.durable ? { durable: true } : { durable: false, reason };
   }
 
-  async #run<Op extends keyof AdminOps>(name: string, op: Op, input: AdminOps[Op]['input']) {
-    await this.#assertRegistered(name);
+  #leaseOf({ name, namespace }: QueueId): PauseLease | undefined {
+    const { client, platformNamespace } = this.#options;
+    const home = isPlatformName(name) ? platformNamespace : namespace;
+    return client && home ? new PauseLease(client, home, name) : undefined;
+  }
+
+  async #writeLease(id: QueueId, decision: PauseDecision): Promise<PauseResult> {
+    const lease = this.#leaseOf(id);
+    if (!lease) return { durable: false, reason: 'no replica has recorded it in a Lease' };
+    return retry(() => lease.write(decision), {
+      clock: systemClock,
+      backoff: timing.retry,
+      timeoutMs: timing.pauseConfirmMs,
+      shouldRetry: (error) => error instanceof ConflictError || error instanceof AlreadyExistsError,
+    }).then(
+      () => ({ durable: true }),
+      (error: unknown) => ({ durable: false, reason: messageOf(error) }),
+    );
+  }
+
+  /** An operation that meets damage rebuilds the queue and does nothing else, so it is sent again. */
+  async #run<Op extends keyof AdminOps>(id: QueueId, op: Op, input: AdminOps[Op]['input']) {
     const { client, keys } = this.#redis;
-    const reply = adminScript.run(client, prefixOf(keys, 'queue', name), { op, input });
-    return this.#ask(`use queue "${name}"`, reply);
+    const action = `use queue "${id.name}"`;
+    const send = () =>
+      this.#ask(action, adminScript.run(client, prefixOf(keys, 'queue', id), { op, input }));
+    let reply = await send();
+    if (reply.damage !== undefined) reply = await send();
+    if (reply.damage === undefined) return reply;
+    throw new Error(`cannot ${action}: its records are damaged: ${reply.damage}`);
   }
 
-  /** Lets no error of the client's out, since one can hold a password. */
+  /** Passes on only the message of the client's error, since the rest can contain a password. */
   #ask<T>(action: string, reply: Promise<T>): Promise<T> {
     return reply.catch((error: unknown) => {
-      throw this.#error(action, error);
+      throw new Error(`cannot ${action}: ${this.#redis.problem() ?? messageOf(error)}`);
     });
-  }
-
-  #error(action: string, cause: unknown): Error {
-    return new Error(`cannot ${action}: ${this.#redis.problem() ?? messageOf(cause)}`);
   }
 }

@@ -4,7 +4,14 @@ import { startFaultProxy, startValkey } from 'coppice/testing';
 import { describe, test, vi } from 'vitest';
 import type { AddOptions } from '../contract.ts';
 import { redisQueues } from '../index.ts';
-import { as, neverRetried, observed, rig as openRig, usersConfig } from '../rig.fixture.ts';
+import {
+  as,
+  namespace,
+  neverRetried,
+  observed,
+  rig as openRig,
+  usersConfig,
+} from '../rig.fixture.ts';
 
 vi.setConfig({ maxConcurrency: 20 });
 
@@ -16,7 +23,7 @@ async function setUp() {
   const root = stack.use(connectRedis(valkey.url, observed()));
   const rig = stack.use(openRig(as('operator', valkey.url)));
   const proxyUrl = as('operator', `redis://127.0.0.1:${proxy.port}`);
-  const prefix = `${root.keys.operators}queue:{${rig.name}}:`;
+  const prefix = `${root.keys.operatorsIn(namespace)}queue:{${rig.name}}:`;
   return {
     ...rig,
     valkey,
@@ -77,7 +84,7 @@ describe.concurrent('outages', () => {
     expect(running).toBeLessThan(4);
   });
 
-  test('adds are held, merged and sent on return, and nothing is reset', async ({ expect }) => {
+  test('adds are buffered, merged and sent on return, and nothing is reset', async ({ expect }) => {
     await using it = await setUp();
     const [queue, runs, reset] = [it.faulty(), it.runs(), vi.fn()];
     queue.onReset(reset);
@@ -152,7 +159,7 @@ describe.concurrent('outages', () => {
     expect(await runs.next()).toMatchObject({ key: 't/2', recovered: false });
   });
 
-  test('a full Redis holds adds back, and still lets the queue drain', async ({ expect }) => {
+  test('a full Redis refuses adds, and still lets the queue drain', async ({ expect }) => {
     await using it = await setUp();
     const [queue, runs] = [it.queue(), it.runs()];
     queue.add('t/before');
@@ -300,9 +307,7 @@ describe.concurrent('locks', () => {
     second.assertHeld();
   });
 
-  test("a silent worker's run holds its tenant back no longer than its silence", async ({
-    expect,
-  }) => {
+  test("a silent worker's run delays its tenant no longer than its silence", async ({ expect }) => {
     await using it = await setUp();
     const [cutOff, other, runs] = [it.faulty(), it.queue(), it.runs()];
     cutOff.work(runs.handler, { concurrency: 1 });
@@ -321,7 +326,7 @@ describe.concurrent('locks', () => {
     expect(await it.root.exists(`${it.prefix}held`, `${it.prefix}uncharged`)).toBe(0);
   });
 
-  test('a deadline holds even if no timer has fired, and fails the run', async ({ expect }) => {
+  test('a deadline passes even if no timer has fired, and fails the run', async ({ expect }) => {
     await using it = await setUp();
     let pausedMs = 0;
     const { telemetry } = observed({ ...systemClock, now: () => systemClock.now() + pausedMs });

@@ -1,16 +1,16 @@
 import { messageOf } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
+import pMap from 'p-map';
+import { qualifiedName } from '../identity.ts';
 import { exportStatuses } from '../status.ts';
 import { QueueAdmin } from './admin.ts';
 
-/** Any operator can register queues, and must not be able to flood Prometheus with them. */
-const mostQueues = 500;
-
 /**
  * Exports the depth and the other shared gauges of every registered queue, read from Redis at each
- * scrape, until it is disposed. Call it in one process at a time, such as the holder of a Lease, so
- * that sums are not multiplied. While Redis is away the series are absent, not zero.
+ * scrape, until it is disposed. Call it in one process at a time, such as the leader, so that sums
+ * are not multiplied. While Redis is away the series are absent, not zero. A queue that cannot be
+ * read is logged, and costs no other queue its series. It never throws.
  */
 export function exportQueueGauges(
   redis: RedisConnection,
@@ -18,19 +18,18 @@ export function exportQueueGauges(
 ): Disposable {
   const { metrics, log } = createTelemetry(options.telemetry);
   const admin = new QueueAdmin(redis);
-  const isOurs = (name: string) => Number(name.startsWith('coppice-'));
+  const warn = (message: string, queue?: string) => (error: unknown) => {
+    log.warn({ queue, cause: messageOf(error) }, message);
+    return [];
+  };
   return exportStatuses(metrics, async () => {
     if (redis.problem()) return [];
-    const names = (await admin.names()).sort((a, b) => isOurs(b) - isOurs(a));
-    if (names.length > mostQueues) {
-      log.warn({ queues: names.length }, `only the first ${mostQueues} queues are exported`);
-    }
-    const statuses = names.slice(0, mostQueues).map((queue) =>
-      admin.status(queue).catch((error: unknown) => {
-        log.warn({ queue, cause: messageOf(error) }, "cannot read a queue's status");
-        return [];
-      }),
+    await admin.retireOldQueues().catch(warn('cannot retire the queues of an earlier release'));
+    const statuses = await pMap(
+      await admin.list().catch(warn('cannot list the queues')),
+      (id) => admin.status(id).catch(warn("cannot read a queue's status", qualifiedName(id))),
+      { concurrency: 64 },
     );
-    return (await Promise.all(statuses)).flat();
+    return statuses.flat();
   });
 }

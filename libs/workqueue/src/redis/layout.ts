@@ -1,19 +1,22 @@
 import type { KeyLayout } from 'coppice/redis';
+import { isPlatformName, type QueueId } from '../identity.ts';
 
-const areaOf = (keys: KeyLayout, name: string) =>
-  name.startsWith('coppice-') ? keys.platform : keys.operators;
+function areaOf(keys: KeyLayout, { name, namespace }: QueueId): string {
+  if (isPlatformName(name)) return keys.platform;
+  return namespace === undefined ? keys.operators : keys.operatorsIn(namespace);
+}
 
 /** The prefix of all the keys of a queue or map. Its hash tag keeps them on one cluster node. */
-export function prefixOf(keys: KeyLayout, what: 'queue' | 'map', name: string): string {
-  return `${areaOf(keys, name)}${what}:{${name}}:`;
+export function prefixOf(keys: KeyLayout, what: 'queue' | 'map', id: QueueId): string {
+  return `${areaOf(keys, id)}${what}:{${id.name}}:`;
 }
 
-/** The set that holds the name of this queue. */
-export function registryOf(keys: KeyLayout, name: string): string {
-  return `${areaOf(keys, name)}queues`;
+/** The set that has the names of this queue and of the others in its namespace. */
+export function registryOf(keys: KeyLayout, id: QueueId): string {
+  return `${areaOf(keys, id)}queues`;
 }
 
-/** Every set of queue names. */
-export function registries(keys: KeyLayout): string[] {
-  return [`${keys.platform}queues`, `${keys.operators}queues`];
+/** The set of the namespaces whose queues were registered by a user that several namespaces share. */
+export function namespaceRegistry(keys: KeyLayout): string {
+  return `${keys.operators}namespaces`;
 }

@@ -1,6 +1,6 @@
 import { systemClock } from '#base';
 import { expect, test } from 'vitest';
-import { toAdd } from '../input.ts';
+import { toAddRequest } from '../input.ts';
 import { Outbox } from './outbox.ts';
 
 function open(onSend = () => {}) {
@@ -15,8 +15,8 @@ function open(onSend = () => {}) {
 
 test('a real change overtakes an initial list, which keeps a share of each batch', async () => {
   const { outbox, batches } = open();
-  for (let n = 0; n < 1_000; n++) outbox.add(toAdd(`low/${n}`, 0, { priority: 'low' }));
-  for (let n = 0; n < 200; n++) outbox.add(toAdd(`real/${n}`, 0));
+  for (let n = 0; n < 1_000; n++) outbox.add(toAddRequest(`low/${n}`, 0, { priority: 'low' }));
+  for (let n = 0; n < 200; n++) outbox.add(toAddRequest(`real/${n}`, 0));
   await outbox.flush();
   const real = batches.map((keys) => keys.filter((key) => key.startsWith('real')).length);
   expect(real).toEqual([87, 87, 26, ...Array(9).fill(0)]);
@@ -25,8 +25,8 @@ test('a real change overtakes an initial list, which keeps a share of each batch
 
 test("one tenant's flood does not hold up another's add", async () => {
   const { outbox, batches } = open();
-  for (let n = 0; n < 1_000; n++) outbox.add(toAdd(`flood/${n}`, 0));
-  outbox.add(toAdd('quiet/key', 0));
+  for (let n = 0; n < 1_000; n++) outbox.add(toAddRequest(`flood/${n}`, 0));
+  outbox.add(toAddRequest('quiet/key', 0));
   await outbox.flush();
   expect(batches[0]).toContain('quiet/key');
   expect(batches.flat().filter((key) => key !== 'quiet/key')).toEqual(
@@ -35,8 +35,8 @@ test("one tenant's flood does not hold up another's add", async () => {
 });
 
 test('a flush does not wait for the adds that come after it', async () => {
-  const { outbox, batches } = open(() => outbox.add(toAdd('later', 0)));
-  outbox.add(toAdd('first', 0));
+  const { outbox, batches } = open(() => outbox.add(toAddRequest('later', 0)));
+  outbox.add(toAddRequest('first', 0));
   await outbox.flush();
   await outbox.close(new Error('closed'));
   expect(batches[0]).toEqual(['first']);

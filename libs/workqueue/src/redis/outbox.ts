@@ -1,18 +1,18 @@
-import { backoffMs, type Clock } from '#base';
-import type { Add } from '../input.ts';
+import { backoffMs, Waiters, Wakeup, type Clock } from '#base';
+import type { AddRequest } from '../input.ts';
 import { policy, type Lane } from '../policy.ts';
 import { mergeVersions, mergeWrites, type Writes } from '../versions.ts';
-import { Alarm } from './alarm.ts';
 import type { AddItem, WroteItem } from './protocol.ts';
+import { RoundRobin } from './round-robin.ts';
 import { timing } from './timing.ts';
-import { Turns } from './turns.ts';
-import { Waiters } from './waiters.ts';
 
-interface Held {
-  /** The number of the first change that went into it. */
-  number: number;
-  item: AddItem | WroteItem;
-  due?: number;
+type OutboxItem = AddItem | WroteItem;
+
+interface BufferedItem {
+  /** The sequence number of the first change that was merged into it. */
+  sequence: number;
+  item: OutboxItem;
+  dueAt?: number;
 }
 
 /** Keeps one script call, during which Redis serves nobody else, to a few milliseconds. */
@@ -20,37 +20,43 @@ const batchSize = 100;
 
 /**
  * Adds on their way to Redis. One batch is in flight at a time, and the adds made meanwhile are
- * merged by key, so an outage of any length holds only a few items for each key.
+ * merged by key, so an outage of any length buffers only a few items for each key.
  */
 export class Outbox {
-  readonly #held = { normal: new Turns<Held>(), low: new Turns<Held>() };
-  readonly #waiters = new Waiters();
-  readonly #alarm: Alarm;
-  readonly #send: (items: Held['item'][]) => Promise<unknown>;
+  readonly #buffered = {
+    normal: new RoundRobin<BufferedItem>(),
+    low: new RoundRobin<BufferedItem>(),
+  };
+  readonly #flushes = new Waiters();
+  readonly #retryWakeup: Wakeup;
+  readonly #send: (items: OutboxItem[]) => Promise<unknown>;
   readonly #clock: Clock;
-  #batch: Held[] = [];
-  #changes = 0;
+  #batch: BufferedItem[] = [];
+  #sequence = 0;
+  /** Redis has every change up to this sequence number. It is updated only while a flush waits. */
+  #sentUpTo = 0;
   #closing = false;
+  #closedWith: Error | undefined;
   #sending: Promise<void> | undefined;
 
-  constructor(send: (items: Held['item'][]) => Promise<unknown>, clock: Clock) {
+  constructor(send: (items: OutboxItem[]) => Promise<unknown>, clock: Clock) {
     this.#send = send;
     this.#clock = clock;
-    this.#alarm = new Alarm(clock);
+    this.#retryWakeup = new Wakeup(clock);
   }
 
   get size(): number {
-    return this.#held.normal.size + this.#held.low.size + this.#batch.length;
+    return this.#buffered.normal.size + this.#buffered.low.size + this.#batch.length;
   }
 
-  add({ key, tenant, lane, delayMs, versions, event }: Add): void {
-    const slot = `${delayMs === undefined ? 'now' : 'later'}:${key}`;
-    const held = this.#hold(lane, tenant, slot, { key, tenant, lane });
-    const { item } = held;
+  add({ key, tenant, lane, delayMs, versions, event }: AddRequest): void {
+    const name = `${delayMs === undefined ? 'now' : 'later'}:${key}`;
+    const buffered = this.#buffer(lane, tenant, name, { key, tenant, lane });
+    const { item } = buffered;
     if ('wrote' in item) return;
     item.versions = mergeVersions(item.versions, versions);
     if (delayMs !== undefined) {
-      held.due = Math.min(held.due ?? Infinity, this.#clock.now() + delayMs);
+      buffered.dueAt = Math.min(buffered.dueAt ?? Infinity, this.#clock.now() + delayMs);
     }
     if (event === undefined) item.always = true;
     else if (!item.events?.includes(event)) (item.events ??= []).push(event);
@@ -61,66 +67,81 @@ export class Outbox {
   }
 
   wrote(key: string, writes: Writes): void {
-    const { item } = this.#hold('normal', '', `wrote:${key}`, { key, wrote: writes });
+    const { item } = this.#buffer('normal', '', `wrote:${key}`, { key, wrote: writes });
     if ('wrote' in item) item.wrote = mergeWrites(item.wrote, writes);
   }
 
+  /** Resolves once Redis has every item so far. Rejects if `signal` aborts or the outbox closes first. */
   async flush(signal?: AbortSignal): Promise<void> {
-    if (this.size > 0) await this.#waiters.wait(this.#changes, signal);
+    if (this.size === 0) return;
+    const sequence = this.#sequence;
+    const isSent = () => this.#sentUpTo >= sequence;
+    await this.#flushes.until(() => isSent() || this.#closedWith !== undefined, { signal });
+    if (this.#closedWith && !isSent()) throw this.#closedWith;
   }
 
+  /** Cuts short the wait after a failure. */
   retryNow(): void {
-    this.#alarm.ring();
+    this.#retryWakeup.wake();
   }
 
-  /** Sends what is left, unless that fails. Later adds are ignored. */
+  /** Sends what is left, unless that fails: flushes then reject with `reason`. Later adds are ignored. */
   async close(reason: Error): Promise<void> {
     this.#closing = true;
     this.retryNow();
     await this.#sending;
-    this.#waiters.close(reason);
+    this.#closedWith = reason;
+    this.#flushes.recheck();
   }
 
-  #hold(lane: Lane, tenant: string, slot: string, item: Held['item']): Held {
-    if (this.#closing) return { number: 0, item };
-    const held = this.#held[lane].ensure(tenant, slot, { number: ++this.#changes, item });
-    this.#sending ??= this.#drain();
-    return held;
+  #buffer(lane: Lane, tenant: string, name: string, item: OutboxItem): BufferedItem {
+    if (this.#closing) return { sequence: 0, item };
+    const fresh = { sequence: ++this.#sequence, item };
+    const buffered = this.#buffered[lane].getOrAdd(tenant, name, fresh);
+    this.#sending ??= this.#sendAll();
+    return buffered;
   }
 
-  async #drain(): Promise<void> {
+  /** It waits on a Wakeup and not in `retry`, so that a reconnection ends the backoff at once. */
+  async #sendAll(): Promise<void> {
     await Promise.resolve(); // The adds of one synchronous stretch go together.
     for (let failures = 0; this.size > 0;) {
       if (this.#batch.length === 0) this.#fillBatch();
       try {
-        await this.#send(this.#batch.map((held) => this.#itemOf(held)));
+        await this.#send(this.#batch.map((buffered) => this.#itemOf(buffered)));
         this.#batch = [];
         failures = 0;
-        if (this.#waiters.size > 0) this.#waiters.reached(this.#oldest() - 1);
+        this.#resolveFlushes();
       } catch {
         if (this.#closing) break;
-        await this.#alarm.sleep(backoffMs(++failures, timing.retry));
+        await this.#retryWakeup.wait({ timeoutMs: backoffMs(++failures, timing.retry) });
       }
     }
     this.#sending = undefined;
   }
 
-  /** As in the queue, tenants take turns, and real changes go first but leave a share. */
+  /** As in the queue, tenants go round-robin, and real changes go first but leave a share. */
   #fillBatch(): void {
-    const { normal, low } = this.#held;
+    const { normal, low } = this.#buffered;
     const urgent = normal.take(
       batchSize - Math.min(low.size, Math.ceil(batchSize / policy.lowEvery)),
     );
     this.#batch = [...urgent, ...low.take(batchSize - urgent.length)];
-    this.#batch.sort((a, b) => a.number - b.number);
+    this.#batch.sort((a, b) => a.sequence - b.sequence);
   }
 
-  #itemOf({ item, due }: Held): Held['item'] {
-    return due === undefined ? item : { ...item, delayMs: Math.max(due - this.#clock.now(), 0) };
+  #itemOf({ item, dueAt }: BufferedItem): OutboxItem {
+    if (dueAt === undefined) return item;
+    return { ...item, delayMs: Math.max(dueAt - this.#clock.now(), 0) };
   }
 
-  #oldest(): number {
-    const heads = [...this.#held.normal.heads(), ...this.#held.low.heads()];
-    return heads.reduce((oldest, { number }) => Math.min(oldest, number), Infinity);
+  #resolveFlushes(): void {
+    if (this.#flushes.size === 0) return;
+    const { normal, low } = this.#buffered;
+    this.#sentUpTo = [...normal.oldestItems(), ...low.oldestItems()].reduce(
+      (upTo, { sequence }) => Math.min(upTo, sequence - 1),
+      this.#sequence,
+    );
+    this.#flushes.recheck();
   }
 }

@@ -1,6 +1,6 @@
 import type { Versions } from '../contract.ts';
 import type { Lane } from '../policy.ts';
-import type { Outcome, Turn } from '../runner.ts';
+import type { RunOutcome, TakenKey } from '../runner.ts';
 import type { Writes } from '../versions.ts';
 import { mapLua } from './lua/map.ts';
 import { queueLua } from './lua/queue.ts';
@@ -20,13 +20,21 @@ export interface AddItem {
   always?: boolean;
 }
 
+/** What a run that is still in progress has written. */
 export interface WroteItem {
   key: string;
   wrote: Writes;
 }
 
-/** What any change to a queue reports. */
-export interface Change {
+/** A pause or a resume. */
+export interface PauseDecision {
+  paused: boolean;
+  /** When it was made, by Redis's clock. It is 0 for a queue that has had neither. */
+  at: number;
+}
+
+/** What every call that changes a queue reports. */
+export interface QueueReply {
   /** How many keys came to need a run. */
   added?: number;
   /** Keys taken back from workers whose locks had expired. */
@@ -37,28 +45,37 @@ export interface Change {
   dueInMs?: number;
 }
 
-export interface WorkOps {
-  add: { input: { items: (AddItem | WroteItem)[] }; reply: Change };
+export interface ReplicaOps {
+  add: { input: { items: (AddItem | WroteItem)[] }; reply: QueueReply };
+  /** Ends a run, takes a key, or both. */
   next: {
     input: {
-      finish?: Outcome & { id: string };
+      finish?: RunOutcome & { id: string };
       take?: { id: string; token: string; worker: string; slots: number };
     };
-    reply: Change & { turn?: Turn };
+    reply: QueueReply & { taken?: TakenKey };
   };
-  beat: {
+  heartbeat: {
     input: { workers: Record<string, number>; left?: string };
-    reply: Change & { departures: number };
+    reply: QueueReply & { departures: number; decision: PauseDecision };
+  };
+  /** `durable` confirms the decision to the admin who made it, and says whether a Lease has it. */
+  syncPause: {
+    input: { decision: PauseDecision; durable?: boolean };
+    reply: QueueReply & { decision: PauseDecision };
   };
 }
 
-/** These replies are parsed: the platform reads queues that other operators can write to. */
+/** The `unknown` replies are parsed, because they repeat data that an operator can write. */
 export interface AdminOps {
   status: { input: object; reply: unknown };
   failing: { input: { first: number; last: number }; reply: unknown };
   retry: { input: { keys: readonly string[] }; reply: { retried: number } };
-  pause: { input: { paused: boolean }; reply: Change };
-  remove: { input: object; reply: { workers: number } };
+  pause: {
+    input: { paused: boolean; at?: number };
+    reply: { decision: PauseDecision; workers: number; durable?: boolean };
+  };
+  remove: { input: object; reply: { workers: number; resumed?: PauseDecision } };
 }
 
 export interface MapEntry {
@@ -69,11 +86,18 @@ export interface MapEntry {
 
 export interface MapOps {
   sync: {
-    input: { entries: MapEntry[]; revision: number };
-    reply: { stamps?: number[]; entries?: (MapEntry & { stamp: number })[]; revision: number };
+    /** `differs` reports that the last reply's `size` was wrong, and so asks for a rebuild. */
+    input: { entries: MapEntry[]; revision: number; differs: boolean };
+    reply: {
+      stamps?: number[];
+      entries?: (MapEntry & { stamp: number })[];
+      revision: number;
+      /** How many entries have a value. */
+      size: number;
+    };
   };
 }
 
-export const workScript = new Script<WorkOps>(queueLua);
+export const replicaScript = new Script<ReplicaOps>(queueLua);
 export const adminScript = new Script<AdminOps>(queueLua);
 export const mapScript = new Script<MapOps>(mapLua);

@@ -1,62 +1,77 @@
 import { randomUUID } from 'node:crypto';
+import { Listeners, Wakeup } from '#base';
 import type { RedisConnection } from 'coppice/redis';
-import type { Counter } from 'coppice/telemetry';
 import type { AddOptions, Handler, Worker, WorkOptions, Workqueue } from '../contract.ts';
-import { checkConcurrency, toAdd } from '../input.ts';
-import { Listeners } from '../listeners.ts';
-import { labelsOf } from '../metrics.ts';
+import { checkConcurrency, toAddRequest } from '../input.ts';
 import type { Runner } from '../runner.ts';
-import { Alarm } from './alarm.ts';
-import { prefixOf, registryOf } from './layout.ts';
+import { prefixOf } from './layout.ts';
+import { findOldQueue, oldPause } from './old-layout.ts';
 import { Outbox } from './outbox.ts';
-import { workScript, type WorkOps } from './protocol.ts';
+import type { PauseLease } from './pause-lease.ts';
+import { PauseSync } from './pause-sync.ts';
+import { replicaScript, type ReplicaOps } from './protocol.ts';
+import { QueueRegistry } from './registry.ts';
 import { Session } from './session.ts';
 import { timing } from './timing.ts';
-import { startWorker } from './worker.ts';
+import { RedisWorker } from './worker.ts';
 
-/** One replica's end of a queue in Redis. */
+export interface RedisQueueOptions {
+  redis: RedisConnection;
+  runner: Runner;
+  lease: PauseLease | undefined;
+  onClosed: () => void;
+}
+
+/** One replica's client of a queue in Redis. */
 export class RedisQueue implements Workqueue {
   readonly #redis: RedisConnection;
   readonly #runner: Runner;
   readonly #prefix: string;
-  readonly #session: Session<WorkOps>;
+  readonly #session: Session<ReplicaOps>;
   readonly #outbox: Outbox;
-  readonly #alarm: Alarm;
+  readonly #pause: PauseSync;
+  readonly #heartbeatWakeup: Wakeup;
   readonly #resets: Listeners<[AddOptions]>;
   readonly #workers = new Map<string, { slots: number; handle: Worker }>();
-  readonly #losses: Counter<'name' | 'controller'>;
-  readonly #recoveries: Counter<'name' | 'controller'>;
-  readonly #beating: Promise<void>;
+  readonly #countLoss: () => void;
+  readonly #countRecovery: () => void;
+  readonly #heartbeats: Promise<void>;
+  readonly #workersStopped = new AbortController();
   readonly #onClosed: () => void;
   /** How many workers had left the queue when this replica last heard. */
   #departures: number | undefined;
   #closing: Promise<void> | undefined;
-  #drained = false;
   #lostAt = -Infinity;
 
-  constructor(redis: RedisConnection, runner: Runner, onClosed: () => void) {
-    const { metrics, telemetry } = runner;
+  constructor({ redis, runner, lease, onClosed }: RedisQueueOptions) {
+    const { id, metrics, telemetry } = runner;
     const { log, clock } = telemetry;
-    const prefix = prefixOf(redis.keys, 'queue', runner.name);
-    const onLoss = () => this.#lost();
+    const prefix = prefixOf(redis.keys, 'queue', id);
+    const onLoss = (damage?: string) => this.#handleLoss(damage);
     this.#redis = redis;
     this.#runner = runner;
     this.#prefix = prefix;
     this.#onClosed = onClosed;
-    this.#session = new Session({ redis, script: workScript, prefix, log, onLoss });
+    this.#session = new Session({ redis, script: replicaScript, prefix, log, onLoss });
     this.#outbox = new Outbox((items) => this.#call('add', { items }), clock);
-    this.#alarm = new Alarm(clock);
+    this.#pause = new PauseSync({
+      telemetry,
+      lease,
+      readOldPause: async () => ((await findOldQueue(redis, id))?.paused ? oldPause : undefined),
+      callRedis: (input) => this.#call('syncPause', input),
+    });
+    this.#heartbeatWakeup = new Wakeup(clock);
     this.#resets = new Listeners(log);
-    this.#losses = metrics.counter(
+    this.#countLoss = metrics.counter(
       'workqueue_redis_losses_total',
-      'Times that Redis had lost data.',
+      'Times that Redis had lost or damaged data.',
     );
-    this.#recoveries = metrics.counter(
+    this.#countRecovery = metrics.counter(
       'workqueue_recovered_keys_total',
       'Keys taken back from a worker that died or stalled.',
     );
-    metrics.gauge('workqueue_unsent_adds', 'Adds held for Redis.', () => this.#outbox.size);
-    this.#beating = this.#keepBeating();
+    metrics.gauge('workqueue_unsent_adds', 'Adds buffered for Redis.', () => this.#outbox.size);
+    this.#heartbeats = this.#sendHeartbeats();
   }
 
   add(key: string, options?: AddOptions): void {
@@ -64,7 +79,7 @@ export class RedisQueue implements Workqueue {
   }
 
   addAfter(key: string, ms: number, options?: AddOptions): void {
-    this.#outbox.add(toAdd(key, ms, options));
+    this.#outbox.add(toAddRequest(key, ms, options));
   }
 
   flush(signal?: AbortSignal): Promise<void> {
@@ -75,39 +90,43 @@ export class RedisQueue implements Workqueue {
     return this.#resets.add(listener);
   }
 
-  /** Tells the queue that Redis is within reach again. */
+  /** Tells the queue that Redis can be reached again. */
   reconnected(): void {
-    this.#alarm.ring();
+    this.#heartbeatWakeup.wake();
     this.#outbox.retryNow();
   }
 
   work(handler: Handler, options: WorkOptions): Worker {
-    checkConcurrency(this.#runner.name, options);
-    if (this.#closing) throw new Error(`queue "${this.#runner.name}" is closed`);
-    const worker = { id: randomUUID(), slots: options.concurrency };
-    const stop = startWorker(handler, {
-      worker,
+    const { name } = this.#runner.id;
+    checkConcurrency(name, options);
+    if (this.#closing) throw new Error(`queue "${name}" is closed`);
+    const [id, slots] = [randomUUID(), options.concurrency];
+    const worker = new RedisWorker({
+      id,
+      slots,
+      handler,
       redis: this.#redis,
       prefix: this.#prefix,
       runner: this.#runner,
-      telemetry: this.#runner.telemetry,
+      pause: this.#pause,
       next: (input) => this.#next(input),
       wrote: (key, writes) => this.#outbox.wrote(key, writes),
     });
     let stopping: Promise<void> | undefined;
-    const leave = async () => {
-      const stopped = stop();
-      this.#workers.set(worker.id, { slots: 0, handle });
-      this.#alarm.ring();
+    const stop = async () => {
+      const stopped = worker.stop();
+      this.#workers.set(id, { slots: 0, handle });
+      this.#heartbeatWakeup.wake();
       await stopped;
-      this.#workers.delete(worker.id);
-      await this.#beat(worker.id);
+      this.#workers.delete(id);
+      await this.#sendHeartbeat(id);
     };
     const handle: Worker = {
-      problem: () => this.#session.problem(),
-      [Symbol.asyncDispose]: () => (stopping ??= leave()),
+      problem: () => worker.problem() ?? this.#session.problem() ?? this.#pause.problem(),
+      [Symbol.asyncDispose]: () => (stopping ??= stop()),
     };
-    this.#workers.set(worker.id, { slots: worker.slots, handle });
+    this.#workers.set(id, { slots, handle });
+    this.#pause.start();
     return handle;
   }
 
@@ -116,52 +135,54 @@ export class RedisQueue implements Workqueue {
   }
 
   async #close(): Promise<void> {
-    const { name, telemetry } = this.#runner;
-    await Promise.all(this.#workers.values().map(async (w) => w.handle[Symbol.asyncDispose]()));
-    this.#drained = true;
-    this.#alarm.ring();
-    const closed = new Error(`queue "${name}" was closed before Redis had its adds`);
-    await Promise.all([this.#beating, this.#outbox.close(closed)]);
+    const { id, telemetry } = this.#runner;
+    await Promise.all(this.#workers.values().map(async (it) => it.handle[Symbol.asyncDispose]()));
+    this.#workersStopped.abort();
+    await Promise.all([
+      this.#heartbeats,
+      this.#pause[Symbol.asyncDispose](),
+      this.#outbox.close(new Error(`queue "${id.name}" was closed before Redis had its adds`)),
+    ]);
     const unsent = this.#outbox.size;
     if (unsent > 0) telemetry.log.warn({ unsent }, 'closing with adds that did not reach Redis');
     this.#runner[Symbol.dispose]();
     this.#onClosed();
   }
 
-  async #call<Op extends keyof WorkOps>(op: Op, input: WorkOps[Op]['input']) {
-    const { name, metrics, telemetry } = this.#runner;
+  async #call<Op extends keyof ReplicaOps>(op: Op, input: ReplicaOps[Op]['input']) {
+    const { metrics, telemetry } = this.#runner;
     const reply = await this.#session.call(op, input);
     metrics.added(reply.added ?? 0);
     for (const { key, deaths } of reply.recovered ?? []) {
-      this.#recoveries.inc(labelsOf(name));
+      this.#countRecovery();
       const fate = deaths > 1 ? 'again, so the key is quarantined' : 'and the key is queued again';
       telemetry.log.warn({ key, deaths }, `a worker died or stalled during a run ${fate}`);
     }
     return reply;
   }
 
-  async #next(input: WorkOps['next']['input']) {
+  async #next(input: ReplicaOps['next']['input']) {
     const reply = await this.#call('next', input);
     const sinceLoss = this.#runner.telemetry.clock.now() - this.#lostAt;
-    if (reply.turn && sinceLoss < timing.afterLossMs) reply.turn.recovered = true;
+    if (reply.taken && sinceLoss < timing.afterLossMs) reply.taken.recovered = true;
     return reply;
   }
 
-  async #keepBeating(): Promise<void> {
-    const { name } = this.#runner;
-    const { client, keys } = this.#redis;
-    while (!this.#drained) {
+  async #sendHeartbeats(): Promise<void> {
+    const registry = new QueueRegistry(this.#redis);
+    const limits = { signal: this.#workersStopped.signal, timeoutMs: timing.heartbeatMs };
+    do {
       // In a cluster the registry is on another node, whose losses no session would notice.
-      if (await this.#beat()) client.sadd(registryOf(keys, name), name).catch(() => undefined);
-      await this.#alarm.sleep(timing.beatMs);
-    }
+      if (await this.#sendHeartbeat()) registry.add(this.#runner.id).catch(() => undefined);
+    } while (await this.#heartbeatWakeup.wait(limits));
   }
 
-  /** Says whether Redis answered. If not, the next beat makes up for this one. */
-  async #beat(left?: string): Promise<boolean> {
-    const workers = Object.fromEntries(this.#workers.entries().map(([id, w]) => [id, w.slots]));
-    const reply = await this.#call('beat', { workers, left }).catch(() => undefined);
+  /** Says whether Redis answered. If it did not, the next heartbeat makes up for this one. */
+  async #sendHeartbeat(left?: string): Promise<boolean> {
+    const workers = Object.fromEntries(this.#workers.entries().map(([id, it]) => [id, it.slots]));
+    const reply = await this.#call('heartbeat', { workers, left }).catch(() => undefined);
     if (!reply) return false;
+    this.#pause.observe(reply.decision);
     const known = this.#departures ?? reply.departures;
     this.#departures = reply.departures;
     // The worker that left may have run an older release on keys that this replica queued.
@@ -171,12 +192,15 @@ export class RedisQueue implements Workqueue {
     return true;
   }
 
-  #lost(): void {
-    this.#runner.telemetry.log.warn('Redis has lost data; queueing every key again');
-    this.#losses.inc(labelsOf(this.#runner.name));
+  #handleLoss(damage: string | undefined): void {
+    const { log, clock } = this.#runner.telemetry;
+    log.warn({ damage }, 'Redis has lost data; queueing every key again');
+    this.#countLoss();
     this.#departures = undefined;
-    this.#lostAt = this.#runner.telemetry.clock.now();
-    this.#alarm.ring();
+    this.#lostAt = clock.now();
+    this.#pause.invalidate();
+    // Heartbeats are what finds most damage, so damage that keeps coming back must not hurry them.
+    if (damage === undefined) this.#heartbeatWakeup.wake();
     this.#reset({ priority: 'low' });
   }
 

@@ -5,10 +5,20 @@ import type { RedisClient } from 'coppice/redis';
 /** The input and the reply of each operation of a script. */
 export type Operations<Ops> = Record<keyof Ops, { input: object; reply: unknown }>;
 
-export interface Request<Ops extends Operations<Ops>, Op extends keyof Ops> {
+export interface ScriptRequest<Ops extends Operations<Ops>, Op extends keyof Ops> {
   op: Op;
   input: Ops[Op]['input'];
   session?: { id: string; call: number; confirmed: number };
+}
+
+/** What the reply to any operation can have. */
+export interface ScriptReply {
+  /** The operation did not complete, because Redis has lost or damaged data. */
+  lost?: true;
+  /** What was found wrong, if this call has rebuilt the records. */
+  damage?: string;
+  /** The number of the session's latest call that Redis had stored before this one. */
+  previousCall?: number;
 }
 
 /** A Lua script that takes and gives JSON. */
@@ -21,24 +31,26 @@ export class Script<Ops extends Operations<Ops>> {
     this.#digest = createHash('sha1').update(lua).digest('hex');
   }
 
-  /** Runs one operation on the keys under `prefix`. */
+  /** Runs one operation on the keys under `prefix`. Rejects with only the message of Redis's error. */
   async run<Op extends keyof Ops>(
     client: RedisClient,
     prefix: string,
-    request: Request<Ops, Op>,
-  ): Promise<Ops[Op]['reply']> {
-    const json = encode(request);
+    request: ScriptRequest<Ops, Op>,
+  ): Promise<Ops[Op]['reply'] & ScriptReply> {
+    // The script declares two keys, neither of which exists. While a cluster moves their slot, both
+    // nodes refuse such a call, so it never sees half of the data. With one key, the target runs it.
+    const args = [prefix, `${prefix}absent`, encode(request)];
     let reply: unknown;
     try {
-      reply = await client.evalsha(this.#digest, 1, prefix, json).catch((error: unknown) => {
+      reply = await client.evalsha(this.#digest, 2, ...args).catch((error: unknown) => {
         if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
-        return client.eval(this.#lua, 1, prefix, json);
+        return client.eval(this.#lua, 2, ...args);
       });
     } catch (error) {
-      // eslint-disable-next-line preserve-caught-error -- it can hold a password, and gets logged
+      // eslint-disable-next-line preserve-caught-error -- it can contain a password, and gets logged
       throw new Error(messageOf(error));
     }
-    return JSON.parse(String(reply)) as Ops[Op]['reply'];
+    return JSON.parse(String(reply)) as Ops[Op]['reply'] & ScriptReply;
   }
 }
 

@@ -9,14 +9,14 @@ export interface SessionOptions<Ops extends Operations<Ops>> {
   script: Script<Ops>;
   prefix: string;
   log: Logger;
-  /** Called when Redis turns out to have lost a call that it had confirmed. */
-  onLoss(): void;
+  /** Called when Redis has lost a call that it had confirmed, or has found `damage` and rebuilt. */
+  onLoss(damage?: string): void;
 }
 
 /**
  * One client's calls on a queue or map. They are numbered, and Redis stores the latest number along
- * with the call's effects. So a wipe, an old snapshot and a failover to a replica that lagged all
- * show in the same way, on the very next call, and an outage that lost nothing does not.
+ * with the call's effects. So a wipe, an old snapshot, a rebuild and a failover to a replica that
+ * lagged all show in the same way, on the very next call. An outage that lost nothing does not.
  */
 export class Session<Ops extends Operations<Ops>> {
   readonly #options: SessionOptions<Ops>;
@@ -45,7 +45,7 @@ export class Session<Ops extends Operations<Ops>> {
     return sending;
   }
 
-  async #send<Op extends keyof Ops>(state: State, op: Op, input: Ops[Op]['input']) {
+  async #send<Op extends keyof Ops>(state: SessionState, op: Op, input: Ops[Op]['input']) {
     const { redis, script, prefix, log } = this.#options;
     const unreachable = redis.problem();
     if (unreachable !== undefined) throw new Error(unreachable);
@@ -59,12 +59,12 @@ export class Session<Ops extends Operations<Ops>> {
         throw error;
       });
     this.#refusals.delete(op);
-    const { lost, previousCall = 0 } = reply as { lost?: true; previousCall?: number };
-    // A cluster's client can take a call to another node, after later news than the call carries.
+    const { lost, damage, previousCall = 0 } = reply;
+    // A cluster's client can resend a call to a new primary after later calls were confirmed.
     const overtaken = previousCall < state.confirmed && state.confirmed < session.call;
     if ((lost ?? overtaken) && state === this.#state) {
       this.#state = newState();
-      this.#options.onLoss();
+      this.#options.onLoss(damage);
     }
     if (lost) throw new Error('Redis has lost data');
     state.confirmed = Math.max(state.confirmed, session.call);
@@ -72,13 +72,13 @@ export class Session<Ops extends Operations<Ops>> {
   }
 }
 
-interface State {
+interface SessionState {
   id: string;
   calls: number;
   confirmed: number;
   opening?: Promise<undefined>;
 }
 
-function newState(): State {
+function newState(): SessionState {
   return { id: randomUUID(), calls: 0, confirmed: 0 };
 }

@@ -3,7 +3,7 @@ import { RedisQueueBackend } from 'bullmq';
 import { connectRedis } from 'coppice/redis';
 import { startValkey } from 'coppice/testing';
 import { afterAll, expect, test, vi } from 'vitest';
-import { as, rig as openRig, usersConfig } from '../rig.fixture.ts';
+import { as, namespace, rig as openRig, usersConfig } from '../rig.fixture.ts';
 
 const valkey = await startValkey({ config: usersConfig() });
 const root = connectRedis(valkey.url);
@@ -14,7 +14,10 @@ afterAll(async () => {
 
 function setUp() {
   const rig = openRig(as('operator', valkey.url));
-  return { ...rig, key: (name: string) => `${root.keys.operators}queue:{${rig.name}}:${name}` };
+  return {
+    ...rig,
+    key: (name: string) => `${root.keys.operatorsIn(namespace)}queue:{${rig.name}}:${name}`,
+  };
 }
 
 test("BullMQ is pinned, since the script shares some of BullMQ's keys", async () => {
@@ -73,7 +76,7 @@ test('every key of a map expires, unless a replica keeps it alive', async () => 
   map.set('deleted', undefined);
   await map.flush();
   const keys = ['entries', 'changes', 'deleted', 'revision'].map(
-    (name) => `${root.keys.operators}map:{${it.name}}:${name}`,
+    (name) => `${root.keys.operatorsIn(namespace)}map:{${it.name}}:${name}`,
   );
   const shortestLife = async () =>
     Math.min(...(await Promise.all(keys.map((key) => root.client.ttl(key)))));

@@ -3,15 +3,15 @@ export const timing = {
   /** How long a key stays locked after the last renewal. */
   lockMs: 6_000,
   /** How long a run may go on after it asked for that renewal: a second less than the lock. */
-  holdMs: 5_000,
+  deadlineMs: 5_000,
   /** BullMQ renews a lock that is half this old, and looks twice in this time. */
   renewMs: 1_500,
   /** Between searches for expired locks. One is found at the first or the second after it. */
   stalledMs: 750,
-  beatMs: 500,
+  heartbeatMs: 500,
   /** An idle worker asks for a key this often, in case it has missed a wake-up. */
   pollMs: 1_000,
-  /** After this long with no beat, a worker's slots and runs are left out of the fair shares. */
+  /** After this long with no heartbeat, a worker's slots and runs are left out of the fair shares. */
   silentMs: 1_500,
   /** After this long, it has left the queue. */
   workerMs: 10_000,
@@ -23,5 +23,7 @@ export const timing = {
   mapLifeMs: 604_800_000,
   /** Between a map's requests for the other replicas' changes. */
   mapPollMs: 250,
+  /** How long an admin waits for a replica to record a pause. */
+  pauseConfirmMs: 5_000,
   retry: { baseMs: 50, maxMs: 500 },
 } as const;

@@ -2,113 +2,132 @@ import { policy } from '../../policy.ts';
 import { timing } from '../timing.ts';
 
 /**
- * A run is a BullMQ job that is born active: it is in BullMQ's `active` list and
- * has an `ID:lock`, which BullMQ renews. If that expires, BullMQ moves the job to its `wait` list.
+ * A run is a BullMQ job that is created active: it is in BullMQ's `active` list and has an
+ * `ID:lock`, which BullMQ renews. If that expires, BullMQ moves the job to its `wait` list.
  *
- * | Key | Type | Holds |
+ * | Key | Type | Contents |
  * | --- | --- | --- |
- * | `runs` | hash | The key of each job |
+ * | `runs` | hash | The key of each job, by the job's id |
  */
 export const runs = /* lua */ `
-local function start(id, worker, tenant, wonIn)
-  local lane = laneFor(tenant, wonIn)
-  local key = call('ZRANGE', lineOf(tenant, lane), 0, 0)[1]
-  local entry = load(key)
-  remove(key, entry)
+local function getRunningEntry(key)
+  local entry = getEntry(key)
+  check(entry.run, 'a key has a job, but its entry has no run')
+  return entry
+end
+
+local function registerJob(id, key)
+  records = records + call('HSET', prefix .. 'runs', id, key)
+  call('LPUSH', prefix .. 'active', id)
+end
+
+local function startRun(id, worker, tenant, wonIn)
+  local lane = chooseLane(tenant, wonIn)
+  local key = call('ZRANGE', laneKey(tenant, lane), 0, 0)[1]
+  local entry = getEntry(key)
+  check(entry.wanted == lane and entry.tenant == tenant and not entry.run, 'a key is in the wrong lane')
+  removeFromLane(key, entry)
   charge(tenant, 1)
   countStart(wonIn)
   cancelTimer(key, entry)
   entry.run = {
-    worker = worker, tenant = tenant, lane = lane,
+    id = id, worker = worker, tenant = tenant, lane = lane,
     versions = entry.versions, waitedMs = now - entry.since,
   }
   entry.wanted, entry.since, entry.versions = nil, nil, nil
-  save(key, entry)
-  call('HSET', prefix .. 'runs', id, key)
-  call('LPUSH', prefix .. 'active', id)
+  saveEntry(key, entry)
+  registerJob(id, key)
   return key, entry
 end
 
 -- Locks the next key, if any may start. A worker that missed the reply asks again with the same
 -- job id, and gets the same key.
-local function take(id, token, worker)
+local function takeKey(id, token, worker)
   local key = call('HGET', prefix .. 'runs', id)
-  local entry = key and load(key)
+  local entry = key and getRunningEntry(key)
   if not key then
-    local tenant, lane = choose()
+    local tenant, lane = chooseTenant()
     if not tenant then return nil end
-    key, entry = start(id, worker, tenant, lane)
+    key, entry = startRun(id, worker, tenant, lane)
   end
   call('SET', prefix .. id .. ':lock', token, 'PX', ${timing.lockMs})
-  local past, unversioned = recall(key), nil
+  local past, isPastDamaged = loadPast(key)
+  local unversioned
   for stream in pairs(past.unversioned) do
     unversioned = unversioned or {}
     table.insert(unversioned, stream)
   end
   return {
     key = key, tenant = entry.run.tenant, waitedMs = entry.run.waitedMs,
-    failures = entry.failures or 0, recovered = entry.deaths ~= nil,
-    versions = merge(past.versions, entry.run.versions), unversioned = unversioned,
+    failures = entry.failures or 0, recovered = entry.deaths ~= nil or isPastDamaged,
+    versions = mergeVersions(past.versions, entry.run.versions), unversioned = unversioned,
   }
 end
 
--- Frees a job's slot. Gives nothing if the job has ended before.
-local function endRun(id, error)
+-- Frees a job's slot and counts its failure, if any. Gives nothing if the job has already ended.
+local function endRun(id, failure)
   local key = call('HGET', prefix .. 'runs', id)
   if not key then return nil end
-  call('HDEL', prefix .. 'runs', id)
+  local entry = getRunningEntry(key)
+  local run = entry.run
+  records = records - call('HDEL', prefix .. 'runs', id)
   call('LREM', prefix .. 'active', -1, id)
   call('DEL', prefix .. id .. ':lock')
-  local entry = load(key)
-  local run = entry.run
-  if call('SREM', prefix .. 'uncharged', id) == 0 then charge(run.tenant, -1) end
-  if error then
-    call('ZADD', prefix .. 'failing', 'NX', now, key)
-    entry.failures, entry.versions = (entry.failures or 0) + 1, merge(entry.versions, run.versions)
+  if call('SREM', prefix .. 'uncharged', id) == 1 then
+    records = records - 1
+  else
+    charge(run.tenant, -1)
+  end
+  if failure then
+    records = records + call('ZADD', prefix .. 'failing', 'NX', now, key)
+    entry.failures = (entry.failures or 0) + 1
+    entry.versions = mergeVersions(entry.versions, run.versions)
   elseif entry.failures then
-    call('ZREM', prefix .. 'failing', key)
+    records = records - call('ZREM', prefix .. 'failing', key)
     entry.failures = nil
   end
-  entry.run, entry.error = nil, error
+  entry.run, entry.error = nil, failure
   return key, entry, run
 end
 
-local function finish(outcome)
+local function finishRun(outcome)
   local key, entry, run = endRun(outcome.id, outcome.error)
   if not key then return end
   entry.deaths = nil
   local wrote = outcome.wrote or {}
-  remember(key, merge(wrote.versions, run.versions), wrote.unversioned)
-  if entry.wanted then push(key, entry) end
-  if outcome.againInMs then
-    schedule(key, entry, outcome.error and run.lane or 'normal', outcome.againInMs)
+  recordPast(key, mergeVersions(wrote.versions, run.versions), wrote.unversioned)
+  if entry.wanted then pushToLane(key, entry) end
+  if outcome.requeueAfterMs then
+    setTimer(key, entry, outcome.error and run.lane or 'normal', outcome.requeueAfterMs)
   end
-  save(key, entry)
+  saveEntry(key, entry)
 end
 
--- After one death a key goes first. After more it may be the cause, so it sits out a wait that no
--- add cuts short: a restarted process adds every key. The jitter parts it from its bystanders.
-local function recover(id)
+-- Takes a key back from a worker whose lock has expired. The first time, the key goes to the front
+-- of its lane. After that it may be what kills workers, so it is quarantined. Adds do not shorten a
+-- quarantine, because a restarted process adds every key. The jitter separates the guilty key from
+-- those that only ran beside it.
+local function recoverRun(id)
   local key, entry, run = endRun(id, 'its worker died, stalled or lost Redis during the run')
   if not key then return end
   local lane = entry.wanted == 'normal' and 'normal' or run.lane
   entry.deaths, entry.wanted = (entry.deaths or 0) + 1, nil
   if entry.deaths == 1 then
-    want(key, entry, lane, true)
+    requestRun(key, entry, lane, true)
   else
     local ms = math.min(${policy.quarantine.baseMs} * 4 ^ (entry.deaths - 2), ${policy.quarantine.maxMs})
     cancelTimer(key, entry)
-    schedule(key, entry, lane, ms * (1 - math.random() / 2))
+    setTimer(key, entry, lane, ms * (1 - math.random() / 2))
     entry.quarantined = true
   end
-  save(key, entry)
+  saveEntry(key, entry)
   reply.recovered = reply.recovered or {}
   table.insert(reply.recovered, { key = key, deaths = entry.deaths })
 end
 
-local function recoverStalled()
+local function recoverStalledRuns()
   for _, id in ipairs(call('RPOP', prefix .. 'wait', 1000) or {}) do
-    recover(id)
+    recoverRun(id)
     call('DEL', prefix .. id, prefix .. 'events')
   end
 end

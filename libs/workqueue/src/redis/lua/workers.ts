@@ -1,14 +1,26 @@
 import { timing } from '../timing.ts';
 
+const mostWorkers = 10_000;
+
 /**
- * The hash `workers` has each worker's slots, its last beat, and whether it `counts`. One that is
- * stopping or has fallen silent does not: its free slots are no reserve for anyone, and its runs
- * must not hold their tenants back on the workers that remain.
+ * The hash `workers` has each worker's slots, the time of its last heartbeat, and whether it
+ * `counts` in the fair shares. One that is stopping or silent does not: its free slots are no
+ * reserve for anyone, and its runs must not delay their tenants on the workers that remain.
+ * `keepsCount` marks a worker whose script maintains `records`, which release 0.1's does not.
  */
 export const workers = /* lua */ `
-local function allWorkers()
-  local all, fields = {}, call('HGETALL', prefix .. 'workers')
-  for i = 1, #fields, 2 do all[fields[i]] = cjson.decode(fields[i + 1]) end
+local function parseWorker(json)
+  local worker = decodeTable(json)
+  if worker and type(worker.slots) == 'number' and type(worker.beatAt) == 'number' then return worker end
+end
+
+local function loadWorkers()
+  check(call('HLEN', prefix .. 'workers') <= ${mostWorkers}, 'there are over ${mostWorkers} workers')
+  local all = byName(call('HGETALL', prefix .. 'workers'))
+  for id, json in pairs(all) do
+    all[id] = parseWorker(json)
+    check(all[id], 'the record of a worker is malformed')
+  end
   return all
 end
 
@@ -16,29 +28,31 @@ local function isAlive(worker)
   return worker.beatAt > now - ${timing.workerMs}
 end
 
-local function liveWorkers()
+-- Gives the number of live workers, and the sum of their slots.
+local function countLiveWorkers()
   local live, sum = 0, 0
-  for _, worker in pairs(allWorkers()) do
+  for _, worker in pairs(loadWorkers()) do
     if isAlive(worker) then live, sum = live + 1, sum + worker.slots end
   end
   return live, sum
 end
 
+-- Starts or stops counting a worker's runs against their tenants.
 local function chargeRunsOf(worker, counts)
-  local jobs = call('HGETALL', prefix .. 'runs')
-  for i = 1, #jobs, 2 do
-    local run = load(jobs[i + 1]).run
-    if run.worker == worker and call(counts and 'SREM' or 'SADD', prefix .. 'uncharged', jobs[i]) == 1 then
-      charge(run.tenant, counts and 1 or -1)
+  for id, key in pairs(byName(call('HGETALL', prefix .. 'runs'))) do
+    local run, change = getRunningEntry(key).run, counts and 1 or -1
+    if run.worker == worker and call(counts and 'SREM' or 'SADD', prefix .. 'uncharged', id) == 1 then
+      records = records - change
+      charge(run.tenant, change)
     end
   end
 end
 
--- Takes these workers' beats, and removes the one that has left and those long silent.
-local function updateWorkers(beats, left)
-  local all = allWorkers()
-  for id, count in pairs(beats) do
-    all[id] = { slots = count, beatAt = now, counts = all[id] and all[id].counts }
+-- Records these workers' heartbeats, and removes the one that has left and those long silent.
+local function updateWorkers(heartbeats, left)
+  local all = loadWorkers()
+  for id, count in pairs(heartbeats) do
+    all[id] = { slots = count, beatAt = now, counts = all[id] and all[id].counts, keepsCount = true }
   end
   slots = 0
   for id, worker in pairs(all) do
@@ -47,12 +61,13 @@ local function updateWorkers(beats, left)
     if changed then chargeRunsOf(id, counts) end
     worker.counts = counts
     if counts then slots = slots + worker.slots end
+    if not worker.keepsCount then call('HSET', stateKey, 'recountUntil', now + ${timing.workerMs}) end
     if id == left or not isAlive(worker) then
       departures = departures + call('HDEL', prefix .. 'workers', id)
-    elseif changed or beats[id] then
+    elseif changed or heartbeats[id] then
       call('HSET', prefix .. 'workers', id, cjson.encode(worker))
     end
   end
-  call('HSET', prefix .. 'state', 'slots', slots, 'departures', departures)
+  call('HSET', stateKey, 'slots', slots, 'departures', departures)
 end
 `;

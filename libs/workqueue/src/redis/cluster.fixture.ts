@@ -1,0 +1,30 @@
+import { connectRedis } from 'coppice/redis';
+import { startValkey, until } from 'coppice/testing';
+import { observed, usersConfig } from '../rig.fixture.ts';
+
+/** A cluster of `size` primaries with equal shares of the slots. Each `client` may do anything. */
+export async function startCluster(size: number) {
+  const stack = new AsyncDisposableStack();
+  const config = `cluster-enabled yes\n${usersConfig()}`;
+  const share = Math.ceil(16_384 / size);
+  const nodes = await Promise.all(
+    Array.from({ length: size }, async (_, index) => {
+      const valkey = stack.use(await startValkey({ config }));
+      const { client } = stack.use(connectRedis(valkey.url, observed()));
+      const slots = [index * share, Math.min((index + 1) * share, 16_384) - 1];
+      await client.call('CLUSTER', 'SET-CONFIG-EPOCH', index + 1);
+      await client.call('CLUSTER', 'ADDSLOTSRANGE', ...slots);
+      return { valkey, client, slots, id: String(await client.call('CLUSTER', 'MYID')) };
+    }),
+  );
+  for (const [index, { client }] of nodes.entries()) {
+    await client.call('CLUSTER', 'MEET', '127.0.0.1', nodes[(index + 1) % size].valkey.port);
+  }
+  const isFormed = async () =>
+    (await Promise.all(nodes.map(({ client }) => client.cluster('INFO')))).every((info) =>
+      info.includes('cluster_state:ok'),
+    );
+  await until('the cluster', isFormed);
+  const url = `redis+cluster://127.0.0.1:${nodes[0].valkey.port}`;
+  return { nodes, url, [Symbol.asyncDispose]: () => stack.disposeAsync() };
+}

@@ -1,0 +1,41 @@
+/**
+ * The hash `state`, which every call reads.
+ *
+ * | Field | Value |
+ * | --- | --- |
+ * | `epoch` | Changes with each rebuild. Release 0.1 did not store it |
+ * | `records` | How many members the structures that `repair.ts` counts should have, in all |
+ * | `turn` | A sequence number, which orders the keys in a lane and the tenants in a round-robin |
+ * | `sinceLow` | Normal keys started since the last low one |
+ * | `slots` | The summed concurrency of the workers that are taking keys |
+ * | `departures` | How many workers have left |
+ * | `pausedAt`, `resumedAt`, `paused` | The times of the last pause and resume, and which is later |
+ * | `pauseSeenAt`, `pauseDurable` | The latest of them that a replica has, and whether a Lease has it |
+ * | `recountUntil` | See `checkRecords` |
+ */
+export const state = /* lua */ `
+local stateKey = prefix .. 'state'
+local epoch, records, sequence, sinceLow, slots, departures, paused, pausedAt, resumedAt
+local storedRecords, storedSequence
+
+local function loadState()
+  local fields = call('HMGET', stateKey, 'epoch', 'records', 'turn', 'sinceLow', 'slots',
+    'departures', 'paused', 'pausedAt', 'resumedAt')
+  epoch, records, sequence = fields[1], tonumber(fields[2]) or 0, tonumber(fields[3]) or 0
+  sinceLow, slots, departures = tonumber(fields[4]) or 0, tonumber(fields[5]) or 0, tonumber(fields[6]) or 0
+  pausedAt, resumedAt = tonumber(fields[8]) or 0, tonumber(fields[9]) or 0
+  paused = fields[7] ~= false or pausedAt > resumedAt
+  storedRecords, storedSequence = records, sequence
+end
+
+local function saveState()
+  if sequence == storedSequence and records == storedRecords then return end
+  call('HSET', stateKey, 'turn', sequence, 'sinceLow', sinceLow, 'records', records)
+  storedRecords, storedSequence = records, sequence
+end
+
+local function nextSequence()
+  sequence = sequence + 1
+  return sequence
+end
+`;
