@@ -1,6 +1,7 @@
 import { ClusterRoleBinding, ConfigMap, Namespace, RoleBinding, Secret } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
 import { grantMarks, OperatorScope } from 'coppice/tenancy';
+import { redisQueues } from 'coppice/workqueue';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { releaseGrants } from '../../apps/cli/src/uninstall/grants.ts';
 import { playHnc } from './hnc.fixture.ts';
@@ -22,6 +23,11 @@ afterAll(async () => {
   await world?.close();
 });
 
+const inventory = {
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { namespace: 'coppice-system', name: 'coppice-scope-inventory' },
+};
 const isGone = async (name) => !(await world.admin.find(Namespace, { name }));
 const requests = () => world.plane.auditEvents({ user: controller });
 const looksAt = async (name) =>
@@ -36,7 +42,7 @@ describe.concurrent('under an installed HNC', () => {
   }) => {
     const team = await hnc.add(unique('team'));
     const scope = await world.addScope({ subtrees: [team] });
-    await scope.settled();
+    await scope.processed();
     const late = await hnc.add(`${team}-late`, team, { copy: false });
     const prompt = await hnc.add(`${team}-prompt`, team);
 
@@ -47,14 +53,14 @@ describe.concurrent('under an installed HNC', () => {
     });
     await expect.poll(scope.namespaces).toEqual([team, prompt]);
     await hnc.copyBinding(late);
-    expect(await scope.settled()).toMatchObject({ namespaces: [team, late, prompt] });
+    expect(await scope.processed()).toMatchObject({ namespaces: [team, late, prompt] });
   });
 
   test('a wrong feed neither grants nor revokes', async ({ expect }) => {
     const [team, other] = [await hnc.add(unique('team')), await hnc.add(unique('other'))];
     const child = await hnc.add(`${team}-child`, team);
     const scope = await world.addScope({ subtrees: [team] });
-    await scope.settled();
+    await scope.processed();
     const before = await scope.bindings();
     const looks = [await looksAt(other), await looksAt(child)];
 
@@ -74,7 +80,7 @@ describe.concurrent('under an installed HNC', () => {
     const team = await hnc.add(unique('team'));
     const child = await hnc.add(`${team}-child`, team);
     const scope = await world.addScope({ subtrees: [team] });
-    await scope.settled();
+    await scope.processed();
 
     await hnc.detach(child);
     hnc.feed.delete(child);
@@ -88,7 +94,7 @@ describe.concurrent('under an installed HNC', () => {
     const child = await hnc.add(`${team}-child`, team);
     const namespaceSelector = { matchLabels: { tier: 'gold' } };
     const scope = await world.addScope({ subtrees: [team], namespaceSelector });
-    expect(await scope.settled()).toMatchObject({ namespaces: [team] });
+    expect(await scope.processed()).toMatchObject({ namespaces: [team] });
 
     await world.plane.kubectl(['label', 'namespace', child, 'tier=gold']);
     await expect.poll(scope.namespaces).toEqual([team, child]);
@@ -119,7 +125,7 @@ describe.concurrent('under an installed HNC', () => {
   test("an operator's namespace can be deleted while its resources remain", async ({ expect }) => {
     const team = await hnc.add(unique('team'));
     const scope = await world.addScope({ subtrees: [team] }, { namespace: 'doomed' });
-    await scope.settled();
+    await scope.processed();
     await world.addGadget(team);
 
     await world.admin.delete(await world.admin.get(Namespace, { name: 'doomed' }));
@@ -140,7 +146,7 @@ describe('through faults and changes to the installation', () => {
     const scope = await world.addScope({ subtrees: [team] });
     const idle = await world.addScope({ subtrees: [team], grant: 'OnDemand' });
     const forced = await world.addScope({ namespaces: ['shared'] });
-    await Promise.all([scope.settled(), idle.settled(), forced.settled()]);
+    await Promise.all([scope.processed(), idle.processed(), forced.processed()]);
     const before = await Promise.all([team, kept].map(world.bindingsIn));
 
     await world.sandbox.stopApp('scope-controller', 'SIGKILL');
@@ -170,7 +176,7 @@ describe('through faults and changes to the installation', () => {
     expect(await unknown.namespaces()).toBeUndefined();
 
     hnc.feed.start();
-    expect(await unknown.settled()).toMatchObject({ namespaces: [] });
+    expect(await unknown.processed()).toMatchObject({ namespaces: [] });
     await unknown.delete();
     await expect.poll(() => forced.bindings()).toEqual([]);
     await expect.poll(() => redis.client.flushall()).toBe('OK');
@@ -185,7 +191,7 @@ describe('through faults and changes to the installation', () => {
     const team = await hnc.add(unique('team'));
     const spec = { subtrees: [team] };
     const roles = await world.addScope({ ...spec, clusterRoles: ['gadgets', 'reader'] });
-    const homeless = await world.addScope(spec, { namespace: 'leaving' });
+    const unlisted = await world.addScope(spec, { namespace: 'leaving' });
     const outside = await world.addScope({ namespaces: ['shared', 'annex'] });
     await world.admin.create({
       apiVersion: 'v1',
@@ -194,30 +200,32 @@ describe('through faults and changes to the installation', () => {
     });
     const newcomer = await world.addScope(spec, { namespace: 'joining' });
     await Promise.all([
-      roles.settled(),
-      homeless.settled(),
-      outside.settled('NamespaceNotAllowed'),
+      roles.processed(),
+      unlisted.processed(),
+      outside.processed('NamespaceNotAllowed'),
     ]);
     const pids = world.sandbox.processes;
 
     await world.sandbox.upgrade({
       scope: {
         clusterRoles: ['gadgets'],
-        operatorNamespaces: ['operators', 'joining', 'asleep'],
+        operatorNamespaces: ['operators', 'joining'],
         namespaces: ['annex'],
       },
     });
     await expect.poll(() => roles.readsIn(team)).toBe(false);
-    expect(await roles.settled('ClusterRoleNotAllowed')).toMatchObject({ namespaces: [team] });
+    expect(await roles.processed('ClusterRoleNotAllowed')).toMatchObject({ namespaces: [team] });
     expect(await roles.worksIn(team)).toBe(true);
 
-    await expect.poll(() => homeless.bindings()).toEqual([]);
-    expect(await homeless.settled('OperatorNamespaceNotAllowed')).toMatchObject({ namespaces: [] });
-    expect((await homeless.read())?.metadata.finalizers).toBeUndefined();
+    await expect.poll(() => unlisted.bindings()).toEqual([]);
+    expect(await unlisted.processed('OperatorNamespaceNotAllowed')).toMatchObject({
+      namespaces: [],
+    });
+    expect((await unlisted.read())?.metadata.finalizers).toBeUndefined();
 
     await expect.poll(outside.namespaces).toEqual(['annex']);
     await expect.poll(() => world.bindingsIn('shared')).toEqual([]);
-    expect(await newcomer.settled()).toMatchObject({ namespaces: [team] });
+    expect(await newcomer.processed()).toMatchObject({ namespaces: [team] });
 
     const secret = (namespace) =>
       world.admin.find(Secret, { namespace, name: 'coppice-operator-redis' });
@@ -226,31 +234,50 @@ describe('through faults and changes to the installation', () => {
     expect(world.sandbox.processes).toEqual(pids);
   });
 
-  test('a scope that is delisted while the controller is down is wound down', async ({
-    expect,
-  }) => {
-    // With no grant, there is no binding in the trees to lead the controller back to it.
-    const scope = await world.addScope({}, { namespace: 'asleep' });
-    await scope.settled();
+  test.for([
+    ['Redis is wiped', 'asleep'],
+    ['only the map of an earlier release names it', 'mapped'],
+    ['the same upgrade creates the inventory, and Redis is wiped', 'upgraded'],
+  ])(
+    'a namespace removed from the list while the controller is down loses its grants, if %s',
+    async ([, namespace], { expect }) => {
+      // Both namespaces leave the lists, so no binding leads the controller back to the scope.
+      const target = `${namespace}-target`;
+      const lists = { operatorNamespaces: ['operators', 'joining'], namespaces: ['annex'] };
+      await world.sandbox.upgrade({
+        scope: {
+          operatorNamespaces: [...lists.operatorNamespaces, namespace],
+          namespaces: [...lists.namespaces, target],
+        },
+      });
+      const scope = await world.addScope({ namespaces: [target] }, { namespace });
+      await scope.processed();
+      expect(await scope.worksIn(target)).toBe(true);
 
-    await world.sandbox.stopApp('scope-controller', 'SIGKILL');
-    // What a `helm upgrade` would do, in far less time.
-    const map = await world.admin.get(ConfigMap, {
-      namespace: 'coppice-system',
-      name: 'coppice-scope',
-    });
-    const settings = {
-      ...JSON.parse(map.data!['settings.json']),
-      operatorNamespaces: ['operators', 'joining'],
-    };
-    await world.admin.patch(map, { data: { 'settings.json': JSON.stringify(settings) } });
-    const home = { namespace: 'asleep', name: 'coppice-scope-controller-home' };
-    await world.admin.delete(await world.admin.get(RoleBinding, home));
-    await world.sandbox.startApp('scope-controller');
-    await scope.settled('OperatorNamespaceNotAllowed');
-    await expect.poll(() => scope.bindings()).toEqual([]);
-    expect((await scope.read())?.metadata.finalizers).toBeUndefined();
-  });
+      await world.sandbox.stopApp('scope-controller', 'SIGKILL');
+      if (namespace === 'upgraded') await world.admin.delete(inventory);
+      await world.sandbox.upgrade({ scope: lists });
+      await using redis = connectRedis(world.sandbox.redisUrl);
+      await expect.poll(() => redis.client.flushall()).toBe('OK');
+      if (namespace === 'mapped') {
+        await world.admin.delete(inventory);
+        await using queues = redisQueues(redis);
+        const homes = queues.sharedMap('coppice-scope-controller.homes');
+        homes.set(namespace, 'watched');
+        await homes.flush();
+      }
+      await world.sandbox.startApp('scope-controller');
+
+      await expect.poll(() => scope.worksIn(target)).toBe(false);
+      await scope.processed('OperatorNamespaceNotAllowed');
+      await expect.poll(() => scope.bindings()).toEqual([]);
+      expect((await scope.read())?.metadata.finalizers).toBeUndefined();
+      const recorded = async () =>
+        Object.values((await world.admin.find(ConfigMap, inventory.metadata))?.data ?? {});
+      await expect.poll(recorded).toContainEqual(expect.stringMatching(/^operators\//));
+      await expect.poll(recorded).not.toContain(scope.key);
+    },
+  );
 
   test('the controller has no cluster-wide right, and has asked for none', async ({ expect }) => {
     const { items } = await world.admin.list(ClusterRoleBinding);
@@ -264,7 +291,7 @@ describe('through faults and changes to the installation', () => {
   }) => {
     const team = await hnc.add(unique('team'));
     const scope = await world.addScope({ subtrees: [team], configMapName: 'last' });
-    await scope.settled();
+    await scope.processed();
     await world.sandbox.stopApp('scope-controller', 'SIGKILL');
     await hnc.remove(team);
     const count = (await world.bindingsIn()).length;

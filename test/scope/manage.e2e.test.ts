@@ -1,8 +1,9 @@
 import { ConfigMap, Namespace, RoleBinding, Secret } from 'coppice/kube';
-import { grantMarks, OperatorScope, SubnamespaceAnchor } from 'coppice/tenancy';
+import { grantMarks, OperatorScope } from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import {
+  anchor,
   clusterRole,
   controller,
   firstEvent,
@@ -26,29 +27,14 @@ beforeAll(async () => {
 });
 afterAll(() => world?.close());
 
-const anchor = (name, parent) => ({
-  apiVersion: SubnamespaceAnchor.apiVersion,
-  kind: SubnamespaceAnchor.kind,
-  metadata: { namespace: parent, name },
-});
-
-async function addNamespace(name, parent = 'tenants') {
-  await until(`the anchor ${name}`, () => world.admin.apply(anchor(name, parent)));
-  await reached(name);
-  return name;
-}
-
-const reached = (namespace) =>
-  until(`the controller's rights in ${namespace}`, () =>
-    world.admin.find(RoleBinding, { namespace, name: 'coppice-scope-controller' }),
-  );
+const addNamespace = (name, parent?) => world.addNamespace(name, parent);
 const addTeam = () => addNamespace(unique('team'));
 const isGone = async (name) => !(await world.admin.find(Namespace, { name }));
 
 async function scopeOverTeam(spec = {}) {
   const team = await addTeam();
   const scope = await world.addScope({ subtrees: [team], ...spec });
-  await scope.settled();
+  await scope.processed();
   return { team, scope };
 }
 
@@ -63,14 +49,14 @@ async function adminOf(namespace) {
   return client;
 }
 
-describe.concurrent('holding', () => {
+describe.concurrent('held grants', () => {
   test.for(['Always', 'OnDemand'])(
     'a namespace with a slow finalizer finishes deleting, with grant: %s',
     async (grant, { expect }) => {
       const team = await addTeam();
       const child = await addNamespace(`${team}-child`, team);
       const scope = await world.addScope({ subtrees: [team], grant });
-      await scope.settled();
+      await scope.processed();
       const gadget = await world.addGadget(child, ['test.coppice.dev/slow']);
 
       await world.admin.delete(anchor(child, team));
@@ -115,7 +101,7 @@ describe.concurrent('holding', () => {
     await expect.poll(() => scope.bindings()).toEqual([]);
   });
 
-  test('an annotation gives up what a deleted scope holds', async ({ expect }) => {
+  test("an annotation revokes a deleted scope's held grants", async ({ expect }) => {
     const { team, scope } = await scopeOverTeam();
     await world.addGadget(team);
     await scope.delete();
@@ -146,7 +132,7 @@ describe.concurrent('granting', () => {
       namespaces: [b1, 'shared'],
       clusterRoles: ['gadgets', 'reader'],
     });
-    await scope.settled();
+    await scope.processed();
     await expect.poll(scope.status).toMatchObject({
       namespaces: [a, a1, b1, 'shared'],
       tenants: { [a]: [a, a1], [b]: [b1], shared: ['shared'] },
@@ -195,7 +181,7 @@ describe.concurrent('granting', () => {
     const { team, scope } = await scopeOverTeam({ configMapName });
     const since = (await scope.edit({ subtrees: [] })).metadata.resourceVersion;
     const at = { namespace: 'operators', since };
-    const [status, output, grant, hold] = await Promise.all([
+    const [status, output, grant, access] = await Promise.all([
       firstEvent(
         world.admin,
         OperatorScope,
@@ -215,7 +201,7 @@ describe.concurrent('granting', () => {
         ),
       ),
     ]);
-    const versions = [status, output, grant, hold].map(versionOf);
+    const versions = [status, output, grant, access].map(versionOf);
     expect(versions).toEqual(versions.toSorted((a, b) => a - b));
     await expect.poll(() => scope.worksIn(team)).toBe(false);
   });
@@ -238,15 +224,7 @@ describe.concurrent('granting', () => {
     const [from, to] = await Promise.all([scopeOverTeam(), scopeOverTeam()]);
     const name = unique('full');
     await world.admin.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
-    const move = (parent) =>
-      until('the move', () =>
-        world.admin.apply({
-          apiVersion: SubnamespaceAnchor.apiVersion,
-          kind: 'HierarchyConfiguration',
-          metadata: { namespace: name, name: 'hierarchy' },
-          spec: { parent },
-        }),
-      );
+    const move = (parent) => world.move(name, parent);
     await move(from.team);
     const child = await addNamespace(`${name}-child`, name);
     await expect.poll(from.scope.namespaces).toEqual([name, child, from.team]);
@@ -262,7 +240,7 @@ describe.concurrent('granting', () => {
   test('a change of account or role is carried to the bindings', async ({ expect }) => {
     const { team, scope } = await scopeOverTeam();
     await scope.edit({ clusterRoles: ['reader'], serviceAccountName: 'other' });
-    await scope.settled();
+    await scope.processed();
     await expect
       .poll(() => scope.bindings(team))
       .toMatchObject([
@@ -317,7 +295,7 @@ describe.concurrent('granting', () => {
     await scope.client.delete(last);
     // A change of spec has the namespace looked at again, with only a terminating object in it.
     await scope.edit({ clusterRoles: ['gadgets', 'reader'] });
-    expect(await scope.settled()).toMatchObject({ namespaces: [team] });
+    expect(await scope.processed()).toMatchObject({ namespaces: [team] });
 
     await scope.client.patch(last, { metadata: { finalizers: null } });
     await expect.poll(() => scope.worksIn(team)).toBe(false);
@@ -343,7 +321,7 @@ describe.concurrent('refusing', () => {
       const [bad, good] = await Promise.all(
         [spec, {}].map((it) => world.addScope({ subtrees: [team], ...it })),
       );
-      expect(await bad.settled(reason)).toMatchObject({ namespaces: [] });
+      expect(await bad.processed(reason)).toMatchObject({ namespaces: [] });
       expect(await bad.ready()).toMatchObject({
         status: 'False',
         message: expect.stringContaining(value),
@@ -370,10 +348,10 @@ describe.concurrent('refusing', () => {
     });
     expect((await scope.ready())?.message).toMatch(/hierarchy\.roots.*scope\.namespaces/);
     await scope.edit({ subtrees: [team], namespaces: [] });
-    expect((await scope.settled()).problems).toBeUndefined();
+    expect((await scope.processed()).problems).toBeUndefined();
   });
 
-  test('a namespace that takes no more bindings holds up no other', async ({ expect }) => {
+  test('a namespace that takes no more bindings blocks no other', async ({ expect }) => {
     const team = await addTeam();
     const full = await addNamespace(`${team}-full`, team);
     const hard = { 'count/rolebindings.rbac.authorization.k8s.io': '0' };
@@ -384,7 +362,7 @@ describe.concurrent('refusing', () => {
       spec: { hard },
     });
     await world.admin.patch(quota, { status: { hard, used: hard } }, { subresource: 'status' });
-    const probe = { ...(await reached(full)), metadata: { namespace: full, name: 'probe' } };
+    const probe = { ...(await world.reached(full)), metadata: { namespace: full, name: 'probe' } };
     await expect
       .poll(() => world.admin.create(probe, { dryRun: true }).catch(String))
       .toMatch('quota');
@@ -397,14 +375,14 @@ describe.concurrent('refusing', () => {
       ],
     });
     await world.admin.delete(quota);
-    expect(await scope.settled()).toMatchObject({ namespaces: [team, full] });
+    expect(await scope.processed()).toMatchObject({ namespaces: [team, full] });
   });
 
   test('a role that does not exist is no grant until it does', async ({ expect }) => {
     const team = await addTeam();
     const child = await addNamespace(`${team}-child`, team);
     const scope = await world.addScope({ subtrees: [team], clusterRoles: ['gadgets', 'unborn'] });
-    const { namespaces, problems = [] } = await scope.settled('ClusterRoleNotFound');
+    const { namespaces, problems = [] } = await scope.processed('ClusterRoleNotFound');
     expect([namespaces, problems]).toMatchObject([[], [{ clusterRole: 'unborn' }]]);
     const late = await addNamespace(`${team}-late`, team);
 
@@ -422,21 +400,21 @@ describe.concurrent('refusing', () => {
     expect(await world.bindingsIn(late)).toEqual([]);
 
     const working = await world.addScope({ subtrees: [team] });
-    await working.settled();
+    await working.processed();
     await working.edit({ clusterRoles: ['unborn'] });
-    await working.settled('ClusterRoleNotFound');
+    await working.processed('ClusterRoleNotFound');
     expect(await working.worksIn(team)).toBe(true);
 
     await world.admin.create(clusterRole('unborn', []));
     await expect.poll(() => working.worksIn(team)).toBe(false);
-    expect(await scope.settled()).toMatchObject({ namespaces: [team, child, late] });
+    expect(await scope.processed()).toMatchObject({ namespaces: [team, child, late] });
   });
 
-  test('a resource that is not namespaced is named, and holds nothing up', async ({ expect }) => {
+  test('a resource that is not namespaced is named, and blocks nothing', async ({ expect }) => {
     const team = await addTeam();
     const spec = { subtrees: [team], resources: [nodes, gadgets], grant: 'OnDemand' };
     const scope = await world.addScope(spec);
-    expect(await scope.settled('ResourceNotNamespaced')).toMatchObject({
+    expect(await scope.processed('ResourceNotNamespaced')).toMatchObject({
       ignoredResources: ['nodes'],
       standby: [team],
     });
@@ -489,7 +467,7 @@ describe.concurrent('refusing', () => {
 
   test('RBAC itself stops the controller from binding an unlisted role', async ({ expect }) => {
     const own = await world.clientOf('coppice-system', 'coppice-scope-controller');
-    const { roleRef, ...binding } = await reached('tenants');
+    const { roleRef, ...binding } = await world.reached('tenants');
     const bind = (name) =>
       own.create(
         {
@@ -538,7 +516,7 @@ describe.concurrent('output', () => {
       ({ object }) => object.metadata.name === configMapName,
     );
     expect(first.data.WATCH_NAMESPACE).toBe(team);
-    expect((await scope.settled('SubtreeNotFound')).problems).toHaveLength(20);
+    expect((await scope.processed('SubtreeNotFound')).problems).toHaveLength(20);
     await scope.delete();
   });
 
@@ -553,7 +531,7 @@ describe.concurrent('output', () => {
       namespaces: ['shared'],
       configMapName: theirs.metadata.name,
     });
-    expect(await scope.settled('ConfigMapNameTaken')).toMatchObject({ namespaces: ['shared'] });
+    expect(await scope.processed('ConfigMapNameTaken')).toMatchObject({ namespaces: ['shared'] });
     expect(await world.admin.get(ConfigMap, theirs.metadata)).toEqual(theirs);
   });
 

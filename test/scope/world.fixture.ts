@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { ConfigMap, ForbiddenError, KubeClient, RoleBinding } from 'coppice/kube';
-import { grantMarks, OperatorScope } from 'coppice/tenancy';
+import { grantMarks, OperatorScope, SubnamespaceAnchor } from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import { startSandbox, type SandboxOptions } from '../../apps/cli/src/sandbox/index.ts';
 
@@ -22,6 +22,12 @@ export const clusterRole = (name, rules) => ({
   kind: 'ClusterRole',
   metadata: { name },
   rules,
+});
+
+export const anchor = (name, parent) => ({
+  apiVersion: SubnamespaceAnchor.apiVersion,
+  kind: SubnamespaceAnchor.kind,
+  metadata: { namespace: parent, name },
 });
 
 async function prepare({ client }) {
@@ -72,6 +78,11 @@ export async function startWorld(options: SandboxOptions) {
   const bindingsIn = async (namespace?) =>
     (await admin.list(RoleBinding, { namespace, labelSelector: grantMarks.label })).items;
 
+  const reached = (namespace) =>
+    until(`the controller's rights in ${namespace}`, () =>
+      admin.find(RoleBinding, { namespace, name: 'coppice-scope-controller' }),
+    );
+
   /** Creates an OperatorScope with an account of its own. */
   async function addScope(spec, { namespace = 'operators', as = admin } = {}) {
     const name = unique('op');
@@ -96,8 +107,8 @@ export async function startWorld(options: SandboxOptions) {
       ready: () => condition('Ready'),
       holding: () => condition('Holding'),
       namespaces: async () => (await status())?.namespaces,
-      /** Waits until the present spec has been dealt with, and gives the status. */
-      async settled(reason = 'Granted') {
+      /** Waits until the present spec has been processed, and gives the status. */
+      async processed(reason = 'Granted') {
         const isDone = async () => {
           const scope = (await read())!;
           const ready = scope.status!.conditions!.find(({ type }) => type === 'Ready')!;
@@ -125,6 +136,22 @@ export async function startWorld(options: SandboxOptions) {
     clientOf,
     bindingsIn,
     addScope,
+    reached,
+    /** Has the hierarchy watcher make a subnamespace. */
+    async addNamespace(name, parent = 'tenants') {
+      await until(`the anchor ${name}`, () => admin.apply(anchor(name, parent)));
+      await reached(name);
+      return name;
+    },
+    move: (namespace, parent) =>
+      until('the move', () =>
+        admin.apply({
+          apiVersion: SubnamespaceAnchor.apiVersion,
+          kind: 'HierarchyConfiguration',
+          metadata: { namespace, name: 'hierarchy' },
+          spec: { parent },
+        }),
+      ),
     addGadget: (namespace, finalizers: string[] = []) =>
       admin.create({ ...Gadget, metadata: { namespace, name: unique('gadget'), finalizers } }),
     /** A metric's value on each replica. */

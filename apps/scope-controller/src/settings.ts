@@ -31,7 +31,7 @@ export function parseSettings({ data }: ConfigMap): Settings {
   }
 }
 
-/** The settings as the API server has them now. `own` is the controller's namespace. */
-export async function readSettings(client: KubeClient, own: string): Promise<Settings> {
-  return parseSettings(await client.get(ConfigMap, { namespace: own, name: settingsName }));
+/** The settings as the API server has them now, in the controller's `namespace`. */
+export async function readSettings(client: KubeClient, namespace: string): Promise<Settings> {
+  return parseSettings(await client.get(ConfigMap, { namespace, name: settingsName }));
 }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { RoleBinding } from 'coppice/kube';
+import { parseKey, RoleBinding } from 'coppice/kube';
 import { grantMarks, hnc } from 'coppice/tenancy';
 import type { Placement } from './placement.ts';
 import type { Account } from './effective-spec.ts';
@@ -11,16 +11,16 @@ export const controllerName = 'coppice-scope-controller';
 export const purposes = {
   /** A binding that gives an operator one role in one namespace. */
   operator: 'operator',
-  /** The binding that keeps the controller's own rights wherever it has made those. */
-  hold: 'hold',
-  /** A binding that keeps its rights on one OperatorScope. */
-  home: 'home',
+  /** The access binding: it keeps the controller's own rights in a namespace that has grants. */
+  access: 'hold',
+  /** A binding that keeps the controller's rights on one OperatorScope. */
+  scopeAccess: 'home',
   /** A ConfigMap that lists a scope's namespaces. */
   output: 'output',
 } as const;
 
 /** Selects the bindings that the controller makes where operators work. */
-export const grantSelector = `${grantMarks.label} in (${purposes.operator},${purposes.hold})`;
+export const grantSelector = `${grantMarks.label} in (${purposes.operator},${purposes.access})`;
 
 /** One write to a binding. An update's binding has the uid and version of the one it replaces. */
 export interface BindingStep {
@@ -32,28 +32,26 @@ interface Grant {
   /** The OperatorScope, as `namespace/name`. */
   readonly scope: string;
   readonly role: string;
-  /** With none, the binding stands ready: a terminating namespace takes changes, but nothing new. */
+  /** Left out on standby. A terminating namespace accepts a new subject, but no new binding. */
   readonly account?: Account;
 }
 
 export function operatorBinding(namespace: string, { scope, role, account }: Grant): RoleBinding {
   const name = `${scope.split('/')[1]?.slice(0, 40) ?? ''}-${digest(`${scope}/${role}`)}`;
-  return held({ namespace, name, purpose: purposes.operator }, { scope, role, account });
+  return markedBinding({ namespace, name, purpose: purposes.operator }, { scope, role, account });
 }
 
-/** `own` is the controller's namespace. */
-export function accessBinding(namespace: string, own: string): RoleBinding {
-  const account = { namespace: own, name: controllerName };
-  return held(
-    { namespace, name: 'hold', purpose: purposes.hold },
-    { role: controllerName, account },
-  );
+export function accessBinding(namespace: string, controllerNamespace: string): RoleBinding {
+  const account = { namespace: controllerNamespace, name: controllerName };
+  const grant = { role: controllerName, account };
+  return markedBinding({ namespace, name: 'hold', purpose: purposes.access }, grant);
 }
 
-export function scopeAccessBinding(namespace: string, scope: string, own: string): RoleBinding {
-  const account = { namespace: own, name: controllerName };
-  return held(
-    { namespace, name: `home-${digest(scope)}`, purpose: purposes.home },
+export function scopeAccessBinding(scope: string, controllerNamespace: string): RoleBinding {
+  const { namespace = '' } = parseKey(scope);
+  const account = { namespace: controllerNamespace, name: controllerName };
+  return markedBinding(
+    { namespace, name: `home-${digest(scope)}`, purpose: purposes.scopeAccess },
     { scope, role: `${controllerName}-home`, account },
   );
 }
@@ -93,18 +91,19 @@ export function planBindings(
   return [...steps, ...left.values().map((binding) => ({ do: 'remove', binding }) as const)];
 }
 
-/** The writes that make or release the controller's hold, given all the bindings in a namespace. */
+/** The writes that create or remove the access binding, given all the bindings in a namespace. */
 export function planAccessBinding(
   { name, terminating }: Pick<Placement, 'name' | 'terminating'>,
   bindings: readonly RoleBinding[],
-  { own, wanted }: { own: string; wanted: boolean },
+  controllerNamespace: string,
+  { wanted }: { wanted: boolean },
 ): BindingStep[] {
-  const hold = accessBinding(name, own);
-  const existing = bindings.filter(({ metadata }) => metadata.name === hold.metadata.name);
-  return planBindings(wanted ? [hold] : [], existing, terminating);
+  const access = accessBinding(name, controllerNamespace);
+  const existing = bindings.filter(({ metadata }) => metadata.name === access.metadata.name);
+  return planBindings(wanted ? [access] : [], existing, terminating);
 }
 
-/** Whether two versions of a binding differ in nothing that a plan turns on. */
+/** Whether two versions of a binding differ in nothing that a plan depends on. */
 export function isSameBinding(a: RoleBinding, b: RoleBinding): boolean {
   return (
     fingerprint(a) === fingerprint(b) &&
@@ -112,11 +111,11 @@ export function isSameBinding(a: RoleBinding, b: RoleBinding): boolean {
   );
 }
 
-/** The fields that the controller keeps. Others' labels, annotations and finalizers may stay. */
+/** The fields that the controller owns. Others' labels, annotations and finalizers may stay. */
 function fingerprint({ metadata, subjects = [] }: RoleBinding): string {
   const purpose = metadata.labels?.[grantMarks.label];
   const isWitness = ({ name, namespace }: (typeof subjects)[number]) =>
-    purpose === purposes.hold &&
+    purpose === purposes.access &&
     name.startsWith(witnessPrefix) &&
     namespace === subjects[0]?.namespace;
   return JSON.stringify([
@@ -128,7 +127,7 @@ function fingerprint({ metadata, subjects = [] }: RoleBinding): string {
   ]);
 }
 
-function held(
+function markedBinding(
   { namespace, name, purpose }: { namespace: string; name: string; purpose: string },
   { scope, role, account }: Omit<Grant, 'scope'> & { scope?: string },
 ): RoleBinding {
@@ -147,6 +146,6 @@ function held(
   };
 }
 
-function digest(text: string): string {
+export function digest(text: string): string {
   return createHash('sha256').update(text).digest('hex').slice(0, 12);
 }

@@ -20,43 +20,45 @@ export interface Account {
 export interface EffectiveSpec {
   readonly account: Account;
   readonly roles: readonly string[];
-  /** Every role that it could have. */
+  /** Every role that the admin allows it. */
   readonly allowedRoles: ReadonlySet<string>;
   /** Roles that were found not to exist, each with the one namespace that keeps trying it. */
   readonly missingRoles: ReadonlyMap<string, string>;
   readonly resources: readonly ResourceName[];
-  /** Whether it names a resource that may not be watched, so that no namespace is known to be empty. */
-  readonly blind: boolean;
+  /** Whether it names a resource that is not allowed. No namespace is then known to be empty. */
+  readonly hasUnwatchedResources: boolean;
   readonly subtrees: ReadonlySet<string>;
   readonly namespaces: ReadonlySet<string>;
   readonly selector?: (labels: Readonly<Record<string, string>>) => boolean;
   readonly onDemand: boolean;
   readonly deleted: boolean;
+  /** Whether it is in a listed namespace, and is not being deleted. */
+  readonly active: boolean;
   /** What was asked for and is not allowed. */
-  readonly refusals: readonly Problem[];
-  /** Whether it may gain namespaces. One with a refusal, or yet without its finalizer, may not. */
+  readonly violations: readonly Problem[];
+  /** Whether it may gain namespaces. That needs the finalizer, and no violations. */
   readonly mayGrow: boolean;
   /** Whether its status has no room for another namespace. */
   readonly full: boolean;
 }
 
-const known = new WeakMap<OperatorScope, { settings: Settings; terms: EffectiveSpec }>();
+const memo = new WeakMap<OperatorScope, { settings: Settings; effective: EffectiveSpec }>();
 
-/** The terms of `scope`. Asking again about the same two objects costs nothing. */
+/** The effective spec of `scope`. It is computed once for each pair of objects. */
 export function effectiveSpecOf(scope: OperatorScope, settings: Settings): EffectiveSpec {
-  const last = known.get(scope);
-  if (last?.settings === settings) return last.terms;
-  const terms = restrictToSettings(scope, settings);
-  known.set(scope, { settings, terms });
-  return terms;
+  const last = memo.get(scope);
+  if (last?.settings === settings) return last.effective;
+  const effective = restrictToSettings(scope, settings);
+  memo.set(scope, { settings, effective });
+  return effective;
 }
 
-/** Differs between two versions of a scope if their terms may. */
+/** Differs between two versions of a scope whenever their effective specs may differ. */
 export function revisionOf(scope: OperatorScope): string {
   const { uid, generation, annotations } = scope.metadata;
-  const learnt = [[...missingRolesOf(scope)], scope.status?.ignoredResources, isFull(scope)];
+  const observed = [[...missingRolesOf(scope)], scope.status?.ignoredResources, isFull(scope)];
   const release = annotations?.[grantMarks.release];
-  return JSON.stringify([uid, generation, isAccepted(scope), release, learnt]);
+  return JSON.stringify([uid, generation, isAccepted(scope), release, observed]);
 }
 
 /** Whether the scope has the finalizer that lets its grants be revoked in order. */
@@ -77,14 +79,14 @@ function missingRolesOf({ status }: OperatorScope): Map<string, string> {
 function restrictToSettings(scope: OperatorScope, settings: Settings): EffectiveSpec {
   const { spec, metadata } = scope;
   const { namespace = '', deletionTimestamp, annotations } = metadata;
-  const refusals: Problem[] = [];
+  const violations: Problem[] = [];
   const allows = (value: keyof typeof reasons, name: string) => {
     if (settings[value].has(name)) return true;
     const message = `${JSON.stringify(name)} is not in the chart value scope.${value}`;
-    refusals.push({ reason: reasons[value], message });
+    violations.push({ reason: reasons[value], message });
     return false;
   };
-  const counts = allows('operatorNamespaces', namespace);
+  const isListed = allows('operatorNamespaces', namespace);
   const roles = [...new Set(spec.clusterRoles)].filter((role) => allows('clusterRoles', role));
   const resources = (spec.resources ?? []).filter((it) => allows('resources', describeKind(it)));
   const ignored = new Set(scope.status?.ignoredResources);
@@ -95,7 +97,7 @@ function restrictToSettings(scope: OperatorScope, settings: Settings): Effective
       selector = parseSelector({ matchLabels, matchExpressions });
     }
   } catch (error) {
-    refusals.push({
+    violations.push({
       reason: 'InvalidSelector',
       message: `spec.namespaceSelector: ${messageOf(error)}`,
     });
@@ -104,18 +106,19 @@ function restrictToSettings(scope: OperatorScope, settings: Settings): Effective
   const released = deleted && annotations?.[grantMarks.release] === 'true';
   return {
     account: { namespace, name: spec.serviceAccountName },
-    roles: counts ? roles : [],
-    allowedRoles: counts ? settings.clusterRoles : new Set(),
+    roles: isListed ? roles : [],
+    allowedRoles: isListed ? settings.clusterRoles : new Set(),
     missingRoles: missingRolesOf(scope),
     resources: released ? [] : resources.filter((it) => !ignored.has(describeKind(it))),
-    blind: !released && resources.length < (spec.resources?.length ?? 0),
+    hasUnwatchedResources: !released && resources.length < (spec.resources?.length ?? 0),
     subtrees: new Set(spec.subtrees),
     namespaces: new Set(spec.namespaces),
     selector,
     onDemand: spec.grant === 'OnDemand',
     deleted,
-    refusals,
-    mayGrow: refusals.length === 0 && isAccepted(scope) && !deleted,
+    active: isListed && !deleted,
+    violations,
+    mayGrow: violations.length === 0 && isAccepted(scope) && !deleted,
     full: isFull(scope),
   };
 }

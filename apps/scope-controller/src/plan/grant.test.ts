@@ -2,8 +2,16 @@ import * as fc from 'fast-check';
 import { grantMarks } from 'coppice/tenancy';
 import { describe, expect, test } from 'vitest';
 import { operatorBinding } from './bindings.ts';
-import { isInScope, type NamespaceStatus } from './namespace-status.ts';
-import { isProcessed, isUpToDate, needsOccupancy, planGrant, type GrantInputs } from './grant.ts';
+import { isInScope, type StatusEntry } from './status-entry.ts';
+import {
+  isProcessed,
+  isUpToDate,
+  needsOccupancy,
+  mayRevoke,
+  planGrant,
+  planRevocation,
+  type GrantInputs,
+} from './grant.ts';
 import { deleted, longNames, missing, placementOf, scopeOf, settings } from './plan.fixture.ts';
 import { effectiveSpecOf } from './effective-spec.ts';
 
@@ -11,10 +19,10 @@ const account = { namespace: 'ops', name: 'op' };
 const binding = (role = 'a', withAccount = true) =>
   operatorBinding('child', { scope: 'ops/op', role, account: withAccount ? account : undefined });
 const granted = {
-  entry: { state: 'granted', tenant: 'team' } as NamespaceStatus,
+  entry: { state: 'granted', tenant: 'team' } as StatusEntry,
   bindings: [binding()],
 };
-const standby = { entry: { state: 'standby' } as NamespaceStatus, bindings: [binding('a', false)] };
+const standby = { entry: { state: 'standby' } as StatusEntry, bindings: [binding('a', false)] };
 const onDemand = { grant: 'OnDemand' };
 const gold = { namespaceSelector: { matchLabels: { tier: 'gold' } } };
 const terminating = { terminating: true };
@@ -23,10 +31,10 @@ const lacking = (role, namespace = 'other') => ({ problems: [{ namespace, ...mis
 const full = { namespaces: longNames(5119), standby: ['s'.repeat(63)] };
 
 function inputsOf({ spec = {}, metadata = {}, status = {}, placement = {}, ...rest }): GrantInputs {
-  const terms = effectiveSpecOf(scopeOf(spec, metadata, status), settings);
+  const effective = effectiveSpecOf(scopeOf(spec, metadata, status), settings);
   return {
     scope: 'ops/op',
-    terms,
+    effective,
     placement: placementOf(placement),
     entry: {},
     bindings: [],
@@ -46,24 +54,24 @@ const revokes = 'standby remove => none';
 test.for([
   ['a namespace in a subtree', {}, grants],
   ['one that is granted already', granted, '=> granted'],
-  ['one in another subtree', { placement: { line: ['child', 'other', 'root'] } }, '=> none'],
-  ['one that has left the trees', { ...granted, placement: { line: [] } }, revokes],
+  ['one in another subtree', { placement: { subtrees: ['child', 'other', 'root'] } }, '=> none'],
+  ['one that has left the trees', { ...granted, placement: { subtrees: [] } }, revokes],
   [
     'one that has changed tenant',
-    { ...granted, placement: { line: ['child', 'team', 'org', 'root'] } },
+    { ...granted, placement: { subtrees: ['child', 'team', 'org', 'root'], tenant: 'org' } },
     'granted => granted',
   ],
   [
     'a named one that is listed',
-    { spec: { namespaces: ['child'] }, placement: { line: [], listed: true } },
+    { spec: { namespaces: ['child'] }, placement: { subtrees: [], listed: true } },
     grants,
   ],
   [
     'a named one that is not',
-    { spec: { namespaces: ['child'] }, placement: { line: [] } },
+    { spec: { namespaces: ['child'] }, placement: { subtrees: [] } },
     '=> none',
   ],
-  ['a listed one that is not named', { placement: { line: [], listed: true } }, '=> none'],
+  ['a listed one that is not named', { placement: { subtrees: [], listed: true } }, '=> none'],
   ['one that the selector takes', { spec: gold, placement: { labels: { tier: 'gold' } } }, grants],
   ['one that the selector drops', { ...granted, spec: gold }, revokes],
   ['a named one, whatever the selector', { spec: { ...gold, namespaces: ['child'] } }, grants],
@@ -90,8 +98,12 @@ test.for([
     '=> granted',
   ],
   ['a scope with no role allowed', { ...granted, spec: { clusterRoles: ['admin'] } }, revokes],
-  ['a scope in a delisted namespace', { ...granted, metadata: { namespace: 'old' } }, revokes],
-  ['a scope that is gone', { bindings: [binding()], terms: undefined }, 'remove => none'],
+  [
+    'a scope in a namespace that is no longer listed',
+    { ...granted, metadata: { namespace: 'old' } },
+    revokes,
+  ],
+  ['a scope that is gone', { bindings: [binding()], effective: undefined }, 'remove => none'],
   ['on demand, with no object', { spec: onDemand, occupied: false }, 'create standby => standby'],
   [
     'on demand, the first object',
@@ -111,7 +123,7 @@ test.for([
   ],
   [
     'terminating, its ancestors gone',
-    { ...granted, placement: { ...terminating, line: [] }, occupied: true },
+    { ...granted, placement: { ...terminating, subtrees: [] }, occupied: true },
     'held => held',
   ],
   ['terminating, objects unknown', { ...granted, placement: terminating }, '=> granted'],
@@ -190,7 +202,7 @@ test.for([
   ],
   [
     'leaving, while a role is missing',
-    { ...granted, placement: { line: [] }, status: lacking('a') },
+    { ...granted, placement: { subtrees: [] }, status: lacking('a') },
     revokes,
   ],
   ['the last that a scope has room for', { status: { namespaces: full.namespaces } }, grants],
@@ -214,10 +226,30 @@ test.for([
   expect(outline(inputsOf(situation))).toBe(expected);
 });
 
+test.for([
+  ['a new namespace', {}, false],
+  ['a grant that is up to date', granted, false],
+  ['another role', { ...granted, spec: { clusterRoles: ['a', 'b'] } }, false],
+  ['on demand, the first object', { ...standby, spec: onDemand, occupied: true }, false],
+  ['on demand, the last one gone', { ...granted, spec: onDemand, occupied: false }, true],
+  ['a namespace that leaves', { ...granted, spec: { subtrees: [] } }, true],
+  ['one that leaves from standby', { entry: standby.entry, spec: { subtrees: [] } }, true],
+  ['a role fewer', { ...granted, bindings: [binding(), binding('b')] }, true],
+  ['a change of role', { ...granted, spec: { clusterRoles: ['b'] } }, true],
+  ['a change of account', { ...granted, spec: { serviceAccountName: 'new' } }, true],
+  ['a grant that becomes held', { ...granted, metadata: deleted, occupied: true }, true],
+  ['a scope that is gone', { bindings: [binding()], effective: undefined }, true],
+] as const)('a revocation or not: %s', ([, situation, expected]) => {
+  const inputs = inputsOf(situation);
+  const unchanged = { steps: [], entry: inputs.entry, certain: true };
+  expect(planRevocation(inputs)).toEqual(expected ? planGrant(inputs) : unchanged);
+  expect(mayRevoke(inputs)).toBe(expected);
+});
+
 test('a full scope says so only of a namespace that it wants', () => {
   const reasonAt = (placement) =>
     planGrant(inputsOf({ status: full, placement })).entry.problem?.reason;
-  expect([reasonAt({}), reasonAt({ line: [] })]).toEqual(['ScopeFull', undefined]);
+  expect([reasonAt({}), reasonAt({ subtrees: [] })]).toEqual(['ScopeFull', undefined]);
 });
 
 test.for([
@@ -227,9 +259,9 @@ test.for([
   ['one with a problem', { entry: { problem: missing('a') } }, [true, true]],
   ['one that waits for a missing role', { status: lacking('a') }, [true, true]],
   ['one that has failed', { entry: standby.entry }, [false, true]],
-  ['one in no tree', { spec: { subtrees: ['child'] }, placement: { line: [] } }, [false, true]],
+  ['one in no tree', { spec: { subtrees: ['child'] }, placement: { subtrees: [] } }, [false, true]],
   ['one with no room', { status: full }, [false, true]],
-] as const)('dealt with, with room for its problem and without: %s', ([, situation, expected]) => {
+] as const)('processed, with room for its problem and without: %s', ([, situation, expected]) => {
   const inputs = inputsOf(situation);
   expect([false, true].map((unnamed) => isProcessed(inputs, { unnamed }))).toEqual(expected);
 });
@@ -260,7 +292,7 @@ describe('for any inputs', () => {
       metadata: fc.constantFrom({}, {}, {}, deleted, { finalizers: [] }, { namespace: 'old' }),
       status: fc.constantFrom({}, {}, lacking('a'), lacking('b'), lacking('b', 'child')),
       placement: fc.record({
-        line: fc.constantFrom(['child', 'team', 'root'], ['child', 'other', 'root'], []),
+        subtrees: fc.constantFrom(['child', 'team', 'root'], ['child', 'other', 'root'], []),
         labels: fc.constantFrom({}, { tier: 'gold' }, undefined),
         listed: fc.boolean(),
         terminating: fc.boolean(),
@@ -275,11 +307,10 @@ describe('for any inputs', () => {
         bindings: roles.map((role) => binding(role, isInScope(rest.entry.state))),
       }),
     );
-  const holds = (check) => fc.assert(fc.property(anyInputs, check), { seed: 6, numRuns: 1000 });
+  const always = (check) => fc.assert(fc.property(anyInputs, check), { seed: 6, numRuns: 1000 });
 
   /** The inputs after each step of its plan, and then at the very end. */
-  function history(start: GrantInputs): GrantInputs[] {
-    const plan = planGrant(start);
+  function history(start: GrantInputs, plan = planGrant(start)): GrantInputs[] {
     const states = [start];
     for (const step of plan.steps) {
       const now = states.at(-1)!;
@@ -297,36 +328,47 @@ describe('for any inputs', () => {
   const hasRights = ({ bindings }: GrantInputs) => bindings.some((it) => it.subjects?.length);
 
   test('wherever a plan is cut short, a namespace in the status has its grant', () =>
-    holds((start) => {
+    always((start) => {
       fc.pre(!isInScope(start.entry.state) || hasRights(start));
       for (const now of history(start))
         if (isInScope(now.entry.state)) expect(hasRights(now)).toBe(true);
     }));
 
   test('wherever a plan is cut short, a new one ends in the same state', () =>
-    holds((start) => {
+    always((start) => {
       const { state } = planGrant(start).entry;
       for (const now of history(start)) expect(planGrant(now).entry.state).toBe(state);
     }));
 
   test('one plan is enough', () =>
-    holds((start) => {
+    always((start) => {
       expect(isUpToDate(history(start).at(-1)!)).toBe(planGrant(start).certain);
     }));
 
   test('no role is bound that the admin has not listed, and none outside the allowed places', () =>
-    holds((start) => {
+    always((start) => {
       const { steps } = planGrant(start);
       for (const step of steps.filter((it) => it.do === 'create' || it.do === 'update')) {
         expect(settings.clusterRoles).toContain(step.binding.roleRef.name);
-        expect(start.terms?.account.namespace).toBe('ops');
-        const { line, listed, terminating } = start.placement;
-        expect(terminating ? step.do === 'update' : listed || line.length > 0).toBe(true);
+        expect(start.effective?.account.namespace).toBe('ops');
+        const { subtrees, listed, terminating } = start.placement;
+        expect(terminating ? step.do === 'update' : listed || subtrees.length > 0).toBe(true);
       }
     }));
 
+  test('a revocation leaves no right that the full plan would take away', () =>
+    always((start) => {
+      const rights = (plan) =>
+        history(start, plan)
+          .at(-1)!
+          .bindings.flatMap((it) => (it.subjects?.length ? it.roleRef.name : []));
+      const allowed = rights(planGrant(start));
+      expect(allowed).toEqual(expect.arrayContaining(rights(planRevocation(start))));
+      if (!planGrant(start).certain) expect(planRevocation(start).steps).toEqual([]);
+    }));
+
   test('what is not asked about occupancy does not depend on it', () =>
-    holds((start) => {
+    always((start) => {
       if (needsOccupancy(start)) return;
       expect(planGrant({ ...start, occupied: undefined })).toEqual(planGrant(start));
     }));

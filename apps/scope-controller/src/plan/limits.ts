@@ -1,7 +1,7 @@
 import type { OperatorScope } from 'coppice/tenancy';
 import type { Problem } from './effective-spec.ts';
 
-/** The most namespaces that `status.problems` names. Others are retried, and take freed places. */
+/** The most namespaces that `status.problems` names. Others are named as room appears. */
 export const maxProblems = 20;
 
 /** Linux starts no process with a longer variable, its name and its final NUL included. */
@@ -28,8 +28,8 @@ export function hasUnnamedProblems({ status }: OperatorScope): boolean {
   return status?.problems?.length === maxProblems;
 }
 
-/** Says so if no process could start with `namespaces` in its WATCH_NAMESPACE. */
-export function variableProblem(namespaces: readonly string[]): Problem | undefined {
+/** The problem to report if no process could start with `namespaces` in its WATCH_NAMESPACE. */
+export function watchNamespaceProblem(namespaces: readonly string[]): Problem | undefined {
   if ('WATCH_NAMESPACE='.length + bytesOf(namespaces) <= maxVariableBytes) return undefined;
   return {
     reason: 'WatchNamespaceTooLong',

@@ -1,6 +1,6 @@
-import { treeOf } from 'coppice/tenancy';
+import { tenancyBelow, treeOf } from 'coppice/tenancy';
 import { expect, test } from 'vitest';
-import { confirmedPlacement, hintedPlacement, tenantAt } from './placement.ts';
+import { confirmedPlacement, hintedPlacement } from './placement.ts';
 import { settings } from './plan.fixture.ts';
 
 test.for([
@@ -8,23 +8,30 @@ test.for([
   [['team', 'root'], ['team', 'root'], 'team'],
   [['child', 'team', 'root'], ['child', 'team', 'root'], 'team'],
   [['team', 'root', 'above'], ['team', 'root'], 'team'],
-  [['child', 'adopted'], [], 'child'],
+  [['child', 'adopted'], [], 'adopted'],
 ] as const)(
-  'labels and feed agree that %j has the line %j and the tenant %s',
-  ([names, line, tenant]) => {
+  'labels and feed agree that %j has the subtrees %j and the tenant %s',
+  ([names, subtrees, tenant]) => {
     const [name] = names;
     const labels = Object.fromEntries(
       names.map((it, depth) => [`${it}.tree.hnc.x-k8s.io/depth`, `${depth}`]),
     );
-    const tree = treeOf(names.map((it, index) => ({ name: it, parent: names[index + 1] })));
+    const tree = treeOf(
+      names.map((it, index) => ({
+        name: it,
+        parent: names[index + 1],
+        ...tenancyBelow(it, names.slice(index + 1), (top) => top === 'root'),
+      })),
+    );
     for (const placement of [
       confirmedPlacement(
         { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } },
         settings,
+        tree,
       ),
-      hintedPlacement(name, tree, settings),
+      hintedPlacement(name, settings, tree),
     ]) {
-      expect([placement.line, tenantAt(placement)]).toEqual([line, tenant]);
+      expect([placement.subtrees, placement.tenant]).toEqual([subtrees, tenant]);
     }
   },
 );

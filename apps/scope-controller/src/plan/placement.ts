@@ -1,13 +1,14 @@
 import type { Namespace } from 'coppice/kube';
-import { ancestorsOf, labelledAncestorsOf, type Tree } from 'coppice/tenancy';
+import { ancestorsOf, labelledAncestorsOf, labelledTenancyOf, type Tree } from 'coppice/tenancy';
 import type { Settings } from '../settings.ts';
-import type { Problem, EffectiveSpec } from './effective-spec.ts';
+import type { EffectiveSpec, Problem } from './effective-spec.ts';
 
-/** Where a namespace stands. */
+/** Where a namespace is in the trees, and what else decides whether a scope selects it. */
 export interface Placement {
   readonly name: string;
-  /** The namespace, then its ancestors up to their root. Empty outside the trees. */
-  readonly line: readonly string[];
+  /** The subtrees that contain it, from its own up to a root's. Empty if it is under no root. */
+  readonly subtrees: readonly string[];
+  readonly tenant: string;
   /** Whether the admin has listed it in `scope.namespaces`. */
   readonly listed: boolean;
   /** Missing if they are not known. */
@@ -15,56 +16,56 @@ export interface Placement {
   readonly terminating: boolean;
 }
 
-/** The placement that the API server gives a namespace. Only this may lead to a write. */
-export function confirmedPlacement(namespace: Namespace, settings: Settings): Placement {
+/** A namespace's placement according to the API server. Only this may lead to a write. */
+export function confirmedPlacement(
+  namespace: Namespace,
+  settings: Settings,
+  tree?: Tree,
+): Placement {
   const { name, labels = {}, deletionTimestamp } = namespace.metadata;
+  const { root, tenant } = labelledTenancyOf(namespace, settings.roots);
   return {
     name,
-    line: upToRoot([name, ...labelledAncestorsOf(namespace)], settings),
+    subtrees: underRoots([name, ...labelledAncestorsOf(namespace)], settings),
+    // Labels do not say whether a tree with no root is adopted, or is none of Coppice's.
+    tenant: root ? tenant : (tree?.get(name)?.tenant ?? name),
     listed: settings.namespaces.has(name),
     labels,
     terminating: deletionTimestamp !== undefined,
   };
 }
 
-/** The placement that the tree feed gives a namespace. It says only where to look. */
-export function hintedPlacement(name: string, tree: Tree, settings: Settings): Placement {
-  const node = tree.get(name);
-  return {
-    name,
-    line: upToRoot([name, ...ancestorsOf(tree, name)], settings),
-    listed: settings.namespaces.has(name),
-    labels: node?.labels,
-    terminating: node?.terminating ?? false,
-  };
+/** A namespace's placement according to the tree feed. It says only where to look. */
+export function hintedPlacement(name: string, settings: Settings, tree?: Tree): Placement {
+  const { tenant = name, labels, terminating = false } = tree?.get(name) ?? {};
+  const subtrees = underRoots([name, ...(tree ? ancestorsOf(tree, name) : [])], settings);
+  return { name, subtrees, tenant, listed: settings.namespaces.has(name), labels, terminating };
 }
 
-function upToRoot(line: string[], { roots }: Settings): string[] {
-  return line.slice(0, line.findLastIndex((name) => roots.has(name)) + 1);
+function underRoots(names: string[], { roots }: Settings): string[] {
+  return names.slice(0, names.findLastIndex((name) => roots.has(name)) + 1);
 }
 
-/** The child of a root that the namespace is or is below, or else the namespace itself. */
-export function tenantAt({ name, line }: Placement): string {
-  return line.at(-2) ?? name;
-}
-
-/** Whether the scope takes in the namespace; `undefined` if that turns on unknown labels. */
-export function selects(terms: EffectiveSpec, placement: Placement): boolean | undefined {
-  if (terms.namespaces.has(placement.name) && (placement.listed || placement.line.length > 0))
+/** Whether the scope selects the namespace; `undefined` if that depends on unknown labels. */
+export function selects(effective: EffectiveSpec, placement: Placement): boolean | undefined {
+  if (
+    effective.namespaces.has(placement.name) &&
+    (placement.listed || placement.subtrees.length > 0)
+  )
     return true;
-  if (!placement.line.some((name) => terms.subtrees.has(name))) return false;
-  return terms.selector ? placement.labels && terms.selector(placement.labels) : true;
+  if (!placement.subtrees.some((name) => effective.subtrees.has(name))) return false;
+  return effective.selector ? placement.labels && effective.selector(placement.labels) : true;
 }
 
-/** Says so if the scope names the namespace and cannot have it. */
-export function refusalAt(
-  terms: EffectiveSpec,
-  { name, line, listed }: Placement,
+/** The problem to report if the scope names the namespace and cannot have it. */
+export function placementProblem(
+  effective: EffectiveSpec,
+  { name, subtrees, listed }: Placement,
 ): Problem | undefined {
-  if (line.length > 0 || terms.deleted) return undefined;
+  if (subtrees.length > 0 || effective.deleted) return undefined;
   const absent = 'it is not in a tree under the chart value hierarchy.roots';
-  if (terms.subtrees.has(name)) return { reason: 'SubtreeNotFound', message: absent };
-  if (!terms.namespaces.has(name) || listed) return undefined;
+  if (effective.subtrees.has(name)) return { reason: 'SubtreeNotFound', message: absent };
+  if (!effective.namespaces.has(name) || listed) return undefined;
   return {
     reason: 'NamespaceNotAllowed',
     message: `${absent}, nor in the chart value scope.namespaces`,

@@ -58,7 +58,8 @@ export const missing = (clusterRole) => ({
 
 export const placementOf = (change: Partial<Placement> = {}): Placement => ({
   name: 'child',
-  line: ['child', 'team', 'root'],
+  subtrees: ['child', 'team', 'root'],
+  tenant: 'team',
   listed: false,
   labels: {},
   terminating: false,

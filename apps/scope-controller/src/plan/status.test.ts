@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { namespaceStatusesOf, type NamespaceStatus } from './namespace-status.ts';
+import { statusEntriesOf, type StatusEntry } from './status-entry.ts';
 import { maxProblems } from './limits.ts';
 import { deleted, longNames, missing, scopeOf, settings } from './plan.fixture.ts';
 import { isProgressing, nextStatus, readyOf } from './status.ts';
@@ -9,16 +9,16 @@ import { effectiveSpecOf } from './effective-spec.ts';
 const after = (scope, { entries = {}, ...rest }) => ({
   ...scope,
   status: nextStatus(scope, effectiveSpecOf(scope, settings), {
-    entries: new Map(Object.entries<NamespaceStatus>(entries)),
+    entries: new Map(Object.entries<StatusEntry>(entries)),
     ...rest,
   }),
 });
 const problem = { reason: 'GrantFailed', message: 'no' };
 const each = (names, entry) => Object.fromEntries(names.map((name) => [name, entry]));
-const ready = after(scopeOf(), { settled: true });
+const ready = after(scopeOf(), { complete: true });
 
 test('the list of namespaces is absent until something is known, and may then be empty', () => {
-  expect(after(scopeOf(), { settled: false }).status.namespaces).toBeUndefined();
+  expect(after(scopeOf(), { complete: false }).status.namespaces).toBeUndefined();
   expect(ready.status).toMatchObject({ namespaces: [], observedGeneration: 1 });
 });
 
@@ -66,14 +66,14 @@ test('a missing role is one problem, kept by the first to find it, however full 
 });
 
 test('a resource that is not namespaced is reported until a review finds none', () => {
-  const told = after(after(ready, { ignoredResources: ['nodes'] }), { settled: true });
+  const told = after(after(ready, { ignoredResources: ['nodes'] }), { complete: true });
   expect(readyOf(told)).toMatchObject({
     status: 'False',
     reason: 'ResourceNotNamespaced',
     message: expect.stringContaining('"nodes"'),
   });
-  const mended = after(told, { ignoredResources: [], settled: true });
-  expect([readyOf(mended)?.status, mended.status.ignoredResources]).toEqual(['True', undefined]);
+  const fixed = after(told, { ignoredResources: [], complete: true });
+  expect([readyOf(fixed)?.status, fixed.status.ignoredResources]).toEqual(['True', undefined]);
 });
 
 test('a list is reported, and kept whole, for just as long as Linux would refuse the variable', () => {
@@ -92,7 +92,7 @@ test('a list is reported, and kept whole, for just as long as Linux would refuse
   expect(tooLong.status.namespaces).toEqual([...longNames(2047), over]);
   expect(after(tooLong, { published: true }).status).toEqual(tooLong.status);
   expect(reasons(after(tooLong, { entries: { [over]: {} } })).Published).toBe('Published');
-  expect(reasons(after(tooLong, { published: null, settled: true })).Ready).toBe('Granted');
+  expect(reasons(after(tooLong, { published: null, complete: true })).Ready).toBe('Granted');
 });
 
 test('a deleted scope that holds a grant says how to give it up', () => {
@@ -120,7 +120,7 @@ test('entries come back from a status as they went in, in batches or one by one'
         .filter(([, it]) => Object.keys(it).length > 0)
         .map(([key, it]) => [key, { ...it }]),
     );
-    expect(namespaceStatusesOf(together)).toEqual(expected);
+    expect(statusEntriesOf(together)).toEqual(expected);
     expect({ ...apart.status, conditions: [] }).toEqual({ ...together.status, conditions: [] });
   });
   await fc.assert(property, { seed: 6 });

@@ -1,23 +1,23 @@
 import { withCondition, type Condition, type ConditionUpdate } from 'coppice/kube';
 import { grantMarks, type OperatorScope } from 'coppice/tenancy';
-import { namespaceStatusesOf, isInScope, type NamespaceStatus } from './namespace-status.ts';
-import { maxProblems, variableProblem } from './limits.ts';
+import { statusEntriesOf, isInScope, type StatusEntry } from './status-entry.ts';
+import { maxProblems, watchNamespaceProblem } from './limits.ts';
 import type { Problem, EffectiveSpec } from './effective-spec.ts';
 
 type Status = NonNullable<OperatorScope['status']>;
 type NamedProblem = NonNullable<Status['problems']>[number];
 
-/** The reasons of problems that only an attempt can find, as no plan foresees them. */
-const failures = new Set(['NamespaceForbidden', 'GrantFailed']);
+/** Problems that come from a failed request, so that no plan can predict them. */
+const failureReasons = new Set(['NamespaceForbidden', 'GrantFailed']);
 
 /** What is to change in a status. */
 export interface StatusChange {
-  readonly entries?: ReadonlyMap<string, NamespaceStatus>;
-  /** Says that every namespace known so far has been dealt with under the present spec. */
-  readonly settled?: boolean;
+  readonly entries?: ReadonlyMap<string, StatusEntry>;
+  /** Whether every namespace known so far has been processed under the current spec. */
+  readonly complete?: boolean;
   /** What the controller is waiting for, if it is more than its own work. */
   readonly waitingFor?: string;
-  /** How the ConfigMap stands; `null` if the spec names none. */
+  /** Whether the ConfigMap was written, or why not; `null` if the spec names none. */
   readonly published?: true | Problem | null;
   /** The entries of `spec.resources` that are not namespaced. */
   readonly ignoredResources?: readonly string[];
@@ -26,13 +26,13 @@ export interface StatusChange {
 /** The status of `scope` after `change`, with every list sorted and the conditions to match. */
 export function nextStatus(
   scope: OperatorScope,
-  terms: EffectiveSpec,
+  effective: EffectiveSpec,
   change: StatusChange,
 ): Status {
   const { status: old = {}, metadata } = scope;
-  const lists = listsOf(namespaceStatusesOf(scope), change.entries ?? new Map());
-  const known = change.settled === true || old.namespaces !== undefined;
-  const observedGeneration = change.settled ? metadata.generation : old.observedGeneration;
+  const lists = listsOf(statusEntriesOf(scope), change.entries ?? new Map());
+  const known = change.complete === true || old.namespaces !== undefined;
+  const observedGeneration = change.complete ? metadata.generation : old.observedGeneration;
 
   // The CRD's default condition has no true time of transition to carry on.
   let conditions = old.conditions?.filter(({ reason }) => reason !== 'NotAccepted') ?? [];
@@ -42,13 +42,13 @@ export function nextStatus(
       : conditions.filter((condition) => condition.type !== type);
   };
   const { published = isPublished(old) || undefined } = change;
-  const flaw = published === true ? variableProblem(lists.namespaces) : published;
-  if (flaw) set('Published', { status: false, ...flaw });
+  const publishProblem = published === true ? watchNamespaceProblem(lists.namespaces) : published;
+  if (publishProblem) set('Published', { status: false, ...publishProblem });
   else if (published) set('Published', { status: true, reason: 'Published' });
   else if (published === null) set('Published', undefined);
   const ignoredResources = [...(change.ignoredResources ?? old.ignoredResources ?? [])];
   const faults = [
-    ...terms.refusals,
+    ...effective.violations,
     ...ignoredResources.map((name) => ({
       reason: 'ResourceNotNamespaced',
       message: `"${name}" is not namespaced; take it out of spec.resources`,
@@ -59,8 +59,8 @@ export function nextStatus(
       .filter((it) => !it.clusterRole)
       .map((it) => ({ ...it, message: `namespace "${it.namespace}": ${it.message}` })),
   ];
-  set('Ready', readiness(scope, faults, change));
-  set('Holding', holding(lists.held, terms));
+  set('Ready', readyCondition(scope, faults, change));
+  set('Holding', holdingCondition(lists.held, effective));
 
   return {
     ...((known || lists.namespaces.length > 0) && { namespaces: lists.namespaces }),
@@ -78,7 +78,7 @@ export function readyOf(scope: OperatorScope): Condition | undefined {
   return scope.status?.conditions?.find(({ type }) => type === 'Ready');
 }
 
-/** Whether the status is waiting for the word that every namespace has been dealt with. */
+/** Whether the status has yet to say that every namespace has been processed. */
 export function isProgressing(scope: OperatorScope): boolean {
   return (
     scope.status?.observedGeneration !== scope.metadata.generation ||
@@ -86,7 +86,7 @@ export function isProgressing(scope: OperatorScope): boolean {
   );
 }
 
-/** Whether the ConfigMap follows the list, be that too long for a variable or not. */
+/** Whether the ConfigMap is being kept up to date, even if its list is too long for a variable. */
 function isPublished({ conditions = [] }: Status): boolean {
   return conditions.some(
     ({ type, status, reason }) =>
@@ -94,10 +94,7 @@ function isPublished({ conditions = [] }: Status): boolean {
   );
 }
 
-function listsOf(
-  old: ReadonlyMap<string, NamespaceStatus>,
-  changes: ReadonlyMap<string, NamespaceStatus>,
-) {
+function listsOf(old: ReadonlyMap<string, StatusEntry>, changes: ReadonlyMap<string, StatusEntry>) {
   const [namespaces, held, standby]: [string[], string[], string[]] = [[], [], []];
   const tenants = new Map<string, string[]>();
   const names = [...old.keys(), ...changes.keys().filter((name) => !old.has(name))].sort();
@@ -106,11 +103,11 @@ function listsOf(
     const { problem } = entryOf(namespace);
     return problem ? { namespace, ...problem } : [];
   });
-  const named = toName(problems, old);
+  const named = namespacesToReport(problems, old);
   for (const name of names) {
     const { state, tenant = name, problem } = entryOf(name);
-    // Otherwise nothing would tell a failure that is not named from a namespace not yet tried.
-    const isUnnamedFailure = problem && failures.has(problem.reason) && !named.has(name);
+    // A failure that does not fit in `problems` goes on standby, to show that it has been tried.
+    const isUnnamedFailure = problem && failureReasons.has(problem.reason) && !named.has(name);
     if (state === 'standby' || (!state && isUnnamedFailure)) standby.push(name);
     if (state === 'held') held.push(name);
     if (!isInScope(state)) continue;
@@ -130,9 +127,9 @@ function listsOf(
  * The namespaces whose problems the status is to name. A missing role is named first, and only
  * once. Those already named keep their places, so that the list does not change at each retry.
  */
-function toName(
+function namespacesToReport(
   problems: readonly NamedProblem[],
-  old: ReadonlyMap<string, NamespaceStatus>,
+  old: ReadonlyMap<string, StatusEntry>,
 ): Set<string> {
   const rank = ({ namespace, clusterRole }: NamedProblem) => {
     const before = old.get(namespace)?.problem;
@@ -145,7 +142,7 @@ function toName(
   return new Set(chosen.map(({ namespace }) => namespace));
 }
 
-function readiness(scope: OperatorScope, faults: readonly Problem[], change: StatusChange) {
+function readyCondition(scope: OperatorScope, faults: readonly Problem[], change: StatusChange) {
   if (scope.metadata.deletionTimestamp) {
     return { status: false, reason: 'Deleting', message: 'its grants are being revoked' };
   }
@@ -158,13 +155,13 @@ function readiness(scope: OperatorScope, faults: readonly Problem[], change: Sta
     return { status: false, reason: first.reason, message };
   }
   // Once it is ready, namespaces come and go without a change to the condition.
-  if (change.settled ?? (readyOf(scope)?.status === 'True' && !isProgressing(scope))) {
+  if (change.complete ?? (readyOf(scope)?.status === 'True' && !isProgressing(scope))) {
     return { status: true, reason: 'Granted' };
   }
   return { status: false, reason: 'Progressing', message: change.waitingFor ?? 'granting' };
 }
 
-function holding(held: readonly string[], { deleted }: EffectiveSpec) {
+function holdingCondition(held: readonly string[], { deleted }: EffectiveSpec) {
   if (held.length === 0) return { status: false, reason: 'NothingHeld' };
   const message = `keeping the grant in ${summary(held, ', ')} until none of spec.resources is left`;
   return deleted

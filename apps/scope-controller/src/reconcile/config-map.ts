@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { retry, systemClock } from '#base';
 import { ConfigMap, ConflictError, NotFoundError, type KubeClient } from 'coppice/kube';
 import { grantMarks, hnc, OperatorScope } from 'coppice/tenancy';
 import { purposes, scopeKeyOn } from '../plan/bindings.ts';
@@ -22,14 +23,18 @@ function dataOf(namespaces: readonly string[]): Record<string, string> {
 /**
  * Copies `status.namespaces` to the scope's ConfigMap. The ConfigMap is read before the status and
  * written only if unchanged, so a slow replica never puts an older list over a newer one.
+ * Throws `NameTakenError` if the ConfigMap is someone else's.
  */
-export async function publish(
-  client: KubeClient,
-  scope: OperatorScope,
-  options: { create: boolean; triesLeft?: number },
-): Promise<void> {
+export function publish(client: KubeClient, scope: OperatorScope, { create }: { create: boolean }) {
+  return retry(() => writeConfigMap(client, scope, create), {
+    clock: systemClock,
+    backoff: { baseMs: 1, maxMs: 20 },
+    shouldRetry: (error, failures) => error instanceof ConflictError && failures <= 5,
+  });
+}
+
+async function writeConfigMap(client: KubeClient, scope: OperatorScope, create: boolean) {
   const { configMapName: name } = scope.spec;
-  const { create, triesLeft = 5 } = options;
   if (!name) return;
   const old = await client.find(ConfigMap, { namespace: scope.metadata.namespace, name });
   if (old && scopeKeyOn(old) !== scopeKey(scope)) {
@@ -56,13 +61,8 @@ export async function publish(
     },
     data: dataOf(status?.namespaces ?? []),
   };
-  try {
-    if (!old) await client.create(next, { owner: scope });
-    else if (!isDeepStrictEqual(old, next)) await client.update(next);
-  } catch (error) {
-    if (!(error instanceof ConflictError) || triesLeft === 0) throw error;
-    await publish(client, scope, { create, triesLeft: triesLeft - 1 });
-  }
+  if (!old) await client.create(next, { owner: scope });
+  else if (!isDeepStrictEqual(old, next)) await client.update(next);
 }
 
 /** Deletes the ConfigMaps that the scope had under earlier names. */

@@ -6,32 +6,32 @@ import { selects, type Placement } from '../plan/placement.ts';
 import type { StatusChange } from '../plan/status.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 
-/** Tells whether every namespace that `scope` may want has been dealt with, or has a problem. */
+/** Tells whether every namespace that `scope` may want has been processed, or has a problem. */
 export async function progressOf(
   client: KubeClient,
-  view: ClusterState,
+  state: ClusterState,
   scope: OperatorScope,
-): Promise<Pick<StatusChange, 'settled' | 'waitingFor'>> {
-  const terms = view.effectiveSpecOf(scope);
+): Promise<Pick<StatusChange, 'complete' | 'waitingFor'>> {
+  const effective = state.effectiveSpecOf(scope);
   const unnamed = hasUnnamedProblems(scope);
   const isDone = (placement: Placement) =>
-    isProcessed(view.inputsOf(scope, placement), { unnamed });
+    isProcessed(state.inputsOf(scope, placement), { unnamed });
   const unlabelled = [];
-  for (const name of view.candidatesOf(scope)) {
-    const placement = view.placementOf(name);
+  for (const name of state.candidatesOf(scope)) {
+    const placement = state.placementOf(name);
     if (!placement)
       return {
-        settled: false,
+        complete: false,
         waitingFor: 'waiting for the hierarchy watcher to publish the tree',
       };
     if (isDone(placement)) continue;
-    if (selects(terms, placement) !== undefined) return { settled: false };
+    if (selects(effective, placement) !== undefined) return { complete: false };
     unlabelled.push(placement);
   }
   for (const placement of unlabelled) {
     const namespace = await client.get(Namespace, { name: placement.name }).catch(() => undefined);
     const labels = namespace?.metadata.labels;
-    if (!isDone({ ...placement, labels })) return { settled: false };
+    if (!isDone({ ...placement, labels })) return { complete: false };
   }
-  return { settled: true };
+  return { complete: true };
 }

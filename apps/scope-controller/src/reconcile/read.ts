@@ -9,13 +9,14 @@ import {
 } from 'coppice/kube';
 import { OperatorScope } from 'coppice/tenancy';
 import { grantSelector, scopeKeyOn } from '../plan/bindings.ts';
-import { namespaceStatusesOf } from '../plan/namespace-status.ts';
+import { statusEntriesOf } from '../plan/status-entry.ts';
 import { isUpToDate, needsOccupancy, type GrantInputs } from '../plan/grant.ts';
 import { confirmedPlacement } from '../plan/placement.ts';
 import { effectiveSpecOf } from '../plan/effective-spec.ts';
 import { containsAny } from './resources.ts';
 import { readSettings, type Settings } from '../settings.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
+import type { ScopeRun } from './run.ts';
 
 /** A namespace and the controller's bindings in it, as the API server has them. */
 export interface NamespaceSnapshot {
@@ -23,7 +24,7 @@ export interface NamespaceSnapshot {
   readonly bindings: readonly RoleBinding[];
 }
 
-/** One scope's inputs, and the version of the scope that it was worked out from. */
+/** One scope's inputs, and the version of the scope that they come from. */
 export interface ScopeInputs {
   readonly scope: OperatorScope | undefined;
   readonly inputs: GrantInputs;
@@ -35,72 +36,59 @@ export async function readNamespace(client: KubeClient, name: string): Promise<N
     client.list(RoleBinding, { namespace: name, labelSelector: grantSelector }),
   ]);
   // The namespace may have been read just before its deletion, and its bindings well after.
-  const isDoubtful =
+  const mayBeStale =
     !namespace.metadata.deletionTimestamp && bindings.some((it) => it.metadata.deletionTimestamp);
-  return { namespace: isDoubtful ? await client.get(Namespace, { name }) : namespace, bindings };
+  return { namespace: mayBeStale ? await client.get(Namespace, { name }) : namespace, bindings };
 }
 
-/** The keys of the scopes that may have business at a snapshot. */
-export function scopesAt(view: ClusterState, { bindings }: NamespaceSnapshot): Set<string> {
-  return new Set([...view.scopes.all.keys(), ...bindings.flatMap((it) => scopeKeyOn(it) ?? [])]);
+/** Every known OperatorScope, and any that a RoleBinding in this namespace names. */
+export function scopesToCheck(state: ClusterState, { bindings }: NamespaceSnapshot): Set<string> {
+  return new Set([...state.scopes.all.keys(), ...bindings.flatMap((it) => scopeKeyOn(it) ?? [])]);
 }
 
 /**
- * Finds how the scope `key` stands at a snapshot. The cached scope and settings will do for a first
- * grant. Before anything that exists is changed, both are read again: another replica may have
- * made it on newer ones.
+ * Gathers the inputs of the scope `key` in a namespace. A first grant uses the cached scope and
+ * settings. Before an existing grant is changed both are read again, because another replica may
+ * have made it from newer versions.
  */
-export async function survey(
-  client: KubeClient,
-  view: ClusterState,
-  snapshot: NamespaceSnapshot,
-  key: string,
-) {
-  const cached = view.scopes.all.get(key);
-  if (cached) {
-    const inputs = await readInputsFor(
-      client,
-      snapshot,
-      { key, scope: cached },
-      view.settings.current,
-    );
-    const isNew = !inputs.entry.state && inputs.bindings.length === 0;
-    if (isNew || isUpToDate(inputs)) return { scope: cached, inputs } satisfies ScopeInputs;
+export async function readScopeInputs(run: ScopeRun, snapshot: NamespaceSnapshot, key: string) {
+  const { client, state } = run;
+  const bindings = snapshot.bindings.filter((binding) => scopeKeyOn(binding) === key);
+  async function gather(
+    scope: OperatorScope | undefined,
+    settings: Settings,
+  ): Promise<ScopeInputs> {
+    const placement = confirmedPlacement(snapshot.namespace, settings, state.feed.tree);
+    const effective = scope && effectiveSpecOf(scope, settings);
+    const entry = (scope && statusEntriesOf(scope).get(placement.name)) ?? {};
+    const inputs = { scope: key, effective, placement, entry, bindings };
+    if (!effective || !needsOccupancy(inputs)) return { scope, inputs };
+    const occupied = await containsAny(client, placement.name, effective.resources);
+    return { scope, inputs: { ...inputs, occupied } };
   }
-  const settings = await readSettings(client, view.own);
+
+  const cached = state.scopes.all.get(key);
+  if (cached) {
+    const found = await gather(cached, state.settings.current);
+    const isNew = !found.inputs.entry.state && bindings.length === 0;
+    if (isNew || isUpToDate(found.inputs)) return found;
+  }
+  const settings = await readSettings(client, state.controllerNamespace);
   const scope = await readScope(client, key, settings);
-  if (scope) view.scopes.learn(scope);
-  return { scope, inputs: await readInputsFor(client, snapshot, { key, scope }, settings) };
+  if (scope) state.scopes.update(scope);
+  return gather(scope, settings);
 }
 
-/** Gives nothing for a scope that is gone, or that is out of sight and no longer counts. */
+/** Gives `undefined` for a scope that is gone, or is forbidden in a namespace that is not listed. */
 export async function readScope(client: KubeClient, key: string, settings: Settings) {
   const { namespace = '', name } = parseKey(key);
   if (!isDnsLabel(namespace) || !name.split('.').every(isDnsLabel)) return undefined;
   try {
     return await client.find(OperatorScope, { namespace, name });
   } catch (error) {
-    const isDelisted = !settings.operatorNamespaces.has(namespace);
     if (error instanceof UnknownKindError) return undefined;
-    if (error instanceof ForbiddenError && isDelisted) return undefined;
+    if (error instanceof ForbiddenError && !settings.operatorNamespaces.has(namespace))
+      return undefined;
     throw error;
   }
-}
-
-async function readInputsFor(
-  client: KubeClient,
-  snapshot: NamespaceSnapshot,
-  { key, scope }: { key: string; scope: OperatorScope | undefined },
-  settings: Settings,
-): Promise<GrantInputs> {
-  const placement = confirmedPlacement(snapshot.namespace, settings);
-  const inputs: GrantInputs = {
-    scope: key,
-    terms: scope && effectiveSpecOf(scope, settings),
-    placement,
-    entry: (scope && namespaceStatusesOf(scope).get(placement.name)) ?? {},
-    bindings: snapshot.bindings.filter((binding) => scopeKeyOn(binding) === key),
-  };
-  if (!inputs.terms || !needsOccupancy(inputs)) return inputs;
-  return { ...inputs, occupied: await containsAny(client, placement.name, inputs.terms.resources) };
 }

@@ -45,7 +45,7 @@ test('a version that is no longer served is a failure, and not an empty namespac
   await expect.poll(ask).toBe(true);
 });
 
-test('a namespace holds nothing of a kind that is cluster-scoped or unknown', async () => {
+test('a namespace contains nothing of a kind that is cluster-scoped or unknown', async () => {
   expect(await containsAny(client, 'default', [{ resource: 'namespaces' }, unknown])).toBe(false);
 });
 

@@ -1,7 +1,7 @@
 import { describeKind, UnknownKindError, type KubeClient, type ResourceName } from 'coppice/kube';
 import type { OperatorScope } from 'coppice/tenancy';
 
-/** Whether `namespace` holds one of `resources`. None of a kind that is cluster-scoped or unknown. */
+/** Whether `namespace` contains one of `resources`. A cluster-scoped or unknown kind counts as none. */
 export async function containsAny(
   client: KubeClient,
   namespace: string,
@@ -9,7 +9,7 @@ export async function containsAny(
 ): Promise<boolean> {
   const found = await Promise.all(
     resources.map(async (name) => {
-      if (!(await servedAs(client, name))?.namespaced) return false;
+      if (!(await findResource(client, name))?.namespaced) return false;
       // A 404 here may mean only that the version has gone, so it is a failure and not "none".
       const { items } = await client.list(name, { namespace, metadataOnly: true, limit: 1 });
       return items.length > 0;
@@ -20,14 +20,14 @@ export async function containsAny(
 
 /**
  * Finds the entries of `spec.resources` that are not namespaced. Unless `allNamespaced`, the answer
- * may change with a CRD. It never rejects: an API that is down must not hold up the scope.
+ * may change with a CRD. It never rejects: an API that is down must not block the scope.
  */
 export async function reviewResources(client: KubeClient, { spec, status }: OperatorScope) {
   const ignored = new Set<string>();
   let allNamespaced = true;
   for (const resource of spec.resources ?? []) {
     const name = describeKind(resource);
-    const { namespaced } = await servedAs(client, resource).then(
+    const { namespaced } = await findResource(client, resource).then(
       (served) => ({ namespaced: served?.namespaced }),
       () => ({ namespaced: status?.ignoredResources?.includes(name) ? false : undefined }),
     );
@@ -37,7 +37,7 @@ export async function reviewResources(client: KubeClient, { spec, status }: Oper
   return { ignoredResources: [...ignored], allNamespaced };
 }
 
-async function servedAs(client: KubeClient, name: ResourceName) {
+async function findResource(client: KubeClient, name: ResourceName) {
   try {
     return await client.discovery.resolve(name);
   } catch (error) {

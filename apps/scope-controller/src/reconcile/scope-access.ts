@@ -1,46 +1,54 @@
-import { ForbiddenError, Namespace, parseKey, RoleBinding, type KubeClient } from 'coppice/kube';
+import {
+  ConfigMap,
+  ForbiddenError,
+  Namespace,
+  NotFoundError,
+  RoleBinding,
+  type KubeObject,
+} from 'coppice/kube';
+import { digest, planBindings, scopeAccessBinding } from '../plan/bindings.ts';
+import { inventoryName } from '../state/scopes.ts';
+import type { ScopeRun } from './run.ts';
 import { writeBindings } from './write.ts';
-import { scopeAccessBinding, planBindings } from '../plan/bindings.ts';
 
 /**
- * The namespace that an OperatorScope is in. The chart's binding there goes when the namespace is
- * deleted or delisted, so the controller holds one of its own for as long as it holds the scope.
+ * Makes sure that the controller can find and read the scope `key` even after its namespace is
+ * deleted or removed from the list, which removes the chart's binding there.
  */
-export class Home {
-  readonly #client: KubeClient;
-  readonly #name: string;
-  readonly #binding: RoleBinding;
+export async function acquireScopeAccess(run: ScopeRun, key: string): Promise<void> {
+  const { client, state } = run;
+  const wanted = scopeAccessBinding(key, state.controllerNamespace);
+  const old = await client.find(RoleBinding, wanted.metadata);
+  if (!old || !state.scopes.inventory.has(key)) await writeInventory(run, key, key);
+  const terminating =
+    old?.metadata.deletionTimestamp !== undefined && (await isTerminating(run, old));
+  await writeBindings(client, planBindings([wanted], old ? [old] : [], terminating));
+}
 
-  /** `own` is the controller's namespace, and `key` the scope's. */
-  constructor(client: KubeClient, own: string, key: string) {
-    this.#client = client;
-    this.#name = parseKey(key).namespace ?? '';
-    this.#binding = scopeAccessBinding(this.#name, key, own);
-  }
+/** Undoes `acquireScopeAccess`. */
+export async function releaseScopeAccess(run: ScopeRun, key: string): Promise<undefined> {
+  const { metadata } = scopeAccessBinding(key, run.state.controllerNamespace);
+  const old = await run.client.find(RoleBinding, metadata).catch((error: unknown) => {
+    // The binding is already gone, and the controller's rights with it.
+    if (!(error instanceof ForbiddenError)) throw error;
+  });
+  if (old) await writeBindings(run.client, [{ do: 'remove', binding: old }]);
+  if (run.state.scopes.inventory.has(key)) await writeInventory(run, key, null);
+}
 
-  async isTerminating(): Promise<boolean> {
-    const { metadata } = await this.#client.get(Namespace, { name: this.#name });
-    return metadata.deletionTimestamp !== undefined;
-  }
+/** Whether the namespace of `object` is being deleted. */
+export async function isTerminating({ client }: ScopeRun, object: KubeObject): Promise<boolean> {
+  const { metadata } = await client.get(Namespace, { name: object.metadata.namespace ?? '' });
+  return metadata.deletionTimestamp !== undefined;
+}
 
-  async hold(): Promise<void> {
-    const existing = await this.#existing();
-    const terminating =
-      existing.some((it) => it.metadata.deletionTimestamp) && (await this.isTerminating());
-    await writeBindings(this.#client, planBindings([this.#binding], existing, terminating));
-  }
-
-  /** A refusal means that the hold has already gone, and the controller's rights with it. */
-  async release(): Promise<undefined> {
-    const existing = await this.#existing().catch((error: unknown) => {
-      if (error instanceof ForbiddenError) return [];
-      throw error;
-    });
-    await writeBindings(this.#client, planBindings([], existing, false));
-  }
-
-  async #existing(): Promise<RoleBinding[]> {
-    const binding = await this.#client.find(RoleBinding, this.#binding.metadata);
-    return binding ? [binding] : [];
-  }
+async function writeInventory({ client, state }: ScopeRun, key: string, value: string | null) {
+  const metadata = { namespace: state.controllerNamespace, name: inventoryName };
+  const inventory = { apiVersion: ConfigMap.apiVersion, kind: ConfigMap.kind, metadata };
+  const patch = () => client.patch(inventory, { data: { [digest(key)]: value } });
+  await patch().catch(async (error: unknown) => {
+    if (!(error instanceof NotFoundError)) throw error;
+    await client.apply(inventory);
+    await patch();
+  });
 }

@@ -1,59 +1,56 @@
-import { messageOf, type KubeClient } from 'coppice/kube';
+import { ForbiddenError, messageOf, type KubeClient } from 'coppice/kube';
 import { grantMarks, type OperatorScope } from 'coppice/tenancy';
-import type { Run, RunResult } from 'coppice/workqueue';
 import { readScope } from './read.ts';
 import { setFinalizer } from './write.ts';
-import { Home } from './scope-access.ts';
+import { acquireScopeAccess, isTerminating, releaseScopeAccess } from './scope-access.ts';
 import { NameTakenError, pruneConfigMaps, publish } from './config-map.ts';
-import { clientFor, type Parts } from './run.ts';
-import { namespaceStatusesOf } from '../plan/namespace-status.ts';
+import type { ScopeRun } from './run.ts';
+import { statusEntriesOf } from '../plan/status-entry.ts';
 import { isProgressing, type StatusChange } from '../plan/status.ts';
 import { progressOf } from './progress.ts';
 import { reviewResources } from './resources.ts';
 
 /**
- * Looks after one OperatorScope: its finalizer, its ConfigMap and its Ready condition. The grants
- * are each namespace's own business, so this does not run when one is added.
+ * Reconciles one OperatorScope's finalizer, ConfigMap and Ready condition. Grants are made by
+ * `reconcileNamespace`, so this does not run when a namespace is added.
  */
-export async function reconcileScope(parts: Parts, run: Run): Promise<RunResult | undefined> {
-  const { view, status } = parts;
-  const client = clientFor(parts, run);
-  const home = new Home(client, view.own, run.key);
-  let scope = await readScope(client, run.key, view.settings.current);
-  if (!scope) return home.release();
+export async function reconcileScope(run: ScopeRun, key: string) {
+  const { client, state } = run;
+  let scope = await readScope(client, key, state.settings.current).catch((error: unknown) => {
+    // A listed namespace that has been deleted is forbidden for good.
+    const isKnown = state.scopes.all.has(key) || state.scopes.inventory.has(key);
+    if (isKnown || !(error instanceof ForbiddenError)) throw error;
+  });
+  if (!scope) return releaseScopeAccess(run, key);
 
-  const { deletionTimestamp, namespace = '' } = scope.metadata;
-  const counts = !deletionTimestamp && view.settings.current.operatorNamespaces.has(namespace);
-  if (counts) {
-    await home.hold();
+  const isActive = state.effectiveSpecOf(scope).active;
+  if (isActive) {
+    // Nothing is granted to a scope without the finalizer, so the inventory has it by then.
+    await acquireScopeAccess(run, key);
     scope = await setFinalizer(client, scope, true);
-  } else if (deletionTimestamp && (await home.isTerminating())) {
-    // The operator's account goes with its namespace, so nobody is left to hold a grant for.
-    scope = await giveUpGrants(client, scope);
+  } else if (scope.metadata.deletionTimestamp && (await isTerminating(run, scope))) {
+    // The operator's account is deleted with its namespace, so a held grant would serve nobody.
+    scope = await releaseHeldGrants(client, scope);
   }
-  view.scopes.learn(scope);
+  state.scopes.update(scope);
 
   const { ignoredResources, allNamespaced } = await reviewResources(client, scope);
-  const progress = isProgressing(scope) ? await progressOf(client, view, scope) : {};
+  const progress = isProgressing(scope) ? await progressOf(client, state, scope) : {};
   // An operator that restarts when its ConfigMap changes should begin with a whole list.
   const create =
-    counts && (progress.settled === true || scope.status?.observedGeneration !== undefined);
+    isActive && (progress.complete === true || scope.status?.observedGeneration !== undefined);
   const published = await publishOutput(client, scope, create);
-  scope = await status.write(scope, run, { ...progress, published, ignoredResources });
+  scope = await run.statusWriter.write(scope, run, { ...progress, published, ignoredResources });
 
-  if (
-    !counts &&
-    !namespaceStatusesOf(scope)
-      .values()
-      .some(({ state }) => state)
-  ) {
+  const entries = statusEntriesOf(scope).values();
+  if (!isActive && entries.every((entry) => !entry.state)) {
     await setFinalizer(client, scope, false);
-    return home.release();
+    return releaseScopeAccess(run, key);
   }
   if (published && published !== true) return { requeueAfterMs: 5_000 };
-  if (!counts) return undefined;
+  if (!isActive) return undefined;
   if (isProgressing(scope)) return { requeueAfterMs: progress.waitingFor ? 5_000 : 100 };
-  // The controller may not watch CRDs.
+  // The controller has no right to watch CRDs, so it polls for one that is missing.
   return allNamespaced ? undefined : { requeueAfterMs: 60_000 };
 }
 
@@ -74,7 +71,7 @@ async function publishOutput(
   }
 }
 
-function giveUpGrants(client: KubeClient, scope: OperatorScope): Promise<OperatorScope> {
+function releaseHeldGrants(client: KubeClient, scope: OperatorScope): Promise<OperatorScope> {
   const { uid, annotations } = scope.metadata;
   if (annotations?.[grantMarks.release] === 'true') return Promise.resolve(scope);
   return client.patch(scope, { metadata: { uid, annotations: { [grantMarks.release]: 'true' } } });

@@ -1,9 +1,8 @@
 import { messageOf } from 'coppice/kube';
 import type { OperatorScope } from 'coppice/tenancy';
-import type { Run } from 'coppice/workqueue';
-import type { Parts } from './run.ts';
+import type { ScopeRun } from './run.ts';
 import { OutdatedError } from './status-writer.ts';
-import type { NamespaceStatus } from '../plan/namespace-status.ts';
+import { isInScope, type StatusEntry } from '../plan/status-entry.ts';
 import type { Problem } from '../plan/effective-spec.ts';
 import { MissingRoleError } from './verifier.ts';
 
@@ -12,18 +11,18 @@ export class ForbiddenNamespaceError extends Error {
   override readonly name = 'ForbiddenNamespaceError';
 }
 
-/** Fewer failures than this, about a second's worth, are not yet worth reporting. */
-export const patience = 6;
+/** Lost races and rights on their way pass within this many failures, about a second's worth. */
+export const routineFailures = 6;
 
 /** Reports one namespace's run to each scope's status, and keeps one scope's failure from the rest. */
 export class StatusReporter {
-  readonly #parts: Parts;
-  readonly #run: Run;
+  readonly #run: ScopeRun;
+  readonly #namespace: string;
   readonly #errors: unknown[] = [];
 
-  constructor(parts: Parts, run: Run) {
-    this.#parts = parts;
+  constructor(run: ScopeRun, namespace: string) {
     this.#run = run;
+    this.#namespace = namespace;
   }
 
   get failed(): boolean {
@@ -31,12 +30,17 @@ export class StatusReporter {
   }
 
   /** Resolves once the status has `entry`. Rejects if the scope's spec has since changed. */
-  async record(scope: OperatorScope, entry: NamespaceStatus): Promise<void> {
-    await this.#amend(scope, () => entry);
+  async record(scope: OperatorScope, entry: StatusEntry): Promise<void> {
+    await this.#update(scope, () => entry);
+  }
+
+  /** Like `record`, but keeps a grant that an overlapping run has made in the meantime. */
+  async recordRemoval(scope: OperatorScope, entry: StatusEntry): Promise<void> {
+    await this.#update(scope, (old) => (isInScope(old.state) ? old : entry));
   }
 
   /**
-   * Does `work` for the scope `key`, and gives `undefined` if it fails. With `leavesBindings`, a
+   * Runs `work` for the scope `key`, and gives `undefined` if it fails. With `leavesBindings`, a
    * failure puts the namespace on standby, so that what was made can be found again.
    */
   async attempt<T>(key: string, work: () => Promise<T>, { leavesBindings = false } = {}) {
@@ -44,10 +48,10 @@ export class StatusReporter {
       return await work();
     } catch (error) {
       this.#errors.push(error);
-      const scope = this.#parts.view.scopes.all.get(key);
+      const scope = this.#run.state.scopes.all.get(key);
       const problem = this.#problemOf(error);
       if (!scope || !(problem ?? leavesBindings)) return undefined;
-      await this.#amend(scope, (old) => ({
+      await this.#update(scope, (old) => ({
         ...old,
         state: old.state ?? (leavesBindings ? 'standby' : undefined),
         problem: problem ?? old.problem,
@@ -60,8 +64,8 @@ export class StatusReporter {
     if (this.failed) throw this.#errors[0];
   }
 
-  #amend(scope: OperatorScope, change: (old: NamespaceStatus) => NamespaceStatus) {
-    return this.#parts.status.write(scope, this.#run, { entry: [this.#run.key, change] });
+  #update(scope: OperatorScope, change: (old: StatusEntry) => StatusEntry) {
+    return this.#run.statusWriter.write(scope, this.#run, { entry: [this.#namespace, change] });
   }
 
   #problemOf(error: unknown): Problem | undefined {
@@ -69,7 +73,7 @@ export class StatusReporter {
     if (error instanceof MissingRoleError) {
       return { reason: 'ClusterRoleNotFound', message, clusterRole: error.role };
     }
-    if (error instanceof OutdatedError || this.#run.failures < patience) return undefined;
+    if (error instanceof OutdatedError || this.#run.failures < routineFailures) return undefined;
     const isForbidden = error instanceof ForbiddenNamespaceError;
     return { reason: isForbidden ? 'NamespaceForbidden' : 'GrantFailed', message };
   }

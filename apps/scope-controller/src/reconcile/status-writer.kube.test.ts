@@ -1,3 +1,4 @@
+import { Listeners } from '#base';
 import { ConfigMap, crdOf } from 'coppice/kube';
 import { createTelemetry } from 'coppice/telemetry';
 import { OperatorScope } from 'coppice/tenancy';
@@ -27,12 +28,14 @@ async function createScope(spec = {}) {
 function replica(parts = {}) {
   let writes = 0;
   const all = new Map();
-  const learn = (scope) => all.set(`${scope.metadata.namespace}/op`, scope);
+  const update = (scope) => all.set(`${scope.metadata.namespace}/op`, scope);
   const writer = new StatusWriter({
     client: plane.client.with({ afterWrite: () => writes++ }),
-    view: { effectiveSpecOf: (scope) => effectiveSpecOf(scope, settings), scopes: { all, learn } },
+    state: {
+      effectiveSpecOf: (scope) => effectiveSpecOf(scope, settings),
+      scopes: { all, update, needsRun: new Listeners(console) },
+    },
     telemetry: createTelemetry(parts),
-    retry() {},
   });
   return { writer, writes: () => writes };
 }
@@ -83,16 +86,16 @@ test('a full scope fits in its status and its ConfigMap, at the worst', async ()
   expect(data).toEqual({ WATCH_NAMESPACE: all.join(), namespaces: `${all.join('\n')}\n` });
 });
 
-test('a scope is not settled by a review made before its missing role appeared', async () => {
+test('a scope is not made ready by a review made before its missing role appeared', async () => {
   const { writer } = replica();
   const waiting = await writer.write(await createScope(), run, {
     entry: ['a', () => ({ state: 'standby', problem: missing('a') })],
   });
   await writer.write(waiting, run, grant('a'));
-  await expect(writer.write(waiting, run, { settled: true })).rejects.toThrow(OutdatedError);
+  await expect(writer.write(waiting, run, { complete: true })).rejects.toThrow(OutdatedError);
 });
 
-test('a change made for an older spec, or by a run that has lost its key, is turned away', async () => {
+test('a change made for an older spec, or by a run that has lost its lock, is rejected', async () => {
   const old = await createScope();
   const scope = await plane.client.patch(old, { spec: { subtrees: ['other'] } });
   const { writer } = replica();

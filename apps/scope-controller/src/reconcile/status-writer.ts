@@ -1,17 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
-import { backoffMs, sleep } from '#base';
+import { retry, sleep } from '#base';
+import type { KeyedContext } from 'coppice/controller';
 import { ConflictError, NotFoundError, type KubeClient } from 'coppice/kube';
 import type { Counter, Telemetry } from 'coppice/telemetry';
 import { OperatorScope } from 'coppice/tenancy';
-import type { Run } from 'coppice/workqueue';
-import { namespaceStatusesOf, type NamespaceStatus } from '../plan/namespace-status.ts';
+import { statusEntriesOf, type StatusEntry } from '../plan/status-entry.ts';
 import { nextStatus, type StatusChange } from '../plan/status.ts';
 import { revisionOf, scopeKey } from '../plan/effective-spec.ts';
-import { newest } from '../state/scopes.ts';
+import { newest, type Scopes } from '../state/scopes.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { publish } from './config-map.ts';
 
-/** A change was worked out from a spec that is no longer the scope's. */
+/** A change was computed from a spec that is no longer the scope's. */
 export class OutdatedError extends Error {
   override readonly name = 'OutdatedError';
 
@@ -22,40 +22,40 @@ export class OutdatedError extends Error {
 
 export interface StatusUpdate extends Omit<StatusChange, 'entries'> {
   /** A namespace, and what becomes of its entry. */
-  readonly entry?: readonly [string, (old: NamespaceStatus) => NamespaceStatus];
+  readonly entry?: readonly [string, (old: StatusEntry) => StatusEntry];
 }
 
-interface Request extends PromiseWithResolvers<OperatorScope> {
+interface PendingUpdate extends PromiseWithResolvers<OperatorScope> {
+  /** The version of the scope that `change` was computed from. */
   readonly basis: OperatorScope;
-  readonly run: Pick<Run, 'assertHeld'>;
+  readonly run: Pick<KeyedContext, 'assertHeld'>;
   readonly change: StatusUpdate;
 }
 
-interface Options {
+interface StatusWriterOptions {
   readonly client: KubeClient;
-  readonly view: Pick<ClusterState, 'effectiveSpecOf'> & {
-    scopes: Pick<ClusterState['scopes'], 'all' | 'learn'>;
+  readonly state: Pick<ClusterState, 'effectiveSpecOf'> & {
+    scopes: Pick<Scopes, 'all' | 'update' | 'needsRun'>;
   };
   readonly telemetry: Telemetry;
-  /** Has a scope's own run try its ConfigMap again. */
-  readonly retry: (key: string) => void;
 }
 
-/** While changes keep coming, each write is followed by a rest as long as itself, and this at least. */
-const leastRestMs = 50;
-const mostConflicts = 8;
+/** While changes keep coming, each write is followed by a pause as long as itself, within these. */
+const [minPauseMs, maxPauseMs] = [50, 2_000];
+/** A write that hangs fails after this long, so that those behind it get their chance. */
+const writeTimeoutMs = 15_000;
 
 /**
  * Writes statuses, which can be large. A change to an idle scope is written at once; those that come
- * during a write go together in the next. Replicas take turns by the resource version.
+ * during a write go together in the next. Between replicas, the resource version decides.
  */
 export class StatusWriter {
-  readonly #options: Options;
+  readonly #options: StatusWriterOptions;
   readonly #writes: Counter<'result'>;
   /** What is waiting, for each scope that is being written. */
-  readonly #waiting = new Map<string, Request[]>();
+  readonly #waiting = new Map<string, PendingUpdate[]>();
 
-  constructor(options: Options) {
+  constructor(options: StatusWriterOptions) {
     this.#options = options;
     this.#writes = options.telemetry.metrics.counter({
       name: 'coppice_operator_scope_status_writes_total',
@@ -65,86 +65,96 @@ export class StatusWriter {
   }
 
   /** Resolves with the scope once its status, and its ConfigMap if it can, show `change`. */
-  write(basis: OperatorScope, run: Request['run'], change: StatusUpdate): Promise<OperatorScope> {
+  write(
+    basis: OperatorScope,
+    run: PendingUpdate['run'],
+    change: StatusUpdate,
+  ): Promise<OperatorScope> {
     const key = scopeKey(basis);
-    const request = { ...Promise.withResolvers<OperatorScope>(), basis, run, change };
-    if (!this.#waiting.get(key)?.push(request)) {
-      const waiting = [request];
+    const update = { ...Promise.withResolvers<OperatorScope>(), basis, run, change };
+    if (!this.#waiting.get(key)?.push(update)) {
+      const waiting = [update];
       this.#waiting.set(key, waiting);
       void this.#drain(key, waiting);
     }
-    return request.promise;
+    return update.promise;
   }
 
-  async #drain(key: string, waiting: Request[]): Promise<void> {
+  async #drain(key: string, waiting: PendingUpdate[]): Promise<void> {
     const { clock } = this.#options.telemetry;
     while (waiting.length > 0) {
       const batch = waiting.splice(0);
       const startedAt = clock.now();
       const [result] = await Promise.allSettled([this.#commit(key, batch)]);
-      // A promise settles only once, so those that were turned away stay so.
+      // A promise settles only once, so those that were rejected stay so.
       for (const { resolve, reject } of batch) {
         if (result.status === 'fulfilled') resolve(result.value);
         else reject(result.reason);
       }
-      if (waiting.length > 0) await sleep(clock, Math.max(clock.now() - startedAt, leastRestMs));
+      const pauseMs = Math.min(Math.max(clock.now() - startedAt, minPauseMs), maxPauseMs);
+      if (waiting.length > 0) await sleep(clock, pauseMs);
     }
     this.#waiting.delete(key);
   }
 
-  async #commit(key: string, batch: Request[]): Promise<OperatorScope> {
-    const { client, view, telemetry, retry } = this.#options;
-    let scope = batch.map(({ basis }) => basis).reduce(newest);
-    for (let conflicts = 0; ; conflicts++) {
-      try {
-        scope = await this.#put(newest(scope, view.scopes.all.get(key) ?? scope), batch);
-        break;
-      } catch (error) {
+  async #commit(key: string, batch: PendingUpdate[]): Promise<OperatorScope> {
+    const { state, telemetry } = this.#options;
+    const client = this.#options.client.with({ signal: AbortSignal.timeout(writeTimeoutMs) });
+    const basis = batch.map((update) => update.basis).reduce(newest);
+    const attempt = async (conflicts: number) => {
+      const latest = conflicts > 0 ? await client.get(OperatorScope, basis.metadata) : basis;
+      return this.#put(client, newest(latest, state.scopes.all.get(key) ?? latest), batch);
+    };
+    const scope = await retry(attempt, {
+      clock: telemetry.clock,
+      backoff: { baseMs: 2, maxMs: 200 },
+      shouldRetry: (error, failures) => {
         this.#writes.inc({ result: error instanceof ConflictError ? 'conflict' : 'error' });
-        if (error instanceof NotFoundError) throw new OutdatedError(key);
-        if (!(error instanceof ConflictError) || conflicts === mostConflicts) throw error;
-        await sleep(telemetry.clock, backoffMs(conflicts + 1, { baseMs: 2, maxMs: 200 }));
-        scope = await client.get(OperatorScope, scope.metadata);
-      }
-    }
-    view.scopes.learn(scope);
+        return error instanceof ConflictError && failures <= 8;
+      },
+    }).catch((error: unknown) => {
+      throw error instanceof NotFoundError ? new OutdatedError(key) : error;
+    });
+    state.scopes.update(scope);
     if (scope.spec.configMapName && batch.some(({ change }) => change.entry)) {
-      // A ConfigMap that cannot be written must not hold up a revocation.
-      await publish(client, scope, { create: false }).catch(() => retry(key));
+      // A ConfigMap that cannot be written must not block a revocation: the scope's run retries it.
+      await publish(client, scope, { create: false }).catch(() => state.scopes.needsRun.emit(key));
     }
     return scope;
   }
 
-  async #put(scope: OperatorScope, batch: Request[]): Promise<OperatorScope> {
-    const entries = new Map<string, NamespaceStatus>();
+  async #put(
+    client: KubeClient,
+    scope: OperatorScope,
+    batch: PendingUpdate[],
+  ): Promise<OperatorScope> {
+    const entries = new Map<string, StatusEntry>();
     let change: StatusChange = { entries };
-    const admitted = batch.filter((request) => admit(request, scope));
+    const admitted = batch.filter((update) => admit(update, scope));
     if (admitted.length === 0) return scope;
-    for (const {
-      change: { entry, ...rest },
-    } of admitted) {
+    for (const { entry, ...rest } of admitted.map((update) => update.change)) {
       change = { ...change, ...rest };
-      if (entry) entries.set(entry[0], entry[1](namespaceStatusesOf(scope).get(entry[0]) ?? {}));
+      if (entry) entries.set(entry[0], entry[1](statusEntriesOf(scope).get(entry[0]) ?? {}));
     }
-    const status = nextStatus(scope, this.#options.view.effectiveSpecOf(scope), change);
+    const status = nextStatus(scope, this.#options.state.effectiveSpecOf(scope), change);
     if (isDeepStrictEqual(status, scope.status)) return scope;
     const { managedFields, ...metadata } = scope.metadata;
-    const written = await this.#options.client.updateStatus({ ...scope, metadata, status });
+    const written = await client.updateStatus({ ...scope, metadata, status });
     this.#writes.inc({ result: 'written' });
     return written;
   }
 }
 
 /**
- * Turns a request away if its run may have lost its key, or `scope` has another spec than it saw.
- * The word that all is settled needs the same terms too: a role that has appeared makes new work.
+ * Rejects an update if its run may have lost the lock, or the spec has changed since it was computed.
+ * `complete` needs the same effective spec too, because a role that has appeared makes new work.
  */
-function admit({ basis, run, change, reject }: Request, scope: OperatorScope): boolean {
+function admit({ basis, run, change, reject }: PendingUpdate, scope: OperatorScope): boolean {
   try {
     run.assertHeld();
     const { uid, generation } = basis.metadata;
     const isSameSpec = uid === scope.metadata.uid && generation === scope.metadata.generation;
-    if (isSameSpec && (!change.settled || revisionOf(basis) === revisionOf(scope))) return true;
+    if (isSameSpec && (!change.complete || revisionOf(basis) === revisionOf(scope))) return true;
     throw new OutdatedError(scopeKey(scope));
   } catch (error) {
     reject(error);

@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { sleep, type Clock } from '#base';
-import type { KubeClient, RoleBinding } from 'coppice/kube';
+import { retry } from '#base';
+import type { RoleBinding } from 'coppice/kube';
 import { accessBinding, witnessPrefix } from '../plan/bindings.ts';
 import type { Account, EffectiveSpec } from '../plan/effective-spec.ts';
+import type { ScopeRun } from './run.ts';
 
 /** A binding names a ClusterRole that does not exist, so it grants nothing. */
 export class MissingRoleError extends Error {
@@ -15,39 +16,35 @@ export class MissingRoleError extends Error {
   }
 }
 
-interface Question {
+interface ResourceAttributes {
   verb: string;
   group?: string;
   resource: string;
 }
 
 /** No sensible role allows this, so the answer lists every role that could not be found. */
-const unanswerable = { verb: 'confirm', group: 'coppice.dev', resource: 'grants' };
-const holdersRight = { verb: 'list', group: 'rbac.authorization.k8s.io', resource: 'rolebindings' };
-const patienceMs = 5_000;
+const neverAllowed = { verb: 'confirm', group: 'coppice.dev', resource: 'grants' };
+const listBindings = { verb: 'list', group: 'rbac.authorization.k8s.io', resource: 'rolebindings' };
 
 /**
  * Waits for bindings in one namespace to be in effect, which is a little after they are stored.
  *
- * The controller cannot read ClusterRoles, so it does not know what to ask. Usually the operator
- * may list its resource, and the answer names the new binding. Otherwise the controller adds a
- * witness to its own hold: an account in its own namespace that does not exist. RBAC learns of
- * RoleBindings in the order they were written, so once it knows the witness it knows the rest.
+ * The controller cannot read ClusterRoles, so it does not know which right to ask about. Usually
+ * the operator may list its resource, and the answer names the new binding. Otherwise the controller
+ * adds a witness to its access binding: an account that does not exist. RBAC learns of RoleBindings
+ * in the order they were written, so once it knows the witness it knows the rest.
  */
 export class GrantVerifier {
-  readonly #client: KubeClient;
+  readonly #run: ScopeRun;
   readonly #namespace: string;
-  readonly #own: string;
-  readonly #clock: Clock;
   #lastWitness: Promise<unknown> = Promise.resolve();
 
-  constructor(client: KubeClient, where: { namespace: string; own: string }, clock: Clock) {
-    this.#client = client;
-    this.#namespace = where.namespace;
-    this.#own = where.own;
-    this.#clock = clock;
+  constructor(run: ScopeRun, namespace: string) {
+    this.#run = run;
+    this.#namespace = namespace;
   }
 
+  /** Throws `MissingRoleError` if a role does not exist, and an `Error` if RBAC lags by over 5 s. */
   async confirm(
     { account, resources }: EffectiveSpec,
     bindings: readonly RoleBinding[],
@@ -62,37 +59,43 @@ export class GrantVerifier {
     }
     // Asked before the witness too, so that the retries for a missing role write nothing.
     const checkRoles = async () =>
-      assertRolesExist((await this.#ask(account, unanswerable)).reason, bindings);
+      assertRolesExist((await this.#ask(account, neverAllowed)).reason, bindings);
     await checkRoles();
-    // The hold has room for one witness, so scopes take turns.
-    const turn = this.#lastWitness.then(() => this.#awaitWitness());
-    this.#lastWitness = turn.catch(() => undefined);
-    await turn;
+    // The access binding has room for one witness, so scopes use it one after another.
+    const witnessed = this.#lastWitness.then(() => this.#awaitWitness());
+    this.#lastWitness = witnessed.catch(() => undefined);
+    await witnessed;
     await checkRoles();
   }
 
   async #awaitWitness(): Promise<void> {
-    const witness = { namespace: this.#own, name: witnessPrefix + randomBytes(8).toString('hex') };
-    const hold = accessBinding(this.#namespace, this.#own);
-    const subjects = [...(hold.subjects ?? []), { kind: 'ServiceAccount', ...witness }];
-    await this.#client.patch(hold, { subjects });
-    const deadline = this.#clock.now() + patienceMs;
-    for (let pauseMs = 1; !(await this.#ask(witness, holdersRight)).allowed; pauseMs *= 2) {
-      if (this.#clock.now() > deadline)
-        throw new Error('the API server does not honour the grant yet');
-      await sleep(this.#clock, Math.min(pauseMs, 250));
-    }
+    const { client, clock, signal, state } = this.#run;
+    const name = witnessPrefix + randomBytes(8).toString('hex');
+    const witness = { namespace: state.controllerNamespace, name };
+    const access = accessBinding(this.#namespace, state.controllerNamespace);
+    const subjects = [...(access.subjects ?? []), { kind: 'ServiceAccount', ...witness }];
+    await client.patch(access, { subjects });
+    const assertAllowed = async () => {
+      if ((await this.#ask(witness, listBindings)).allowed) return;
+      throw new Error('the API server does not honour the grant yet');
+    };
+    await retry(assertAllowed, {
+      clock,
+      signal,
+      backoff: { baseMs: 1, maxMs: 250 },
+      timeoutMs: 5_000,
+    });
   }
 
-  async #ask(account: Account, question: Question) {
+  async #ask(account: Account, attributes: ResourceAttributes) {
     const namespace = this.#namespace;
-    const review = (await this.#client.request({
+    const review = (await this.#run.client.request({
       method: 'POST',
       path: `/apis/authorization.k8s.io/v1/namespaces/${namespace}/localsubjectaccessreviews`,
       body: {
         spec: {
           user: `system:serviceaccount:${account.namespace}:${account.name}`,
-          resourceAttributes: { namespace, ...question },
+          resourceAttributes: { namespace, ...attributes },
         },
       },
     })) as { status: { allowed: boolean; reason?: string } };

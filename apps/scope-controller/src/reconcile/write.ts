@@ -22,7 +22,7 @@ const verbs: Record<
       await client.create(binding);
     } catch (error) {
       if (!(error instanceof AlreadyExistsError)) throw error;
-      // The name is reserved, so this is the controller's own binding without its marks.
+      // The name is reserved, so this is the controller's own binding without its label.
       const steps = planBindings(
         [binding],
         [await client.get(RoleBinding, binding.metadata)],
@@ -39,7 +39,7 @@ const verbs: Record<
   update: (client, binding) =>
     client.patch(binding, { metadata: binding.metadata, subjects: binding.subjects }),
 
-  /** The finalizer goes first, since the delete of a hold takes away the right to do more. */
+  /** The finalizer goes first, because deleting an access binding takes away the right to do more. */
   async remove(client, binding) {
     try {
       await setFinalizer(client, binding, false);

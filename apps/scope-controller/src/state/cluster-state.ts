@@ -1,108 +1,128 @@
-import type { Cache, Informer } from 'coppice/cache';
+import type { Informer } from 'coppice/cache';
+import type { LiveSettings, Runtime } from 'coppice/controller';
 import { RoleBinding } from 'coppice/kube';
-import { subtreeOf, treeOf, type OperatorScope, type TreeFollower } from 'coppice/tenancy';
-import type { SharedMap } from 'coppice/workqueue';
+import { subtreeOf, type FeedFollower, type OperatorScope } from 'coppice/tenancy';
 import { grantSelector, planAccessBinding, scopeKeyOn } from '../plan/bindings.ts';
-import { namespaceStatusesOf } from '../plan/namespace-status.ts';
-import { isUpToDate, type GrantInputs } from '../plan/grant.ts';
+import { effectiveSpecOf, isAccepted, scopeKey } from '../plan/effective-spec.ts';
+import { isUpToDate, mayRevoke, type GrantInputs } from '../plan/grant.ts';
 import { hintedPlacement, type Placement } from '../plan/placement.ts';
-import { scopeKey, effectiveSpecOf, type EffectiveSpec } from '../plan/effective-spec.ts';
+import { statusEntriesOf } from '../plan/status-entry.ts';
+import type { Settings } from '../settings.ts';
 import { Occupancy } from './occupancy.ts';
 import { Scopes } from './scopes.ts';
-import type { SettingsFollower } from './settings-follower.ts';
-
-type Sources = Pick<ClusterState, 'settings' | 'feed' | 'own'> & { readonly homes: SharedMap };
 
 /**
- * What this replica believes, from the feed and its caches. It tells where there may be work, at
- * no cost to the API server. It is never the ground for a grant or a revocation.
+ * What this replica knows from the feed and its cache. It says where there may be work, at no cost
+ * to the API server. A grant or a revocation is always confirmed with the API server first.
  */
 export class ClusterState {
-  /** The controller's own namespace. */
-  readonly own: string;
-  readonly settings: SettingsFollower;
-  readonly feed: TreeFollower;
+  readonly controllerNamespace: string;
+  readonly settings: LiveSettings<Settings>;
+  readonly feed: FeedFollower;
   readonly scopes: Scopes;
   readonly occupancy: Occupancy;
   readonly bindings: Informer<RoleBinding>;
 
-  constructor(cache: Cache, { settings, feed, own, homes }: Sources) {
-    this.own = own;
+  constructor(runtime: Runtime, settings: LiveSettings<Settings>, feed: FeedFollower) {
+    this.controllerNamespace = runtime.namespace;
     this.settings = settings;
     this.feed = feed;
-    this.scopes = new Scopes(cache, settings, homes);
-    this.occupancy = new Occupancy(cache);
-    this.bindings = cache.watch(RoleBinding, { namespaces: [], labelSelector: grantSelector });
+    this.scopes = new Scopes(runtime, settings);
+    this.occupancy = new Occupancy(runtime);
+    this.bindings = runtime.cache.watch(RoleBinding, {
+      namespaces: [],
+      labelSelector: grantSelector,
+    });
   }
 
-  effectiveSpecOf(scope: OperatorScope): EffectiveSpec {
+  effectiveSpecOf(scope: OperatorScope) {
     return effectiveSpecOf(scope, this.settings.current);
   }
 
   /** While the tree is unknown, so is the placement of any namespace but a listed one. */
   placementOf(name: string): Placement | undefined {
-    const { current } = this.settings;
-    const tree = this.feed.tree ?? (current.namespaces.has(name) ? treeOf() : undefined);
-    return tree && hintedPlacement(name, tree, current);
+    const placement = hintedPlacement(name, this.settings.current, this.feed.tree);
+    return this.feed.tree || placement.listed ? placement : undefined;
   }
 
-  /** Every namespace that `scope` may want, or has on record. */
+  /** Every namespace that `scope` may want, or has in its status. */
   candidatesOf(scope: OperatorScope): Set<string> {
     const { subtrees = [], namespaces = [] } = scope.spec;
-    const below = subtreeOf(this.feed.tree ?? treeOf(), subtrees);
-    return new Set([...subtrees, ...namespaces, ...below, ...namespaceStatusesOf(scope).keys()]);
+    const below = this.feed.tree ? subtreeOf(this.feed.tree, subtrees) : [];
+    return new Set([...subtrees, ...namespaces, ...below, ...statusEntriesOf(scope).keys()]);
   }
 
   inputsOf(scope: OperatorScope, placement: Placement): GrantInputs {
     const key = scopeKey(scope);
-    const terms = this.effectiveSpecOf(scope);
+    const effective = this.effectiveSpecOf(scope);
     return {
       scope: key,
-      terms,
+      effective,
       placement,
-      entry: namespaceStatusesOf(scope).get(placement.name) ?? {},
+      entry: statusEntriesOf(scope).get(placement.name) ?? {},
       bindings: this.#bindingsIn(placement.name)?.filter((it) => scopeKeyOn(it) === key) ?? [],
-      occupied: this.occupancy.of(placement.name, terms.resources),
+      occupied: this.occupancy.contains(placement.name, effective.resources),
     };
   }
 
-  /** Whether `scope` seems to need nothing in the namespace. */
-  isUpToDateFor(scope: OperatorScope, name: string): boolean {
+  /** Whether the namespace seems to need no write: for `scope`, or else for any reason at all. */
+  isUpToDate(name: string, scope?: OperatorScope): boolean {
     const placement = this.placementOf(name);
-    return placement !== undefined && isUpToDate(this.inputsOf(scope, placement));
-  }
-
-  /** Whether the namespace seems to need nothing at all: no scope does, and no binding is stray. */
-  isUpToDate(name: string): boolean {
+    if (!placement) return false;
+    if (scope) return isUpToDate(this.inputsOf(scope, placement));
     const bindings = this.#bindingsIn(name);
-    const placement = this.placementOf(name);
-    if (!bindings || !placement) return false;
-    const isStray = (key: string | undefined) => key !== undefined && !this.scopes.all.has(key);
+    if (!bindings || this.#hasStrayBinding(name)) return false;
     return (
-      !bindings.map(scopeKeyOn).some(isStray) &&
-      planAccessBinding(placement, bindings, { own: this.own, wanted: true }).length === 0 &&
-      this.scopes.all.values().every((scope) => isUpToDate(this.inputsOf(scope, placement)))
+      planAccessBinding(placement, bindings, this.controllerNamespace, { wanted: true }).length ===
+        0 && this.scopes.all.values().every((it) => isUpToDate(this.inputsOf(it, placement)))
     );
   }
 
-  /** Starts or stops the watches in a namespace, as the scopes' statuses call for. */
-  cover(name: string): void {
-    const present = [...this.scopes.all.values()].flatMap((scope) => {
-      const state = namespaceStatusesOf(scope).get(name)?.state;
-      return state ? { state, terms: this.effectiveSpecOf(scope) } : [];
+  /** Whether anything may have to be revoked in a namespace that has this placement. */
+  mayRevoke(placement: Placement): boolean {
+    const mayRevokeFor = (scope: OperatorScope) => mayRevoke(this.inputsOf(scope, placement));
+    return this.#hasStrayBinding(placement.name) || this.scopes.all.values().some(mayRevokeFor);
+  }
+
+  /** Whether the namespace has grants, and the feed cannot rule out that one is to be revoked. */
+  namespaceNeedsLeader(name: string): boolean {
+    if (this.bindings.state(name) === undefined) return false;
+    const placement = this.placementOf(name);
+    return !placement || this.feed.isStale || this.mayRevoke(placement);
+  }
+
+  /** Whether a scope has yet to be released, or has grants and is missing from the inventory. */
+  scopeNeedsLeader(key: string): boolean {
+    const scope = this.scopes.all.get(key);
+    const isInInventory = this.scopes.inventory.has(key);
+    const isAcceptedScope = scope !== undefined && isAccepted(scope);
+    const isActive = scope && this.effectiveSpecOf(scope).active;
+    return isActive ? isAcceptedScope && !isInInventory : isAcceptedScope || isInInventory;
+  }
+
+  /** Starts or stops the watches in a namespace, to match the scopes' statuses. */
+  updateWatches(name: string): void {
+    const grants = [...this.scopes.all.values()].flatMap((scope) => {
+      const state = statusEntriesOf(scope).get(name)?.state;
+      return state ? { state, ...this.effectiveSpecOf(scope) } : [];
     });
-    if (present.length === 0) this.bindings.removeNamespace(name);
-    else if (this.bindings.state(name) === undefined) this.bindings.addNamespace(name);
-    const waiting = present.filter(({ state, terms }) => terms.onDemand || state === 'held');
-    this.occupancy.cover(
+    // Bindings that outlive their scope stay watched until they are removed.
+    if (grants.length > 0 || this.#hasStrayBinding(name)) this.bindings.addNamespace(name);
+    else this.bindings.removeNamespace(name);
+    const waiting = grants.filter(({ state, onDemand }) => onDemand || state === 'held');
+    this.occupancy.setResources(
       name,
-      waiting.flatMap(({ terms }) => terms.resources),
+      waiting.flatMap(({ resources }) => resources),
     );
+  }
+
+  #hasStrayBinding(namespace: string): boolean {
+    const keys = this.#bindingsIn(namespace)?.map(scopeKeyOn) ?? [];
+    return keys.some((key) => key !== undefined && !this.scopes.all.has(key));
   }
 
   #bindingsIn(namespace: string): RoleBinding[] | undefined {
-    return this.bindings.state(namespace) === 'synced'
-      ? this.bindings.list({ namespace })
-      : undefined;
+    const isSynced = this.bindings.state(namespace) === 'synced';
+    return isSynced ? this.bindings.list({ namespace }) : undefined;
   }
 }

@@ -4,12 +4,12 @@ import { readyOf } from '../plan/status.ts';
 import type { ClusterState } from './cluster-state.ts';
 
 /** Exports each scope's status. Every replica reports the same, so aggregate with `max`. */
-export function exportMetrics(view: ClusterState, metrics: Metrics): Disposable {
+export function exportMetrics(state: ClusterState, metrics: Metrics): Disposable {
   const gauges = new DisposableStack();
   const gauge = (name: string, help: string, read: (scope: OperatorScope) => number | undefined) =>
     gauges.use(
       metrics.gauge({ name: `coppice_operator_scope_${name}`, help, labels: ['scope'] }, (set) => {
-        for (const [key, scope] of view.scopes.all) {
+        for (const [key, scope] of state.scopes.all) {
           const value = read(scope);
           if (value !== undefined) set({ scope: key }, value);
         }

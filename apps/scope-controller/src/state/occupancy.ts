@@ -1,26 +1,29 @@
-import { EventEmitter } from 'node:events';
+import { Listeners } from '#base';
 import type { Cache, Informer } from 'coppice/cache';
+import type { Runtime } from 'coppice/controller';
 import { describeKind, type KubeObject, type ResourceName } from 'coppice/kube';
 
-interface Watch {
+interface ResourceWatch {
   readonly informer: Informer<KubeObject>;
-  readonly namespaces: Set<string>;
-  /** Objects by namespace. */
+  /** The number of objects in each namespace that has any. */
   readonly counts: Map<string, number>;
+  readonly namespaces: Set<string>;
 }
 
-/** Watches whether namespaces hold any object of a resource. It keeps little but their names. */
-export class Occupancy extends EventEmitter<{ change: [namespace: string] }> {
+/** Watches whether namespaces contain any object of a resource. It keeps little but their names. */
+export class Occupancy {
+  /** The answer of `contains` may have changed for a namespace. */
+  readonly changes: Listeners<[namespace: string]>;
   readonly #cache: Cache;
-  readonly #watches = new Map<string, Watch>();
+  readonly #watches = new Map<string, ResourceWatch>();
 
-  constructor(cache: Cache) {
-    super();
+  constructor({ cache, telemetry }: Runtime) {
     this.#cache = cache;
+    this.changes = new Listeners(telemetry.log);
   }
 
   /** Makes `resources` the ones that are watched in `namespace`. */
-  cover(namespace: string, resources: readonly ResourceName[]): void {
+  setResources(namespace: string, resources: readonly ResourceName[]): void {
     const wanted = new Map(resources.map((resource) => [describeKind(resource), resource]));
     for (const [name, { informer, namespaces }] of this.#watches) {
       if (wanted.has(name) || !namespaces.delete(namespace)) continue;
@@ -38,8 +41,8 @@ export class Occupancy extends EventEmitter<{ change: [namespace: string] }> {
     }
   }
 
-  /** Whether `namespace` holds one of `resources`, or `undefined` if that is not known. */
-  of(namespace: string, resources: readonly ResourceName[]): boolean | undefined {
+  /** Whether `namespace` contains one of `resources`, or `undefined` if that is not known. */
+  contains(namespace: string, resources: readonly ResourceName[]): boolean | undefined {
     const answers = resources.map((resource) => {
       const watch = this.#watches.get(describeKind(resource));
       const state = watch?.informer.state(namespace);
@@ -49,7 +52,7 @@ export class Occupancy extends EventEmitter<{ change: [namespace: string] }> {
     return answers.includes(true) || (answers.includes(undefined) ? undefined : false);
   }
 
-  #start(resource: ResourceName): Watch {
+  #start(resource: ResourceName): ResourceWatch {
     const informer = this.#cache.watch<KubeObject>(resource, {
       namespaces: [],
       metadataOnly: true,
@@ -62,10 +65,10 @@ export class Occupancy extends EventEmitter<{ change: [namespace: string] }> {
       const count = (watch.counts.get(namespace) ?? 0) + (type === 'add' ? 1 : -1);
       if (count === 0) watch.counts.delete(namespace);
       else watch.counts.set(namespace, count);
-      if (type !== 'evict' && count === (type === 'add' ? 1 : 0)) this.emit('change', namespace);
+      if (type !== 'evict' && count === (type === 'add' ? 1 : 0)) this.changes.emit(namespace);
     });
     informer.onStateChange((namespace) => {
-      for (const name of namespace ? [namespace] : [...watch.namespaces]) this.emit('change', name);
+      for (const name of namespace ? [namespace] : [...watch.namespaces]) this.changes.emit(name);
     });
     return watch;
   }

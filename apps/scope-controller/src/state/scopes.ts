@@ -1,71 +1,82 @@
-import { EventEmitter } from 'node:events';
-import { versionReaches, type Cache, type Informer } from 'coppice/cache';
-import { ConfigMap, RoleBinding, type KubeObject } from 'coppice/kube';
+import { Listeners } from '#base';
+import { versionReaches, type Informer } from 'coppice/cache';
+import type { LiveSettings, Runtime } from 'coppice/controller';
+import {
+  ConfigMap,
+  isDnsLabel,
+  parseKey,
+  RoleBinding,
+  type KindRef,
+  type KubeObject,
+} from 'coppice/kube';
 import { grantMarks, OperatorScope } from 'coppice/tenancy';
-import type { SharedMap } from 'coppice/workqueue';
 import { purposes, scopeKeyOn } from '../plan/bindings.ts';
 import { scopeKey } from '../plan/effective-spec.ts';
-import type { SettingsFollower } from './settings-follower.ts';
+import type { Settings } from '../settings.ts';
 
-interface Events {
-  /** A scope has come, changed or gone. */
-  change: [key: string, now: OperatorScope | undefined, before: OperatorScope | undefined];
-  /** Something has happened to the ConfigMap or the binding that a scope has beside it. */
-  belongings: [key: string];
-}
+/** The ConfigMap, in the controller's namespace, that names every scope that may have grants. */
+export const inventoryName = 'coppice-scope-inventory';
+/** Set by the upgrade that creates the inventory: the operator namespaces listed until then. */
+const listedBefore = 'coppice.dev/listed-before';
 
 /**
- * The newest version seen of each OperatorScope, by the watch or in an answer. A namespace that is
- * delisted stays watched until it is forbidden, so that its scopes can be wound down in order.
- * `homes` names the watched namespaces, for a replica that starts after one has been delisted.
+ * The newest version seen of each OperatorScope, from the watch or from a response. It watches the
+ * listed namespaces and those in the inventory. One that is removed from the list stays watched
+ * until it is forbidden, so that its scopes' grants can be revoked in order.
  */
-export class Scopes extends EventEmitter<Events> {
+export class Scopes {
+  /** A scope was added, changed or removed. */
+  readonly changes: Listeners<[key: string, now?: OperatorScope, before?: OperatorScope]>;
+  /** A scope, or something that is kept for it, may need a write. */
+  readonly needsRun: Listeners<[key: string]>;
+  /** The keys that the inventory names. */
+  inventory: ReadonlySet<string> = new Set();
   readonly #all = new Map<string, OperatorScope>();
   readonly #informer: Informer<OperatorScope>;
   readonly #informers: Pick<Informer<KubeObject>, 'addNamespace' | 'removeNamespace'>[];
-  readonly #homes: SharedMap;
 
-  constructor(cache: Cache, settings: SettingsFollower, homes: SharedMap) {
-    super();
-    this.#homes = homes;
+  constructor(runtime: Runtime, settings: LiveSettings<Settings>) {
+    const { cache, telemetry } = runtime;
+    this.changes = new Listeners(telemetry.log);
+    this.needsRun = new Listeners(telemetry.log);
     this.#informer = cache.watch(OperatorScope, { namespaces: [] });
-    const belongings = [
-      { kind: RoleBinding, purpose: purposes.home },
-      { kind: ConfigMap, purpose: purposes.output },
-    ].map(({ kind, purpose }) => {
-      const labelSelector = `${grantMarks.label}=${purpose}`;
-      return cache.watch<KubeObject>(kind, { namespaces: [], labelSelector, metadataOnly: true });
-    });
-    this.#informers = [this.#informer, ...belongings];
-
     this.#informer.addEventHandler(({ type, object }) => {
       if (type === 'add' || type === 'update') this.#keep(object);
       else this.#drop(scopeKey(object));
     });
-    for (const informer of belongings) {
+    const watchDependents = (kind: KindRef<KubeObject>, purpose: string) => {
+      const labelSelector = `${grantMarks.label}=${purpose}`;
+      const informer = cache.watch(kind, { namespaces: [], labelSelector, metadataOnly: true });
       informer.addEventHandler(({ type, object }) => {
         const key = scopeKeyOn(object);
-        const isOwn = key?.startsWith(`${object.metadata.namespace ?? ''}/`);
-        if (key && isOwn && type !== 'evict') this.emit('belongings', key);
+        const isBeside = key?.startsWith(`${object.metadata.namespace ?? ''}/`);
+        if (key && isBeside && type !== 'evict') this.needsRun.emit(key);
       });
-    }
-    const letGoIfDone = (home: string | undefined) => {
-      if (!home || settings.current.operatorNamespaces.has(home)) return;
-      if (this.#informer.state(home) !== 'forbidden') return;
-      for (const informer of this.#informers) informer.removeNamespace(home);
-      homes.set(home, undefined);
+      return informer;
     };
-    const follow = () => {
-      for (const home of settings.current.operatorNamespaces) this.watch(home);
-      for (const { namespace } of this.#informer.troubles()) letGoIfDone(namespace);
+    this.#informers = [
+      this.#informer,
+      watchDependents(RoleBinding, purposes.scopeAccess),
+      watchDependents(ConfigMap, purposes.output),
+    ];
+    this.#followInventory(runtime);
+
+    // Before there was an inventory, this map named the watched namespaces. It only shrinks now.
+    const homes = runtime.queues.sharedMap(`${runtime.name}.homes`);
+    homes.onChange((namespace, value) => value && this.#watch(namespace));
+    const unwatchIfDone = (namespace: string | undefined) => {
+      if (!namespace || settings.current.operatorNamespaces.has(namespace)) return;
+      if (this.#informer.state(namespace) !== 'forbidden') return;
+      for (const informer of this.#informers) informer.removeNamespace(namespace);
+      if (homes.get(namespace)) homes.set(namespace, undefined);
     };
-    this.#informer.onStateChange(letGoIfDone);
-    settings.on('change', follow);
-    follow();
-    homes.onChange((home, value) => {
-      if (value !== undefined) this.watch(home);
-    });
-    for (const [home] of homes.entries()) this.watch(home);
+    const followSettings = () => {
+      for (const namespace of settings.current.operatorNamespaces) this.#watch(namespace);
+      for (const { namespace } of this.#informer.troubles()) unwatchIfDone(namespace);
+    };
+    this.#informer.onStateChange(unwatchIfDone);
+    settings.onChange(followSettings);
+    followSettings();
   }
 
   /** By key. */
@@ -73,21 +84,32 @@ export class Scopes extends EventEmitter<Events> {
     return this.#all;
   }
 
-  watch(home: string): void {
-    if (this.#informer.state(home) !== undefined) return;
-    for (const informer of this.#informers) informer.addNamespace(home);
-    if (this.#homes.get(home) === undefined) this.#homes.set(home, 'watched');
-  }
-
-  /** Takes note of a scope as the server has just given it. Only the watch adds and removes. */
-  learn(scope: OperatorScope): void {
+  /** Takes a scope from a response of the API server. Only the watch adds and removes scopes. */
+  update(scope: OperatorScope): void {
     if (this.#all.get(scopeKey(scope))?.metadata.uid === scope.metadata.uid) this.#keep(scope);
-    else this.watch(scope.metadata.namespace ?? '');
+    else this.#watch(scope.metadata.namespace);
   }
 
-  /** Waits until every listed namespace has been read, or has failed to be. */
+  /** Waits until the first list in every watched namespace has succeeded or failed. */
   settled(signal: AbortSignal): Promise<void> {
     return this.#informer.settled({ signal });
+  }
+
+  #followInventory({ cache, namespace }: Runtime): void {
+    const options = { namespaces: [namespace], fieldSelector: `metadata.name=${inventoryName}` };
+    cache.watch(ConfigMap, options).addEventHandler(({ type, object: { metadata, data } }) => {
+      const before = this.inventory;
+      this.inventory = new Set(type === 'delete' ? [] : Object.values(data ?? {}));
+      for (const key of this.inventory.difference(before)) this.#watch(parseKey(key).namespace);
+      for (const key of this.inventory.symmetricDifference(before)) this.needsRun.emit(key);
+      if (type !== 'add') return;
+      for (const name of metadata.annotations?.[listedBefore]?.split(',') ?? []) this.#watch(name);
+    });
+  }
+
+  #watch(namespace = ''): void {
+    if (!isDnsLabel(namespace) || this.#informer.state(namespace) !== undefined) return;
+    for (const informer of this.#informers) informer.addNamespace(namespace);
   }
 
   #keep(scope: OperatorScope): void {
@@ -95,12 +117,12 @@ export class Scopes extends EventEmitter<Events> {
     const before = this.#all.get(key);
     if (before && newest(before, scope) === before) return;
     this.#all.set(key, scope);
-    this.emit('change', key, scope, before);
+    this.changes.emit(key, scope, before);
   }
 
   #drop(key: string): void {
     const before = this.#all.get(key);
-    if (this.#all.delete(key)) this.emit('change', key, undefined, before);
+    if (this.#all.delete(key)) this.changes.emit(key, undefined, before);
   }
 }
 

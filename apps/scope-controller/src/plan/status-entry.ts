@@ -3,12 +3,12 @@ import type { Problem } from './effective-spec.ts';
 
 /**
  * A `granted` or `held` namespace is in `status.namespaces`. One on `standby` is not, but may have
- * bindings. With no cluster-wide rights, that record is the only way to find them again.
+ * bindings. The controller cannot list bindings across the cluster, so it finds them by the status.
  */
 export type GrantState = 'granted' | 'held' | 'standby';
 
-/** All that a scope's status says of one namespace. `{}` is nothing. */
-export interface NamespaceStatus {
+/** What a scope's status says about one namespace. `{}` means that it is not mentioned. */
+export interface StatusEntry {
   readonly state?: GrantState;
   readonly tenant?: string;
   readonly problem?: Problem;
@@ -18,7 +18,7 @@ export function isInScope(state: GrantState | undefined): boolean {
   return state === 'granted' || state === 'held';
 }
 
-export function isSameStatus(a: NamespaceStatus = {}, b: NamespaceStatus = {}): boolean {
+export function isSameEntry(a: StatusEntry = {}, b: StatusEntry = {}): boolean {
   return (
     a.state === b.state &&
     a.tenant === b.tenant &&
@@ -27,20 +27,24 @@ export function isSameStatus(a: NamespaceStatus = {}, b: NamespaceStatus = {}): 
   );
 }
 
-const known = new WeakMap<OperatorScope, ReadonlyMap<string, NamespaceStatus>>();
+const memo = new WeakMap<OperatorScope, ReadonlyMap<string, StatusEntry>>();
 
-/** A scope's status by namespace. It is worked out once for each version of the object. */
-export function namespaceStatusesOf(scope: OperatorScope): ReadonlyMap<string, NamespaceStatus> {
-  const entries = known.get(scope) ?? index(scope.status ?? {});
-  known.set(scope, entries);
+/** A scope's status by namespace. It is computed once for each version of the object. */
+export function statusEntriesOf(scope: OperatorScope): ReadonlyMap<string, StatusEntry> {
+  const entries = memo.get(scope) ?? index(scope.status ?? {});
+  memo.set(scope, entries);
   return entries;
 }
 
-function index(status: NonNullable<OperatorScope['status']>): Map<string, NamespaceStatus> {
-  const entries = new Map<
-    string,
-    { -readonly [Field in keyof NamespaceStatus]: NamespaceStatus[Field] }
-  >();
+/** The namespaces whose entries differ between two versions of a scope. */
+export function* changedNamespaces(before: OperatorScope, now: OperatorScope | undefined) {
+  const [old, next] = [statusEntriesOf(before), now && statusEntriesOf(now)];
+  for (const [name, entry] of old) if (!isSameEntry(entry, next?.get(name))) yield name;
+  for (const name of next?.keys() ?? []) if (!old.has(name)) yield name;
+}
+
+function index(status: NonNullable<OperatorScope['status']>): Map<string, StatusEntry> {
+  const entries = new Map<string, { -readonly [Field in keyof StatusEntry]: StatusEntry[Field] }>();
   const held = new Set(status.held);
   for (const name of status.standby ?? []) entries.set(name, { state: 'standby' });
   for (const name of status.namespaces ?? []) {
