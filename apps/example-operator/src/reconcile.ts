@@ -12,15 +12,14 @@ const idOf = ({ apiVersion, kind, name }: Entry) => `${groupOf(apiVersion)}/${ki
 /** Applies a Bundle's objects, and deletes those that it made and no longer lists. */
 export async function reconcile(bundle: Bundle, context: ReconcileContext<Bundle>): Promise<void> {
   const { client, watchOwned, setStatus, setCondition } = context;
-  const { namespace, uid, deletionTimestamp } = bundle.metadata;
-  if (deletionTimestamp) return; // Kubernetes collects what it owns.
+  const { namespace, uid } = bundle.metadata;
 
   const made = new Map(bundle.status?.objects?.map((entry) => [idOf(entry), entry]));
   const isOurs = (object: KubeObject) => {
     const owner = controllerOf(object); // One that has lost its owner is known by its uid.
     return owner ? owner.uid === uid : object.metadata.uid === made.get(idOf(entryOf(object)))?.uid;
   };
-  const problems: string[] = []; // One bad object does not hold up the others.
+  const problems: string[] = []; // One bad object does not delay the others.
   const note =
     ({ kind, name }: Entry) =>
     (error: unknown) =>
@@ -39,7 +38,12 @@ export async function reconcile(bundle: Bundle, context: ReconcileContext<Bundle
         { subresource: 'status' },
       );
     }
-    const applied = await client.apply(manifest, { owner: bundle, createOnly: !existing });
+    // The uid keeps the adoption to the very object that was found to be ours.
+    const metadata = { ...manifest.metadata, uid: existing?.metadata.uid };
+    const applied = await client.apply(
+      { ...manifest, metadata },
+      { owner: bundle, adopt: existing !== undefined },
+    );
     made.set(idOf(entry), { ...entry, uid: applied.metadata.uid });
   }
 

@@ -74,6 +74,16 @@ export function movingScope(first) {
   };
 }
 
+/** Keeps a replica's one slot busy, so that the other replica must take every key. */
+export function occupier() {
+  const [taken, gate] = [Promise.withResolvers(), Promise.withResolvers()];
+  return {
+    taken: taken.promise,
+    release: gate.resolve,
+    block: () => (taken.resolve(), gate.promise),
+  };
+}
+
 /** Namespaces, and an operator's account that has rights in them and nowhere else. */
 export async function setUp({ count = 1, redis = false } = {}) {
   const stack = new AsyncDisposableStack();
@@ -143,6 +153,14 @@ export async function setUp({ count = 1, redis = false } = {}) {
     control: (controller, options) =>
       start((operator) => operator.controller(Chore, controller), options),
     grant: (namespace) => admin.create(binding(namespace)),
+    /** Gives the account one more rule, of the core group, in `namespace`. */
+    async allow(namespace, rule) {
+      const metadata = { namespace, name: `${name}-${rule.verbs.join('-')}` };
+      const rules = [{ apiGroups: [''], ...rule }];
+      await admin.create({ apiVersion: `${rbac}/v1`, kind: 'Role', metadata, rules });
+      const roleRef = { apiGroup: rbac, kind: 'Role', name: metadata.name };
+      await admin.create({ ...binding(namespace), metadata, roleRef });
+    },
     use: (it) => stack.use(it),
     [Symbol.asyncDispose]: () => stack.disposeAsync(),
   };

@@ -18,6 +18,7 @@ import type {
   WatchRequest,
   WriteOptions,
 } from './options.ts';
+import { applyOwned, createOwned } from './owner.ts';
 import { Rest } from './rest.ts';
 import { loadKubeconfig } from './transport/kubeconfig.ts';
 import { Transport } from './transport/transport.ts';
@@ -37,7 +38,7 @@ export class KubeClient implements AsyncDisposable {
   readonly #rest: Rest;
   readonly #isView: boolean;
 
-  /** Reads the kubeconfig. Connections are opened when they are first needed. */
+  /** Reads the kubeconfig. Connections are opened when first needed. Rejects if it is invalid. */
   static async connect(options: ConnectOptions = {}): Promise<KubeClient> {
     const { fieldManager = 'coppice' } = options;
     const telemetry = createTelemetry(options.telemetry);
@@ -123,24 +124,33 @@ export class KubeClient implements AsyncDisposable {
     return this.#rest.watch(kind, request);
   }
 
-  create<T extends KubeObject>(object: T, options: CreateOptions = {}): Promise<T> {
+  /**
+   * Rejects with `AlreadyExistsError` if the name is taken, and with `OwnershipError` if the `owner`
+   * has been deleted since it was read.
+   */
+  create<T extends KubeObject>(object: T, { owner, ...options }: CreateOptions = {}): Promise<T> {
+    if (owner) return createOwned(this, object, { ...options, owner });
     return this.#rest.write(object, { verb: 'create', method: 'POST' }, options);
   }
 
-  /** Replaces the object. Its resource version, if it has one, is the precondition. */
+  /** Replaces the object. Rejects with `ConflictError` if it has a resource version that is out of date. */
   update<T extends KubeObject>(object: T, options: WriteOptions = {}): Promise<T> {
     return this.#rest.write(object, { verb: 'update', method: 'PUT' }, options);
   }
 
+  /** Like `update`, for the status subresource. */
   updateStatus<T extends KubeObject>(object: T, options: WriteOptions = {}): Promise<T> {
     return this.update(object, { ...options, subresource: 'status' });
   }
 
-  /** Server-side apply: creates or changes the object, and drops fields that were applied before. */
-  apply<T extends KubeObject>(
-    object: T,
-    { force = true, createOnly, ...options }: ApplyOptions = {},
-  ): Promise<T> {
+  /**
+   * Server-side apply: creates or changes the object, and drops fields that were applied before.
+   * With an `owner`, it rejects with `OwnershipError` if the object exists and is not that owner's,
+   * or if it would give the object an owner that has been deleted since it was read.
+   */
+  apply<T extends KubeObject>(object: T, { owner, ...given }: ApplyOptions = {}): Promise<T> {
+    if (owner) return applyOwned(this, object, { ...given, owner });
+    const { force = true, createOnly, ...options } = given;
     const { managedFields, ...metadata } = object.metadata;
     // No object has this version, and the server ignores the one given for an object that it creates.
     if (createOnly) metadata.resourceVersion = '1';
@@ -152,9 +162,10 @@ export class KubeClient implements AsyncDisposable {
     );
   }
 
+  /** Like `apply`, for the status subresource. */
   applyStatus<T extends KubeObject>(
     object: T,
-    options: Omit<ApplyOptions, 'owner'> = {},
+    options: Omit<ApplyOptions, 'owner' | 'adopt'> = {},
   ): Promise<T> {
     return this.apply(object, { ...options, subresource: 'status' });
   }

@@ -20,6 +20,7 @@ export {
 export * from './kind.ts';
 export * from './object.ts';
 export type * from './options.ts';
+export { OwnershipError } from './owner.ts';
 export {
   parseSelector,
   type LabelRequirement,

@@ -62,11 +62,16 @@ export interface WriteOptions extends RequestOptions {
 }
 
 export interface CreateOptions extends WriteOptions {
-  /** Becomes the object's controller, so that it goes when the owner does. It gives the namespace. */
+  /**
+   * Becomes the object's controller, so that it goes when the owner does. It gives the namespace.
+   * Needs `get` on the owner, and for an apply, on the object.
+   */
   owner?: KubeObject;
 }
 
 export interface ApplyOptions extends CreateOptions {
+  /** Lets `owner` take over an object that exists and has no controller. Another's is never taken. */
+  adopt?: boolean;
   /** Takes over fields that another manager set. True by default, as a controller should. */
   force?: boolean;
   /** Rejects with `ConflictError` if the object exists. Later applies own its fields, unlike after `create`. */

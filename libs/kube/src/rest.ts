@@ -11,7 +11,6 @@ import { describeKind, type KindRef } from './kind.ts';
 import { locate } from './locate.ts';
 import type { KubeObject, ObjectName } from './object.ts';
 import type {
-  CreateOptions,
   GetOptions,
   ListOptions,
   ObjectList,
@@ -20,8 +19,8 @@ import type {
   SelectOptions,
   WatchEvent,
   WatchRequest,
+  WriteOptions,
 } from './options.ts';
-import { withOwner } from './owner.ts';
 import { formatSelector } from './selector.ts';
 import type { WatchLines } from './transport/lines.ts';
 import type { Call, Transport } from './transport/transport.ts';
@@ -119,9 +118,8 @@ export class Rest {
     }
   }
 
-  async write<T extends KubeObject>(target: T, verb: Verb, options: CreateOptions): Promise<T> {
-    const resource = await this.connection.discovery.resolve(target);
-    const object = options.owner ? withOwner(target, resource, options.owner) : target;
+  async write<T extends KubeObject>(object: T, verb: Verb, options: WriteOptions): Promise<T> {
+    const resource = await this.connection.discovery.resolve(object);
     const { name } = object.metadata;
     const namespace = resource.namespaced ? object.metadata.namespace : undefined;
     const { dryRun, fieldManager = this.connection.fieldManager, subresource } = options;

@@ -3,7 +3,7 @@ import { ConfigMap, crdOf, defineKind } from 'coppice/kube';
 import { generationChanged } from 'coppice/sources';
 import { until } from 'coppice/testing';
 import { describe, test } from 'vitest';
-import { startLaggingGateway } from '../gateway.fixture.ts';
+import { startSlowProxy } from '../slow-proxy.fixture.ts';
 import { TerminalError } from '../index.ts';
 import {
   admin,
@@ -125,7 +125,7 @@ describe.concurrent('a reconcile', () => {
   }) => {
     await using it = await setUp();
     const { namespace } = it;
-    const gateway = it.use(await startLaggingGateway());
+    const proxy = it.use(await startSlowProxy());
     const name = { namespace, name: 'made' };
     const seen = [];
     let runs = 0;
@@ -138,7 +138,7 @@ describe.concurrent('a reconcile', () => {
         await look();
         return undefined;
       }
-      gateway.lag();
+      proxy.lag();
       await look();
       await client.create(configMap(namespace, 'made', { n: '1' }));
       await look();
@@ -147,7 +147,7 @@ describe.concurrent('a reconcile', () => {
       return { requeueAfterMs: 0 };
     }
     await expect.poll(() => read(configMap(namespace, 'kube-root-ca.crt'))).toBeDefined();
-    await (await it.control({ owns: [ConfigMap], reconcile }, gateway)).ready();
+    await (await it.control({ owns: [ConfigMap], reconcile }, proxy)).ready();
     await admin.create(chore(namespace, 'a'));
     await expect.poll(() => seen).toEqual([undefined, '1', '2', 7, 2, undefined]);
   });
@@ -187,8 +187,8 @@ describe.concurrent('a reconcile', () => {
       message: '',
       lastTransitionTime: '2020-01-01T00:00:00Z',
     };
-    const gateway = it.use(await startLaggingGateway());
-    gateway.lag();
+    const proxy = it.use(await startSlowProxy());
+    proxy.lag();
     let runs = 0;
     await it.control(
       {
@@ -205,7 +205,7 @@ describe.concurrent('a reconcile', () => {
           return runs < 10 ? { requeueAfterMs: 0 } : undefined;
         },
       },
-      gateway,
+      proxy,
     );
     await expect.poll(() => runs).toBeGreaterThanOrEqual(10);
     expect((await read(object)).status).toMatchObject({

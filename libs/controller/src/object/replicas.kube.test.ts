@@ -2,20 +2,18 @@ import { ConfigMap } from 'coppice/kube';
 import { generationChanged } from 'coppice/sources';
 import { findProgram, run } from 'coppice/testing';
 import { describe, test } from 'vitest';
-import { startLaggingGateway } from '../gateway.fixture.ts';
-import { admin, chore, configMap, movingScope, read, setUp } from '../operator.fixture.ts';
+import { startSlowProxy } from '../slow-proxy.fixture.ts';
+import {
+  admin,
+  chore,
+  configMap,
+  movingScope,
+  occupier,
+  read,
+  setUp,
+} from '../operator.fixture.ts';
 
 const when = generationChanged;
-
-/** Keeps a replica's one slot busy, so that the other replica must take every key. */
-function occupier() {
-  const [taken, gate] = [Promise.withResolvers(), Promise.withResolvers()];
-  return {
-    taken: taken.promise,
-    release: gate.resolve,
-    hold: () => (taken.resolve(), gate.promise),
-  };
-}
 
 describe.concurrent('replicas that share a Redis', () => {
   test('reconcile a change once, however many of them saw it', async ({ expect }) => {
@@ -38,14 +36,14 @@ describe.concurrent('replicas that share a Redis', () => {
   }) => {
     await using it = await setUp({ redis: true, count: 2 });
     const [namespace, other] = it.namespaces;
-    const gateway = it.use(await startLaggingGateway());
+    const proxy = it.use(await startSlowProxy());
     const busy = occupier();
     const seen = [];
     const settings = { when, owns: [ConfigMap], concurrency: 1 };
     const prompt = await it.control({
       ...settings,
       async reconcile({ metadata }, { client }) {
-        if (metadata.name === 'block') return busy.hold();
+        if (metadata.name === 'block') return busy.block();
         await client.apply(configMap(namespace, 'written', { by: 'prompt' }));
         return undefined;
       },
@@ -56,7 +54,7 @@ describe.concurrent('replicas that share a Redis', () => {
     await busy.taken;
 
     // This one lists what there is now, with nothing to do, and from then on hears of nothing.
-    gateway.lag();
+    proxy.lag();
     const lagging = await it.control(
       {
         ...settings,
@@ -69,7 +67,7 @@ describe.concurrent('replicas that share a Redis', () => {
           await client.apply(configMap(namespace, 'written', { by: `run ${spec.n}` }));
         },
       },
-      gateway,
+      proxy,
     );
     await lagging.ready();
     await admin.patch(object, { spec: { n: 1 } });
@@ -93,7 +91,7 @@ describe.concurrent('replicas that share a Redis', () => {
     const busy = occupier();
     const runs = [];
     const reconcile = ({ metadata }) =>
-      metadata.name === 'block' ? busy.hold() : void runs.push(metadata.namespace);
+      metadata.name === 'block' ? busy.block() : void runs.push(metadata.namespace);
     await it.control({ when, concurrency: 1, reconcile }, { scope: ahead.source });
     await admin.create(chore(both, 'block'));
     await busy.taken;

@@ -61,7 +61,9 @@ export function followSettings<T>(
       return valid.settings;
     },
     problem: () => (valid ? undefined : problem),
-    loaded: async () => void (await waiters.until(() => valid !== undefined, { signal })),
+    async loaded() {
+      await waiters.until(() => valid !== undefined, { signal });
+    },
     onChange: (listener) => listeners.add(listener),
   };
 }
