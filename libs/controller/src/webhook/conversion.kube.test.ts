@@ -72,7 +72,7 @@ beforeAll(async () => {
 });
 
 afterAll(async () => {
-  // A CRD whose webhook is gone would hold up the deletion of every namespace.
+  // A CRD whose webhook is gone would block the deletion of every namespace.
   await admin.patch(crd, { spec: { conversion: { strategy: 'None', webhook: null } } });
   await running[Symbol.asyncDispose]();
 });

@@ -14,8 +14,8 @@ export interface ProbeContext {
 
 export interface ObserversOptions<T extends KubeObject, Probe, State> {
   /**
-   * Names the queue and the shared state, for every operator on one Redis. Start it with the
-   * operator's own name: `search-operator.clusters`.
+   * Names the queue and the shared state. It must be unique among the operators in one namespace,
+   * so start it with the operator's own name: `search-operator.clusters`.
    */
   name: string;
   /** The kind whose objects are observed. An observer stops when its object goes. */

@@ -42,7 +42,7 @@ test.concurrent('garbage is collected and deleted namespaces go', async ({ expec
   await expect.poll(() => client.find(Namespace, { name: namespace })).toBeUndefined();
 });
 
-test.concurrent('the certificate holds behind a fault proxy', async ({ expect }) => {
+test.concurrent('the certificate is valid behind a fault proxy', async ({ expect }) => {
   await using proxy = await startFaultProxy(plane);
   const kubeconfig = plane.kubeconfigFor({ server: `https://127.0.0.1:${proxy.port}` });
   await using client = await KubeClient.connect({ kubeconfig });

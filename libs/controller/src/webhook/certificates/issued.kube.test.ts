@@ -77,8 +77,8 @@ async function deploy() {
     /** Fails if a replica presents a certificate that is not in the bundles, or the API server cannot call. */
     async assertTrusted() {
       const served = await Promise.all(ports.map(presented));
-      const held = await bundles();
-      if (!served.every((cert) => held.every((bundle) => bundle.includes(cert)))) {
+      const caBundles = await bundles();
+      if (!served.every((cert) => caBundles.every((bundle) => bundle.includes(cert)))) {
         throw new Error('a replica serves a certificate that is not trusted');
       }
       await write('allowed');
@@ -91,7 +91,7 @@ async function deploy() {
 const day = 86_400_000;
 
 test.concurrent(
-  'replicas that start together agree, and mend a bundle that is wiped',
+  'replicas that start together agree, and restore a bundle that is wiped',
   async ({ expect }) => {
     await using app = await deploy();
     await Promise.all(app.ports.map((port) => app.start(port, { service: 'hooks' })));
