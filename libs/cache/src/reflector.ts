@@ -74,8 +74,7 @@ export class Reflector<T extends KubeObject> {
     let paged = true;
     while (!this.#stopped()) {
       try {
-        if (this.#mustList)
-          await this.#host.limiter.run(this, this.#isNew(), () => this.#list(paged));
+        if (this.#mustList) await this.#listWhenAllowed(paged);
         paged = true;
         await this.#watch();
       } catch (error) {
@@ -91,6 +90,14 @@ export class Reflector<T extends KubeObject> {
 
   #stopped(): boolean {
     return this.#stop.signal.aborted;
+  }
+
+  /** Every namespace depends on a list of the whole cluster, so it does not wait behind theirs. */
+  #listWhenAllowed(paged: boolean): Promise<void> {
+    const { limiter } = this.#host;
+    const listed = limiter.run(this, this.#isNew(), () => this.#list(paged));
+    if (this.namespace === undefined) limiter.prioritize(this);
+    return listed;
   }
 
   /** Whether its list goes first. One that has failed does so only while a grant may be on its way. */
