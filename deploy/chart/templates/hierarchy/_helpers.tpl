@@ -25,7 +25,7 @@
 {{- end }}
 
 {{/* CEL: whether the name in a variable is a root's or an adopted one. Takes (list $ VARIABLE). */}}
-{{- define "coppice.hierarchy.isSeed" -}}
+{{- define "coppice.hierarchy.isRootOrAdopted" -}}
 {{- $ := index . 0 }}
 {{- $name := index . 1 -}}
 (({{ $name }} in {{ toJson $.Values.hierarchy.roots }}
@@ -41,7 +41,7 @@ not do, since the watcher could put that anywhere. Takes (list $ VARIABLE).
 {{- $ := index . 0 }}
 {{- $meta := print (index . 1) ".metadata" -}}
 (!{{ $meta }}.name.matches({{ include "coppice.hierarchy.excluded" $ | toJson }}) && (
-{{- include "coppice.hierarchy.isSeed" (list $ (print $meta ".name")) }} || (has({{ $meta }}.labels) && {{ $meta }}.labels.exists(key, key.endsWith('.tree.hnc.x-k8s.io/depth') && [key.substring(0, key.size() - 24)].exists(top, {{ include "coppice.hierarchy.isSeed" (list $ "top") }})))))
+{{- include "coppice.hierarchy.isRootOrAdopted" (list $ (print $meta ".name")) }} || (has({{ $meta }}.labels) && {{ $meta }}.labels.exists(key, key.endsWith('.tree.hnc.x-k8s.io/depth') && [key.substring(0, key.size() - 24)].exists(top, {{ include "coppice.hierarchy.isRootOrAdopted" (list $ "top") }})))))
 {{- end }}
 
 {{/* CEL: whether the request is not from one of Kubernetes' own controllers. */}}

@@ -17,16 +17,16 @@ spec:
   variables:
     {{- include "coppice.hierarchy.changes" "Labels" | nindent 4 }}
     {{- include "coppice.hierarchy.changes" "Annotations" | nindent 4 }}
-    - name: isSeed
+    - name: isRootOrAdopted
       expression: >-
-        {{ include "coppice.hierarchy.isSeed" (list . "object.metadata.name") }}
+        {{ include "coppice.hierarchy.isRootOrAdopted" (list . "object.metadata.name") }}
     # The labels of a namespace that has left the trees can be cleared away.
     - name: hasLeft
       expression: >-
         oldObject != null && !{{ include "coppice.hierarchy.isMember" (list . "oldObject") }}
     - name: isManagedElsewhere
       expression: >-
-        variables.isSeed &&
+        variables.isRootOrAdopted &&
         !(object.metadata.?annotations[?'hnc.x-k8s.io/managed-by'].orValue('') in ['', 'hnc.x-k8s.io']) &&
         {{ $clusterWide }}.check('patch').allowed()
   validations:
@@ -39,7 +39,7 @@ spec:
       message: the label hnc.x-k8s.io/included-namespace cannot be set by hand; change hierarchy.roots or hierarchy.adopt instead
       expression: >-
         variables.changedLabels.all(key, key != 'hnc.x-k8s.io/included-namespace' ||
-          (key in variables.newLabels ? variables.newLabels[key] == 'true' && variables.isSeed : variables.hasLeft))
+          (key in variables.newLabels ? variables.newLabels[key] == 'true' && variables.isRootOrAdopted : variables.hasLeft))
     - reason: Forbidden
       message: changing the annotation subnamespace-of or managed-by needs cluster-wide rights to patch namespaces; ask a cluster admin
       expression: >-

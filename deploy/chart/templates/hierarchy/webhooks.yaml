@@ -71,7 +71,7 @@ webhooks:
       # is shown an object only where it could read it anyway.
       - name: inside-the-fence
         expression: >-
-          {{ include "coppice.hierarchy.isSeed" (list . "request.namespace") }} ||
+          {{ include "coppice.hierarchy.isRootOrAdopted" (list . "request.namespace") }} ||
           authorizer.serviceAccount({{ toJson .Release.Namespace }}, 'coppice-hierarchy-watcher')
             .group(request.resource.group).resource(request.resource.resource)
             .namespace(request.namespace).check('list').allowed()
