@@ -134,11 +134,14 @@ describe.concurrent('follow mode', () => {
     await hnc.list('to', 'mover');
     for (const name of ['mover', 'rider']) await hnc.label(name);
     await expect.poll(parentOf('mover')).toBe('to');
+    expect(feed.tree.get('rider').tenant).toBe('to');
 
     await hnc.setParent('mover', undefined);
     await hnc.list('to', 'mover', false);
     for (const name of ['mover', 'rider']) await hnc.label(name);
-    await expect.poll(() => history.get('rider')).toEqual(['mover', 'absent']);
+    // A namespace is also named when an ancestor moves, with its own parent unchanged.
+    const changes = () => history.get('rider').filter((state, i, all) => state !== all[i - 1]);
+    await expect.poll(changes).toEqual(['mover', 'absent']);
     expect(history.get('mover')).toEqual(['from', 'to', 'absent']);
   });
 

@@ -80,7 +80,7 @@ async function counted(resource: string, copies: number) {
     .toContainEqual(expect.objectContaining({ resource, numPropagatedObjects: copies }));
 }
 
-/** Waits until no pass is queued or running. */
+/** Waits until no run is queued or running. */
 async function idle() {
   await expect.poll(async () => isIdle(await metrics())).toBe(true);
 }
@@ -202,7 +202,9 @@ test('a replica that cannot read its settings gives the Lease up', async () => {
   await sandbox.stopApp(app);
   await patch(ConfigMap, settings, { data: { 'settings.json': '{}' } });
   await sandbox.startApp(app, { wait: false });
-  await expect.poll(() => sandbox.logs(app)).toMatch(/have not been read yet.*giving up the Lease/);
+  await expect
+    .poll(() => sandbox.logs(app))
+    .toMatch(/coppice-hierarchy.* is invalid.*giving up the Lease/);
   await patch(ConfigMap, settings, { data });
   await sandbox.startApp(app);
 });

@@ -1,4 +1,4 @@
-// From an anchor to a furnished namespace: one, many at once, after a restart and after a death.
+// From an anchor to a usable namespace: one, many at once, after a restart and after a death.
 // `node tools/bench/hierarchy.ts BURST TOTAL` runs it at other sizes than 200 and 1,000.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SubnamespaceAnchor } from 'coppice/tenancy';

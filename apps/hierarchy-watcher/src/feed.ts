@@ -3,8 +3,8 @@ import type { Term } from 'coppice/kube';
 import { publishTree } from 'coppice/tenancy';
 import type { TreeWatch } from './state/tree-watch.ts';
 
-/** Publishes the members to Redis for the length of a term. */
-export function feedTree(
+/** Publishes the trees to Redis, if there is one, until the term ends. */
+export function publishTrees(
   trees: TreeWatch,
   { redis, telemetry }: Runtime,
   { epoch, signal }: Term,

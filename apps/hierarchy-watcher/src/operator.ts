@@ -1,37 +1,63 @@
-import { sleep } from '#base';
-import { Operator } from 'coppice/controller';
-import { lead, type Environment } from 'coppice/kube';
+import { untilAborted } from '#base';
+import { allNamespaces } from 'coppice/cache';
+import { followSettings, Operator } from 'coppice/controller';
+import type { Environment } from 'coppice/kube';
 import { admission } from './admission/webhooks.ts';
-import { manage } from './reconcile/term.ts';
+import { publishTrees } from './feed.ts';
+import { exportGauges } from './metrics.ts';
 import { watcherName } from './names.ts';
+import { configurationController } from './reconcile/configuration.ts';
+import { namespaceController } from './reconcile/namespace.ts';
+import type { PendingNamespaces } from './reconcile/run.ts';
+import { WarningEvents } from './reconcile/warnings.ts';
+import { settingsConfigMap } from './settings.ts';
 import { openClusterState, type ClusterState } from './state/cluster-state.ts';
 
-/** Short enough that a killed holder, even the only replica, leaves a gap below 10 s. */
-const leaseMs = 6000;
-/** How long a replica that cannot work yet keeps the Lease from one that may be able to. */
-const patienceMs = 10_000;
-const unread = 'the settings and the trees have not been read yet';
+interface ManageOptions {
+  env: Environment;
+  /** A run is aborted, and retried, after this long: one minute by default. */
+  timeoutMs?: number;
+}
 
-/** The watcher in `manage` mode. Every replica watches and admits; the holder of the Lease writes. */
-export function manageOperator({ env }: { env: Environment }): Operator {
+/**
+ * The watcher in `manage` mode, not yet started. Every replica watches and answers the webhook. Only
+ * the leader writes, so that no replica whose cache is behind can undo another's work. Its queues
+ * are in memory, so that subnamespaces never wait for Redis.
+ */
+export function manageOperator({ env, timeoutMs = 60_000 }: ManageOptions): Operator {
   const opened = Promise.withResolvers<ClusterState>();
-  let problem: string | undefined = unread;
-  const webhooks = admission(env, opened.promise);
+  const operator = new Operator({
+    name: watcherName,
+    scope: allNamespaces,
+    env,
+    webhooks: admission(env, opened.promise),
+    // Few lists at once, so that a restart leaves the API server room for new anchors.
+    cache: { listConcurrency: 6 },
+    // Short enough that a killed leader, even the only replica, leaves a gap below 10 s.
+    lease: { durationMs: 6000, campaignAtStart: true },
+  });
+  const backoff = { baseMs: 20, maxMs: 30_000 };
+  const common = { queue: 'leader', backoff, timeoutMs, cacheWaitMs: 2000 } as const;
 
-  return new Operator({ name: watcherName, scope: [], env, webhooks })
-    .readyWhen(() => problem)
-    .task(async (runtime) => {
-      // The campaign begins at once, so that a dead holder's Lease runs out while the lists are made.
-      const opening = openClusterState(runtime);
-      const campaign = lead({ ...runtime, durationMs: leaseMs }, async (term) => {
-        const late = sleep(runtime.telemetry.clock, patienceMs, term.signal);
-        const state = await Promise.race([opening, late]);
-        if (!state) throw new Error(unread);
-        await manage(state, runtime, term);
+  return operator.setup(async (runtime) => {
+    const settings = followSettings(runtime, settingsConfigMap);
+    operator.readyWhen(settings.problem);
+    await settings.loaded();
+    const state = await openClusterState(runtime, settings);
+    opened.resolve(state);
+
+    const pending: PendingNamespaces = new Map();
+    const warnings = new WarningEvents(runtime);
+    operator
+      .keyedController({ ...common, ...namespaceController(runtime, state, pending, warnings) })
+      .keyedController({ ...common, ...configurationController(runtime, state) })
+      .whileLeader(async (_, term) => {
+        using _feed = publishTrees(state.trees, runtime, term);
+        using _gauges = exportGauges(runtime.telemetry.metrics, state, warnings);
+        await untilAborted(term.signal);
+        pending.clear();
+        warnings.clear();
       });
-      await using state = await opening;
-      opened.resolve(state);
-      problem = undefined;
-      await campaign;
-    });
+    return state.watched;
+  });
 }

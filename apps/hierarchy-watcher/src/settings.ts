@@ -1,4 +1,5 @@
-import { messageOf } from 'coppice/kube';
+import { messageOf, type ConfigMap } from 'coppice/kube';
+import { LRUCache } from 'lru-cache';
 import { RE2JS } from 're2js';
 import { z } from 'zod';
 
@@ -12,7 +13,7 @@ export interface Settings {
   readonly unpropagatedAnnotations: readonly string[];
   /** Whether a namespace is the system's, Coppice's own or listed as excluded. */
   readonly isExcluded: (name: string) => boolean;
-  /** Whether a namespace takes part in its own right, as a root or by `adopt`. */
+  /** Whether a namespace takes part whatever its parent, as a root or by `adopt`. */
   readonly isRootOrAdopted: (name: string) => boolean;
   readonly isManagedLabel: (key: string) => boolean;
   readonly isManagedAnnotation: (key: string) => boolean;
@@ -20,8 +21,8 @@ export interface Settings {
   readonly mayPropagate: (resource: { group: string; resource: string }) => boolean;
 }
 
-/** Tenants choose the names that are tested, so the answers kept are bounded. */
-const answersKept = 50_000;
+/** Tenants choose the names that are tested, so the number of cached results is bounded. */
+const maxCachedMatches = 50_000;
 
 /** An anchored expression in Go's syntax: the same text that the admission policies match with. */
 const pattern = z
@@ -37,13 +38,9 @@ const pattern = z
   });
 
 function matcher(expression: RE2JS): (text: string) => boolean {
-  const answers = new Map<string, boolean>();
-  return (text) => {
-    if (answers.size >= answersKept) answers.clear();
-    const answer = answers.get(text) ?? expression.matches(text);
-    answers.set(text, answer);
-    return answer;
-  };
+  const memoMethod = (text: string) => expression.matches(text);
+  const results = new LRUCache<string, boolean>({ max: maxCachedMatches, memoMethod });
+  return (text) => results.memo(text);
 }
 
 const names = z.array(z.string()).default([]);
@@ -86,3 +83,9 @@ export function parseSettings(input: unknown): Settings {
       propagatableResources.some((it) => covers(it.group, group) && covers(it.resource, resource)),
   };
 }
+
+/** Where the chart keeps the settings, for `followSettings`. */
+export const settingsConfigMap = {
+  configMap: 'coppice-hierarchy',
+  parse: ({ data }: ConfigMap) => parseSettings(JSON.parse(data?.['settings.json'] ?? '{}')),
+};

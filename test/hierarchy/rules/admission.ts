@@ -137,7 +137,7 @@ export function admissionRules() {
     );
   });
 
-  test('a burst of anchors cannot pass the limit', async ({ expect }) => {
+  test('a burst of anchors cannot exceed the limit', async ({ expect }) => {
     await grow('tenants', 'burst');
     await Promise.allSettled(
       [...'abcdefghij'].map((it) => create(SubnamespaceAnchor, `burst/burst-${it}`)),

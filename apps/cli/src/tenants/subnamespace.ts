@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { retry, systemClock } from '#base';
 import { AlreadyExistsError, type KubeClient } from 'coppice/kube';
 import { hnc, SubnamespaceAnchor } from 'coppice/tenancy';
 import { isAllowed } from '../access.ts';
@@ -11,7 +11,7 @@ export interface Subnamespace {
 
 /**
  * Creates an anchor, unless it is there already, and waits until the namespace exists and the
- * caller's own rights have reached it.
+ * caller's own rights have reached it. Rejects if the anchor is refused, or at the time-out.
  */
 export async function createSubnamespace(
   client: KubeClient,
@@ -38,7 +38,7 @@ export async function createSubnamespace(
   return anchor;
 }
 
-/** Deletes an anchor and waits until it has gone, which it does after its namespace. */
+/** Deletes an anchor and waits until it has gone, which it does after its namespace, or rejects. */
 export async function deleteSubnamespace(
   client: KubeClient,
   { parent, name, timeoutMs }: Subnamespace,
@@ -52,14 +52,19 @@ export async function deleteSubnamespace(
   return anchor;
 }
 
+class NotYetError extends Error {}
+
+/** Polls until `pending` names nothing to wait for. At the time-out, rejects with what it last named. */
 async function waitWhile(timeoutMs: number, pending: () => Promise<string | undefined>) {
-  const deadline = performance.now() + timeoutMs;
-  for (let pause = 20; ; pause = Math.min(pause * 1.3, 1000)) {
+  const check = async () => {
     const problem = await pending();
     if (problem === undefined) return;
-    if (performance.now() > deadline) {
-      throw new Error(`after ${timeoutMs / 1000} s, ${problem}; the request stands`);
-    }
-    await sleep(pause);
-  }
+    throw new NotYetError(`after ${timeoutMs / 1000} s, ${problem}; the request stands`);
+  };
+  await retry(check, {
+    clock: systemClock,
+    timeoutMs,
+    backoff: { baseMs: 20, maxMs: 500 },
+    shouldRetry: (error) => error instanceof NotYetError,
+  });
 }

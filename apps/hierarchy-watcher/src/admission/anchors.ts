@@ -7,6 +7,7 @@ import { cascadeRefusal, anchorStateOf } from '../plan/anchor.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { outsideTrees, requireAdmin, requireManaged, type Caller } from './checks.ts';
 
+/** Throws `Denial` for an unavailable name, a limit, or a cascade that is not allowed. */
 export async function admitAnchor(
   request: AdmissionRequest<SubnamespaceAnchor>,
   { trees: { forest } }: ClusterState,

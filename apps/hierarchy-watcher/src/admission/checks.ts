@@ -27,10 +27,10 @@ export async function requireAdmin(caller: Caller, namespace: string, what: stri
 
 /** Refuses labels and annotations that cannot be handed down. */
 export function requireManaged(settings: Settings, spec: ManagedSpec = {}): void {
-  const faults = (['labels', 'annotations'] as const).flatMap((field) =>
+  const errors = (['labels', 'annotations'] as const).flatMap((field) =>
     (spec[field] ?? []).flatMap((entry) => managedEntryError(settings, field, entry) ?? []),
   );
-  if (faults.length > 0) throw new Denial(shortList(faults), { code: 422 });
+  if (errors.length > 0) throw new Denial(shortList(errors), { code: 422 });
 }
 
 /** The refusal for a namespace that takes no part. */

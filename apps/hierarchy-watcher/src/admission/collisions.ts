@@ -1,8 +1,8 @@
-import { sleep, systemClock } from '#base';
+import { retry, systemClock } from '#base';
 import { Denial } from 'coppice/controller';
 import { ForbiddenError, NotFoundError, type Unstructured } from 'coppice/kube';
+import pMap from 'p-map';
 import type { Forest } from '../plan/forest.ts';
-import { inParallel } from '../parallel.ts';
 import { accessBinding } from '../plan/access.ts';
 import { collisionsIn, type Collision } from '../plan/copies.ts';
 import { shortList } from '../plan/short-list.ts';
@@ -18,7 +18,7 @@ export class CollisionSearch {
   readonly #caller: Caller;
   readonly #state: ClusterState;
   readonly #lists = new Map<string, Promise<Unstructured[]>>();
-  readonly #grants = new Map<string, Promise<unknown>>();
+  readonly #bindings = new Map<string, Promise<unknown>>();
 
   constructor(caller: Caller, state: ClusterState) {
     this.#caller = caller;
@@ -49,54 +49,67 @@ export class CollisionSearch {
     aboveOf: (namespace: string) => Promise<Unstructured[]> | Unstructured[],
   ): Promise<Collision[]> {
     const live = namespaces.filter((name) => !forest.isTerminating(name));
-    const found = await inParallel(live, readsAtOnce, async (namespace) => {
-      const above = await aboveOf(namespace);
-      if (above.length === 0) return [];
-      const names = new Set(above.map(({ metadata }) => metadata.name));
-      const existing = await this.objectsIn(kind, [namespace]);
-      if (!existing.some(({ metadata }) => names.has(metadata.name))) return [];
-      const { labels } = planMetadata(forest, namespace);
-      return collisionsIn({ mode: kind.mode, namespace, labels, above, existing });
-    });
+    const found = await pMap(
+      live,
+      async (namespace) => {
+        const above = await aboveOf(namespace);
+        if (above.length === 0) return [];
+        const names = new Set(above.map(({ metadata }) => metadata.name));
+        const existing = await this.objectsIn(kind, [namespace]);
+        if (!existing.some(({ metadata }) => names.has(metadata.name))) return [];
+        const { labels } = planMetadata(forest, namespace);
+        return collisionsIn({ mode: kind.mode, namespace, labels, above, existing });
+      },
+      { concurrency: readsAtOnce },
+    );
     return found.flat();
   }
 
   /** Refuses, unless the server says that the cache was behind and the objects have gone. */
   async refuse(change: string, collisions: readonly Collision[]): Promise<void> {
     const { client } = this.#caller;
-    const standing = await inParallel(collisions, readsAtOnce, async ({ own }) => {
-      const { namespace = '', name } = own.metadata;
-      const exists = collisions.length > readsAtOnce || (await client.find(own, own.metadata));
-      return exists ? [`${own.kind} ${JSON.stringify(name)} in "${namespace}"`] : [];
-    });
-    if (standing.flat().length === 0) return;
+    const confirmed = await pMap(
+      collisions,
+      async ({ own }) => {
+        const { namespace = '', name } = own.metadata;
+        const exists = collisions.length > readsAtOnce || (await client.find(own, own.metadata));
+        return exists ? [`${own.kind} ${JSON.stringify(name)} in "${namespace}"`] : [];
+      },
+      { concurrency: readsAtOnce },
+    );
+    if (confirmed.flat().length === 0) return;
     throw new Denial(
-      `${change} would collide with ${shortList(standing.flat())}; rename or remove one side, or leave those namespaces out with propagate.hnc.x-k8s.io/treeSelect`,
+      `${change} would collide with ${shortList(confirmed.flat())}; rename or remove one side, or leave those namespaces out with propagate.hnc.x-k8s.io/treeSelect`,
       { code: 409 },
     );
   }
 
-  /** The watcher has no rights in a namespace that stands alone, and takes them to look. */
+  /** The watcher has no rights in an adopted namespace with no relatives, and binds itself to read. */
   async #list({ resource }: PropagatedResource, namespace: string): Promise<Unstructured[]> {
     const { client, dryRun } = this.#caller;
     const { trees, ownNamespace } = this.#state;
     if (!trees.accessBindingIn(namespace)) {
       if (dryRun || trees.forest.isTerminating(namespace)) return [];
-      const grant =
-        this.#grants.get(namespace) ?? client.update(accessBinding(namespace, ownNamespace));
-      this.#grants.set(namespace, grant);
-      // The holder of the Lease may get there first. Any other failure shows in the list.
-      await grant.catch(() => undefined);
+      const binding =
+        this.#bindings.get(namespace) ?? client.update(accessBinding(namespace, ownNamespace));
+      this.#bindings.set(namespace, binding);
+      // The leader may get there first. Any other failure shows in the list.
+      await binding.catch(() => undefined);
     }
-    for (let waitMs = 4; ; waitMs *= 2) {
-      try {
-        return (await client.list(resource, { namespace })).items;
-      } catch (error) {
-        if (!(error instanceof ForbiddenError || error instanceof NotFoundError)) throw error;
-        // A collision that is missed here is found later, and the object is kept.
-        if (waitMs > 256) return [];
-        await sleep(systemClock, waitMs);
-      }
+    const shouldRetry = (error: unknown) =>
+      error instanceof ForbiddenError || error instanceof NotFoundError;
+    const options = {
+      clock: systemClock,
+      shouldRetry,
+      backoff: { baseMs: 5, maxMs: 250 },
+      timeoutMs: 500,
+    };
+    try {
+      return (await retry(() => client.list(resource, { namespace }), options)).items;
+    } catch (error) {
+      // A collision that is missed here is found later, and the object is kept.
+      if (shouldRetry(error)) return [];
+      throw error;
     }
   }
 }

@@ -6,6 +6,7 @@ import { resolveResources } from '../plan/resources.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { CollisionSearch } from './collisions.ts';
 
+/** Throws `Denial` for a new invalid entry, or a mode whose copies would collide. */
 export async function admitConfiguration(
   request: AdmissionRequest<HNCConfiguration>,
   state: ClusterState,
@@ -19,11 +20,11 @@ export async function admitConfiguration(
   const resolve = (it: typeof object | undefined) =>
     resolveResources(it?.spec, client.discovery, forest.settings);
   const [before, after] = await Promise.all([resolve(oldObject), resolve(object)]);
-  // An entry whose CRD has gone must not stand in the way of other changes.
-  const faults = after.problems
+  // An entry whose CRD has gone must not block other changes.
+  const errors = after.problems
     .map(({ message }) => message)
     .filter((message) => !before.problems.some((it) => it.message === message));
-  if (faults.length > 0) throw new Denial(faults.join('; '), { code: 422 });
+  if (errors.length > 0) throw new Denial(errors.join('; '), { code: 422 });
 
   const search = new CollisionSearch(request, state);
   const members = [...state.trees.names()].filter((name) => forest.has(name));

@@ -11,7 +11,10 @@ import { outsideTrees, requireAdmin, requireManaged } from './checks.ts';
 
 type HierarchyRequest = AdmissionRequest<HierarchyConfiguration>;
 
-/** Deleting a full namespace's hierarchy takes its parent away, so that counts as a move too. */
+/**
+ * Throws `Denial` for a move that is illegal, unapproved or would collide. Deleting a full
+ * namespace's hierarchy takes its parent away, so that counts as a move too.
+ */
 export async function admitHierarchy(
   request: HierarchyRequest,
   state: ClusterState,
@@ -24,9 +27,11 @@ export async function admitHierarchy(
   if (!forest.has(name)) throw outsideTrees(forest.settings, name);
   requireManaged(forest.settings, object?.spec);
 
-  const { halt } = forest.ancestryOf(name);
-  if (halt && halt.at !== name) {
-    throw new Denial(`the ancestor "${halt.at}" is halted (${halt.reason}); repair that one first`);
+  const { brokenLink } = forest.ancestryOf(name);
+  if (brokenLink && brokenLink.at !== name) {
+    throw new Denial(
+      `the ancestor "${brokenLink.at}" is halted (${brokenLink.reason}); repair that one first`,
+    );
   }
   const managed = (it: typeof object) => [it?.spec?.labels ?? [], it?.spec?.annotations ?? []];
   if (forest.anchorOf(name) && !isDeepStrictEqual(managed(object), managed(oldObject))) {

@@ -6,6 +6,7 @@ import type { Forest } from '../plan/forest.ts';
 import { shortList } from '../plan/short-list.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 
+/** Throws `Denial` for a deletion that bypasses an anchor or cascades, and for a managed child. */
 export async function admitNamespace(
   { operation, name, object, client }: AdmissionRequest<Namespace>,
   { trees: { forest: cached } }: ClusterState,

@@ -8,7 +8,7 @@ import { selectionOf, selectorKeys } from '../plan/selectors.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { CollisionSearch } from './collisions.ts';
 
-/** Checks a source when it appears or its selectors change. Any other edit is its owner's affair. */
+/** Checks a source object when it appears or its selectors change. Any other edit is allowed. */
 export async function admitObject(request: AdmissionRequest, state: ClusterState): Promise<void> {
   const { object, oldObject, namespace = '' } = request;
   const { forest } = state.trees;

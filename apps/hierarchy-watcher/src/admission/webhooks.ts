@@ -18,14 +18,14 @@ export function admission(env: Environment, state: Promise<ClusterState>): Webho
     hosts: hosts?.split(',').filter(Boolean),
     inject: { validating: [webhookConfigurationName] },
   };
-  const viewing =
+  const withState =
     <R>(admit: (request: R, state: ClusterState) => Promise<void>) =>
     async (request: R) =>
       admit(request, await state);
   return new Webhooks({ address, certificates: dir ? { dir } : issued })
-    .validate(SubnamespaceAnchor, viewing(admitAnchor), { path: '/anchors' })
-    .validate(HierarchyConfiguration, viewing(admitHierarchy), { path: '/hierarchies' })
-    .validate(HNCConfiguration, viewing(admitConfiguration), { path: '/configuration' })
-    .validate(Namespace, viewing(admitNamespace), { path: '/namespaces' })
-    .validate('/objects', viewing(admitObject));
+    .validate(SubnamespaceAnchor, withState(admitAnchor), { path: '/anchors' })
+    .validate(HierarchyConfiguration, withState(admitHierarchy), { path: '/hierarchies' })
+    .validate(HNCConfiguration, withState(admitConfiguration), { path: '/configuration' })
+    .validate(Namespace, withState(admitNamespace), { path: '/namespaces' })
+    .validate('/objects', withState(admitObject));
 }

@@ -1,90 +1,73 @@
-import { once } from 'node:events';
-import { sleep } from '#base';
-import { Operator, type OperatorOptions, type Runtime } from 'coppice/controller';
-import { ConfigMap, type Term } from 'coppice/kube';
+import { retry, untilAborted } from '#base';
+import { allNamespaces } from 'coppice/cache';
+import { followSettings, Operator, type Runtime } from 'coppice/controller';
+import { isDnsLabel, type ConfigMap, type Environment, type Term } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
-import { publishTree, readTree, walkTree, type TreeNode, type TreeWalk } from 'coppice/tenancy';
-
-const settingsName = 'coppice-follow';
+import { publishTree, readTree, walkTree } from 'coppice/tenancy';
+import type { TreeNode, TreePublisher, TreeWalk } from 'coppice/tenancy';
+import { watcherName } from '../names.ts';
 
 /**
- * The hierarchy watcher in `follow` mode. Every replica walks the tree that HNC maintains, so that
- * whichever takes the Lease can publish it at once.
+ * The watcher in `follow` mode, not yet started. Every replica walks the tree that HNC maintains, so
+ * that whichever takes the Lease can publish it at once. With no Redis, it fails as it starts.
  */
-export function followOperator(options: Omit<OperatorOptions, 'name' | 'scope'>): Operator {
-  let walk: TreeWalk | undefined;
-  const known = Promise.withResolvers<TreeWalk>();
-  return new Operator({
-    ...options,
-    name: 'coppice-hierarchy-watcher',
-    // The walk has a cache of its own. This one is for the settings.
-    scope: async function* ({ namespace }) {
-      yield await Promise.resolve([namespace]);
-    },
-  })
-    .task(async (runtime) => {
-      const { cache, client, telemetry, signal } = runtime;
-      const resume = await lastPublished(runtime);
-      if (signal.aborted) return;
-      const settings = cache.watch(ConfigMap, { fieldSelector: `metadata.name=${settingsName}` });
-      settings.addEventHandler(({ type, object }) => {
-        if (type !== 'add' && type !== 'update') return;
-        const roots = object.data?.['roots']?.split(/\s+/).filter(Boolean);
-        if (!roots) throw new Error(`the ConfigMap ${settingsName} has no "roots", and is ignored`);
-        walk?.setRoots(roots);
-        if (walk) return;
-        const started = (walk = walkTree(client, { roots, resume, signal, telemetry }));
-        started.onChange(() => known.resolve(started));
-      });
-    })
-    .leaderTask('feed', async (runtime, term) => {
-      const ended = once(term.signal, 'abort').then(() => undefined);
-      const source = await Promise.race([known.promise, ended]);
-      if (!source) return;
-      using _relay = relay(source, runtime, term);
-      await ended;
-    })
-    .readyWhen(() => {
-      if (!walk) return `waiting for Redis and the ConfigMap ${settingsName}`;
-      return walk.tree ? undefined : 'no root can be read yet; is HNC installed?';
-    });
+export function followOperator({ env }: { env: Environment }): Operator {
+  const operator = new Operator({ name: watcherName, scope: allNamespaces, env });
+  return operator.setup(async (runtime) => {
+    const { client, redis, telemetry, signal } = runtime;
+    if (!redis) throw new Error('follow mode only publishes the tree to Redis; set REDIS_URL');
+    const roots = followSettings(runtime, { configMap: 'coppice-follow', parse: parseRoots });
+    operator.readyWhen(roots.problem);
+    const [resume] = await Promise.all([lastPublished(redis, runtime), roots.loaded()]);
+    const walk = walkTree(client, { roots: roots.current, resume, signal, telemetry });
+    operator
+      .readyWhen(() => (walk.tree ? undefined : 'no root can be read yet; is HNC installed?'))
+      .leaderTask('feed', (_, term) => publishWalk(walk, redis, { ...term, telemetry }));
+    return roots.onChange(() => walk.setRoots(roots.current));
+  });
 }
 
-function relay(walk: TreeWalk, runtime: Runtime, { epoch, signal }: Term): Disposable {
-  const nodes = walk.tree?.values() ?? [];
-  const feed = publishTree(redisOf(runtime), {
-    epoch,
-    nodes,
-    signal,
-    telemetry: runtime.telemetry,
-  });
-  return walk.onChange((names) => {
+function parseRoots({ data }: ConfigMap): string[] {
+  const roots = data?.['roots']?.split(/\s+/).filter(Boolean);
+  if (roots?.every(isDnsLabel)) return roots;
+  throw new Error('"roots" must be the names of namespaces, separated by spaces');
+}
+
+/** Publishes the walk's tree from when it is known until the term ends. */
+async function publishWalk(
+  walk: TreeWalk,
+  redis: RedisConnection,
+  options: Term & Pick<Runtime, 'telemetry'>,
+): Promise<void> {
+  let feed: TreePublisher | undefined;
+  const publish = (names: readonly string[]) => {
+    if (!walk.tree) return;
+    feed ??= publishTree(redis, { ...options, nodes: walk.tree.values() });
     for (const name of names) {
-      const node = walk.tree?.get(name);
+      const node = walk.tree.get(name);
       if (node) feed.set(node);
       else feed.delete(name);
     }
+  };
+  using _listener = walk.onChange(publish);
+  publish([]);
+  await untilAborted(options.signal);
+}
+
+/**
+ * Waits for Redis, since the feed is the only record of a namespace that began to terminate before
+ * this process started.
+ */
+async function lastPublished(redis: RedisConnection, runtime: Runtime): Promise<TreeNode[]> {
+  const { telemetry, signal } = runtime;
+  const tree = await retry(() => readTree(redis), {
+    clock: telemetry.clock,
+    signal,
+    backoff: { baseMs: 250, maxMs: 250 },
+    shouldRetry: () => redis.problem() !== undefined,
+  }).catch((err: unknown) => {
+    signal.throwIfAborted();
+    telemetry.log.warn({ err }, 'cannot read the last tree; starting without it');
   });
-}
-
-/** The feed is the only record of a namespace that began to terminate before this process started. */
-async function lastPublished(runtime: Runtime): Promise<TreeNode[]> {
-  const redis = redisOf(runtime);
-  while (!runtime.signal.aborted) {
-    try {
-      return [...((await readTree(redis))?.values() ?? [])];
-    } catch (err) {
-      if (!redis.problem()) {
-        runtime.telemetry.log.warn({ err }, 'cannot read the last tree; starting without it');
-        break;
-      }
-      await sleep(runtime.telemetry.clock, 250, runtime.signal);
-    }
-  }
-  return [];
-}
-
-function redisOf({ redis }: Runtime): RedisConnection {
-  if (!redis) throw new Error('the hierarchy watcher publishes to Redis; set REDIS_URL');
-  return redis;
+  return [...(tree?.values() ?? [])];
 }

@@ -4,7 +4,7 @@ import type { Forest } from './forest.ts';
 import { exceededLimit } from './limits.ts';
 import { shortList } from './short-list.ts';
 
-/** How an anchor stands to the namespace of its name. */
+/** How an anchor relates to the namespace of its name. */
 export type AnchorState =
   | { state: 'Bound' | 'Missing'; why?: undefined }
   | { state: 'Conflict' | 'Forbidden'; why: string };

@@ -5,38 +5,38 @@ import { declaredBy, managedEntryError, type MetadataField } from './managed.ts'
 /** Something that is wrong. HNC's conditions exist only while they are true. */
 export type HierarchyProblem = Pick<Condition, 'type' | 'reason' | 'message'>;
 
-/** What is wrong with a member's place or its settings. */
+/** What is wrong with a member's ancestors or its settings. */
 export function problemsOf(forest: Forest, name: string): HierarchyProblem[] {
-  const halt = haltOf(forest, name);
+  const halted = haltedCondition(forest, name);
   const owner = forest.ownerOf(name);
   const unanchored = owner !== undefined && !forest.anchorOf(name) && !forest.isTerminating(name);
   const bad = (reason: string, message: string) =>
     message ? [{ type: 'BadConfiguration', reason, message }] : [];
-  const faults = (field: MetadataField) =>
+  const errors = (field: MetadataField) =>
     (declaredBy(forest, name)[field] ?? [])
       .flatMap((entry) => managedEntryError(forest.settings, field, entry) ?? [])
       .join('; ');
   return [
-    ...(halt ? [{ type: 'ActivitiesHalted', ...halt }] : []),
+    ...(halted ? [{ type: 'ActivitiesHalted', ...halted }] : []),
     ...bad(
       'SubnamespaceAnchorMissing',
       unanchored
         ? `${JSON.stringify(owner)} has no anchor "${name}"; create it, or remove the subnamespace-of annotation`
         : '',
     ),
-    ...bad('IllegalManagedLabel', faults('labels')),
-    ...bad('IllegalManagedAnnotation', faults('annotations')),
+    ...bad('IllegalManagedLabel', errors('labels')),
+    ...bad('IllegalManagedAnnotation', errors('annotations')),
   ];
 }
 
-function haltOf(forest: Forest, name: string): Omit<HierarchyProblem, 'type'> | undefined {
+function haltedCondition(forest: Forest, name: string): Omit<HierarchyProblem, 'type'> | undefined {
   if (forest.records.isHierarchyCrdDeleted()) {
     return { reason: 'DeletingCRD', message: 'the CRD of hierarchies is being deleted' };
   }
-  const { halt } = forest.ancestryOf(name);
-  if (!halt) return undefined;
-  if (halt.at === name) return { reason: halt.reason, message: halt.message };
-  const message = `the ancestor "${halt.at}" is halted (${halt.reason}); repair that one`;
+  const { brokenLink } = forest.ancestryOf(name);
+  if (!brokenLink) return undefined;
+  if (brokenLink.at === name) return { reason: brokenLink.reason, message: brokenLink.message };
+  const message = `the ancestor "${brokenLink.at}" is halted (${brokenLink.reason}); repair that one`;
   return { reason: 'AncestorHaltActivities', message };
 }
 

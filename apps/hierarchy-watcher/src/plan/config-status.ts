@@ -13,7 +13,7 @@ export interface ConfigStatusInputs {
   /** All objects of a resource in the trees, or `undefined` while some are unknown. */
   readonly objectsOf: (kind: PropagatedResource) => readonly Unstructured[] | undefined;
   /** What is wrong in each namespace. */
-  readonly troubles: readonly (HierarchyProblem & { namespace: string })[];
+  readonly namespaceProblems: readonly (HierarchyProblem & { namespace: string })[];
 }
 
 /** The HNCConfiguration's status. A count that cannot be made yet stays as it was. */
@@ -37,11 +37,14 @@ export function planConfigStatus(
   });
   resources.sort((a, b) => a.group.localeCompare(b.group) || a.resource.localeCompare(b.resource));
 
-  const byCause = Map.groupBy(inputs.troubles, ({ type, reason }) => `${type} (${reason})`);
-  const summaries = [...byCause].map(([cause, troubles]) => ({
+  const byCause = Map.groupBy(
+    inputs.namespaceProblems,
+    ({ type, reason }) => `${type} (${reason})`,
+  );
+  const summaries = [...byCause].map(([cause, namespaceProblems]) => ({
     type: 'NamespaceCondition',
-    reason: troubles[0]?.type ?? '',
-    message: `${cause} in ${shortList(troubles.map(({ namespace }) => namespace).sort())}`,
+    reason: namespaceProblems[0]?.type ?? '',
+    message: `${cause} in ${shortList(namespaceProblems.map(({ namespace }) => namespace).sort())}`,
   }));
   summaries.sort((a, b) => a.message.localeCompare(b.message));
   const conditions = conditionsFor([...inputs.resolution.problems, ...summaries], old?.conditions);

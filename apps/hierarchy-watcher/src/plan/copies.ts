@@ -11,7 +11,7 @@ import {
 } from './copy.ts';
 import { selectionOf } from './selectors.ts';
 
-/** One namespace and one kind, with all that bears on its copies. */
+/** One namespace and one kind, with all that affects its copies. */
 export interface CopyInputs {
   readonly mode: PropagationMode;
   readonly namespace: string;
@@ -27,13 +27,13 @@ export type CopyStep =
   | { action: 'replace'; source: Unstructured; copy: Unstructured; existing: Unstructured }
   | { action: 'delete'; existing: Unstructured };
 
-/** A namespace's own object that stands where a copy would go. */
+/** A namespace's own object that has the name that a copy needs. */
 export interface Collision {
   readonly source: Unstructured;
   readonly own: Unstructured;
 }
 
-/** The writes that make a namespace's copies right. None touches an object that is not a copy. */
+/** The writes that bring a namespace's copies up to date. None touches an object that is not a copy. */
 export function planCopies(inputs: CopyInputs, unpropagated: UnpropagatedKeys): CopyStep[] {
   if (inputs.mode === 'Ignore') return [];
   const sources = sourcesFor(inputs);

@@ -11,7 +11,7 @@ import {
 import type { Settings } from '../settings.ts';
 import { overlay, type Records, type NamespaceRecords } from './records.ts';
 
-/** Why a line of ancestors ends short of a proper top. */
+/** Why a namespace's ancestors do not lead to a root or an adopted top. Propagation halts there. */
 export interface BrokenLink {
   /** The namespace whose parent is at fault. */
   readonly at: string;
@@ -19,14 +19,17 @@ export interface BrokenLink {
   readonly message: string;
 }
 
-/** Where a namespace stands. */
+/** A namespace's ancestors, and the broken link that ends them, if one does. */
 export interface Ancestry {
-  /** The namespace, its parent, and so on up to the top or the halt. */
+  /** The namespace, its parent, and so on up to the top or the broken link. */
   readonly line: readonly string[];
-  readonly halt?: BrokenLink;
+  readonly brokenLink?: BrokenLink;
 }
 
-/** Reads the trees out of the records. It keeps no state, and copes with any records at all. */
+/**
+ * Reads the links of the trees out of the records by HNC's rules, for the tree model of
+ * `coppice/tenancy`. It keeps no state, and accepts any records at all.
+ */
 export class Forest implements TreeLinks {
   readonly records: Records;
   readonly settings: Settings;
@@ -36,7 +39,7 @@ export class Forest implements TreeLinks {
     this.settings = settings;
   }
 
-  /** This forest, with newer word of some namespaces. */
+  /** This forest, with newer records for some namespaces. */
   with(overrides: Iterable<[string, NamespaceRecords]>): Forest {
     return new Forest(overlay(this.records, new Map(overrides)), this.settings);
   }
@@ -75,9 +78,10 @@ export class Forest implements TreeLinks {
   parentOf(name: string): string | undefined {
     const namespace = this.records.namespace(name);
     const hierarchy = this.records.hierarchy(name);
-    // Hierarchies are swept away with their namespace or their CRD; the labels outlast them.
-    const swept = !hierarchy && (this.isTerminating(name) || this.records.isHierarchyCrdDeleted());
-    const labelled = namespace && swept ? labelledAncestorsOf(namespace)[0] : undefined;
+    // Hierarchies are deleted with their namespace or their CRD; the labels outlast them.
+    const isDeleted =
+      !hierarchy && (this.isTerminating(name) || this.records.isHierarchyCrdDeleted());
+    const labelled = namespace && isDeleted ? labelledAncestorsOf(namespace)[0] : undefined;
     return this.ownerOf(name) ?? nonEmpty(hierarchy?.spec?.parent) ?? labelled;
   }
 
@@ -105,8 +109,8 @@ export class Forest implements TreeLinks {
 
   ancestryOf(name: string): Ancestry {
     const line = [name, ...ancestorsOf(this, name)];
-    const halt = this.#haltAt(line.at(-1) ?? name);
-    return halt ? { line, halt } : { line };
+    const brokenLink = this.#brokenLinkAt(line.at(-1) ?? name);
+    return brokenLink ? { line, brokenLink } : { line };
   }
 
   tenantOf(name: string): string {
@@ -135,7 +139,7 @@ export class Forest implements TreeLinks {
     };
   }
 
-  #haltAt(at: string): BrokenLink | undefined {
+  #brokenLinkAt(at: string): BrokenLink | undefined {
     const parent = this.parentOf(at);
     if (parent === undefined) {
       if (this.settings.isRootOrAdopted(at)) return undefined;

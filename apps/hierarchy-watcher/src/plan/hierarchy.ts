@@ -6,8 +6,8 @@ import { finalizersWith } from './finalizers.ts';
 import { declaredBy } from './managed.ts';
 
 /**
- * The hierarchy to write in a namespace, or `undefined` if what is there is right. As under HNC, a
- * namespace with nothing to say has none.
+ * The hierarchy to write in a namespace, or `undefined` if it is up to date. As under HNC, none
+ * is created if it would be empty.
  */
 export function planHierarchy(forest: Forest, name: string): HierarchyConfiguration | undefined {
   const { records } = forest;
@@ -21,8 +21,11 @@ export function planHierarchy(forest: Forest, name: string): HierarchyConfigurat
     metadata: { namespace: name, name: hnc.hierarchyName },
   };
 
-  const held = needsFinalizer(forest, name);
-  const finalizers = finalizersWith(old, hnc.finalizers.hasSubnamespace, held);
+  const finalizers = finalizersWith(
+    old,
+    hnc.finalizers.hasSubnamespace,
+    needsFinalizer(forest, name),
+  );
   const next = { ...old, metadata: { ...old.metadata, finalizers } };
   if (forest.has(name)) {
     const { labels, annotations } = declaredBy(forest, name);

@@ -6,11 +6,11 @@ export interface Addition {
   /** How many there are, and how many levels they span. */
   count: number;
   levels: number;
-  /** The parent of each namespace that has been pendingParents and does not exist yet. */
+  /** The parent of each namespace that has been admitted and does not exist yet. */
   pendingParents?: readonly string[];
 }
 
-/** The limit that an addition would pass, if any. */
+/** The limit that an addition would exceed, if any. */
 export function exceededLimit(forest: Forest, addition: Addition): string | undefined {
   const { parent, count, levels, pendingParents = [] } = addition;
   const { maxDepth, maxNamespacesPerTenant } = forest.settings;
@@ -21,11 +21,11 @@ export function exceededLimit(forest: Forest, addition: Addition): string | unde
   }
   const startsTenant = line.length === 1 && forest.settings.roots.includes(parent);
   const tenant = startsTenant ? undefined : forest.tenantOf(parent);
-  const held =
+  const existing =
     tenant === undefined
       ? 0
       : forest.records.countLabelled(tenant) +
         pendingParents.filter((it) => it === parent || forest.tenantOf(it) === tenant).length;
-  if (count === 0 || held + count <= maxNamespacesPerTenant) return undefined;
-  return `the tenant${tenant ? ` "${tenant}"` : ''} would have ${held + count} namespaces, and hierarchy.maxNamespacesPerTenant is ${maxNamespacesPerTenant}; delete some, or have the limit raised`;
+  if (count === 0 || existing + count <= maxNamespacesPerTenant) return undefined;
+  return `the tenant${tenant ? ` "${tenant}"` : ''} would have ${existing + count} namespaces, and hierarchy.maxNamespacesPerTenant is ${maxNamespacesPerTenant}; delete some, or have the limit raised`;
 }

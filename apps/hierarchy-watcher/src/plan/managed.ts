@@ -5,9 +5,9 @@ import type { Settings } from '../settings.ts';
 export type MetadataField = 'labels' | 'annotations';
 export type ManagedSpec = Partial<Record<MetadataField, ManagedEntry[]>>;
 
-const word = '[A-Za-z0-9](?:[-\\w.]{0,61}[A-Za-z0-9])?';
-const validKey = new RegExp(`^(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?${word}$`);
-const validLabelValue = new RegExp(`^(?:${word})?$`);
+const namePart = '[A-Za-z0-9](?:[-\\w.]{0,61}[A-Za-z0-9])?';
+const validKey = new RegExp(`^(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?${namePart}$`);
+const validLabelValue = new RegExp(`^(?:${namePart})?$`);
 
 /** Whether the watcher, and nobody else, sets this key on the namespaces of the trees. */
 export function isManaged(settings: Settings, field: MetadataField, key: string): boolean {
@@ -39,7 +39,7 @@ export function declaredBy(forest: Forest, name: string): ManagedSpec {
   return { labels, annotations };
 }
 
-/** The managed entries that hold at the foot of `line`. The highest ancestor wins. */
+/** The managed entries that the first namespace of `line` gets. The highest ancestor wins. */
 export function inheritedAlong(
   forest: Forest,
   line: readonly string[],

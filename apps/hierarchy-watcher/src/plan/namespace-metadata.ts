@@ -32,8 +32,8 @@ export function planMetadata(forest: Forest, name: string): NamespaceMetadata {
 }
 
 /**
- * The tree labels that the top of a line hands down from beyond it. Those of a top that is managed
- * elsewhere are trusted. A stranded top keeps its old ones, since they are all that makes it a
+ * The tree labels that the top of a line inherits from above the line. Those of a top that is managed
+ * elsewhere are trusted. An orphaned top keeps its old ones, since they are all that makes it a
  * member: without them it could never be given another parent.
  */
 function labelsAbove(forest: Forest, line: readonly string[]): Record<string, string> {
@@ -46,7 +46,7 @@ function labelsAbove(forest: Forest, line: readonly string[]): Record<string, st
   );
 }
 
-/** The merge patch that gives `namespace` its marks, or `undefined` if it has them. */
+/** The merge patch that gives `namespace` the wanted metadata, or `undefined` if it has it. */
 export function metadataPatch(
   { metadata }: Namespace,
   wanted: NamespaceMetadata,
@@ -66,7 +66,7 @@ export function metadataPatch(
   };
 }
 
-/** A subnamespace as it is created: complete, so that it is never seen without its marks. */
+/** A subnamespace as it is created: complete, so that it is never seen without its labels. */
 export function planSubnamespace(forest: Forest, name: string, parent: string): Namespace {
   const annotations = { [hnc.annotations.subnamespaceOf]: parent };
   const { apiVersion, kind } = Namespace;

@@ -19,13 +19,13 @@ export interface Records {
   readonly isHierarchyCrdDeleted: () => boolean;
 }
 
-/** What is known of one namespace more recently than the cache knows it. */
+/** One namespace's objects, to be used in place of the cached ones. */
 export interface NamespaceRecords {
   readonly namespace?: Namespace;
   readonly hierarchy?: HierarchyConfiguration;
 }
 
-/** `records` with the overrides in place of what it holds for those names. */
+/** `records` with the overrides in place of what it has for those names. */
 export function overlay(
   records: Records,
   overrides: ReadonlyMap<string, NamespaceRecords>,

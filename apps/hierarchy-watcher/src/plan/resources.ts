@@ -11,7 +11,7 @@ export interface PropagatedResource {
   readonly mode: PropagationMode;
 }
 
-/** An HNCConfiguration as the server's resources make sense of it. */
+/** An HNCConfiguration with its entries looked up on the server. */
 export interface ResolvedResources {
   readonly propagated: PropagatedResource[];
   readonly problems: HierarchyProblem[];
@@ -37,7 +37,7 @@ export function nameOf({ group, resource }: { group?: string; resource: string }
 
 /**
  * Looks up each configured resource, after Roles and RoleBindings. A faulty entry becomes a problem
- * and the others go ahead. If the server cannot be asked about one, what was `known` of it stands;
+ * and the others go ahead. If the server cannot be asked about one, what was `known` of it is kept;
  * with nothing known of RBAC or a policy, it rejects.
  */
 export async function resolveResources(

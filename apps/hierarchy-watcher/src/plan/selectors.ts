@@ -12,7 +12,7 @@ export interface SourceSelection {
 
 const { select, treeSelect, all, none } = hnc.annotations;
 
-/** The annotations that steer propagation. */
+/** The annotations that select where copies go. */
 export const selectorKeys: readonly string[] = [select, treeSelect, all, none];
 
 /** Reads a source's selectors. One that does not parse gives an error that names it. */

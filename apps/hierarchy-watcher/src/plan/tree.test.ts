@@ -156,7 +156,7 @@ test('faulty settings are refused by name', () => {
 });
 
 describe('whatever the records', () => {
-  test('one pass over the members leaves nothing to write, and none of them outside', async () => {
+  test('one run over the members leaves nothing to write, and none of them outside', async () => {
     await fc.assert(
       fc.property(anySketches, (sketches) => {
         const before = forestOf(sketches);

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { accessBinding } from '../plan/access.ts';
 import { retryWhileNew, type NamespaceRun } from './run.ts';
 
-/** Admission takes a binding to look into a namespace that is about to join a tree. */
+/** A binding this new may be one that admission made, to read a namespace about to join a tree. */
 const graceMs = 30_000;
 
 /** Gives the watcher its rights in the namespace. */

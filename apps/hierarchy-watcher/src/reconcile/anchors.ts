@@ -13,48 +13,44 @@ import { finalizersWith } from '../plan/finalizers.ts';
 import { planSubnamespace } from '../plan/namespace-metadata.ts';
 import { isStale, type NamespaceRun } from './run.ts';
 
-type ConfigStatus = NonNullable<SubnamespaceAnchor['status']>['status'];
-
-/** The parent of each subnamespace that is being created, which the limits count too. */
-export type PendingNamespaces = Map<string, string>;
+type AnchorStatus = NonNullable<SubnamespaceAnchor['status']>['status'];
 
 /** Creates the namespace, if it is missing and an anchor may have it. The oldest wins. */
-export async function createSubnamespace(
-  run: NamespaceRun,
-  pending: PendingNamespaces,
-): Promise<void> {
-  const { name, forest, anchors } = run;
+export async function createSubnamespace(run: NamespaceRun): Promise<void> {
+  const { name, forest, anchors, pending } = run;
+  pending.delete(name); // The cache has seen what this name's last run wrote.
   if (forest.records.namespace(name)) return;
-  const born = ({ metadata }: SubnamespaceAnchor) => metadata.creationTimestamp ?? '';
+  const createdAt = ({ metadata }: SubnamespaceAnchor) => metadata.creationTimestamp ?? '';
   const anchor = anchors
-    .toSorted((a, b) => born(a).localeCompare(born(b)))
+    .toSorted((a, b) => createdAt(a).localeCompare(createdAt(b)))
     .find((it) => {
       const { namespace: parent = '', deletionTimestamp } = it.metadata;
       const isLive = !deletionTimestamp && forest.has(parent) && !forest.isTerminating(parent);
-      return isLive && standing(run, it, pending).state === 'Missing';
+      return isLive && currentStateOf(run, it).state === 'Missing';
     });
   if (!anchor) return;
   const { namespace: parent = '' } = anchor.metadata;
   pending.set(name, parent);
   try {
     // The finalizer comes first, or a deletion of the anchor could leave the namespace behind.
-    const held = await write(run, anchor, { needsFinalizer: true });
-    run.anchors = anchors.with(anchors.indexOf(anchor), held);
+    const updated = await write(run, anchor, { needsFinalizer: true });
+    run.anchors = anchors.with(anchors.indexOf(anchor), updated);
     const namespace = await run.client.create(planSubnamespace(forest, name, parent));
     run.forest = forest.with([[name, { namespace }]]);
     run.isNew = true;
-    run.telemetry.log.info({ namespace: name, parent }, 'created a subnamespace');
+    run.log.info({ namespace: name, parent }, 'created a subnamespace');
   } catch (error) {
+    pending.delete(name);
     if (!isStale(error)) warn(run, anchor, messageOf(error));
     throw error;
   }
 }
 
-/** Brings an anchor's status and finalizer up to date, or sees its deletion through. */
+/** Brings an anchor's status and finalizer up to date, or completes its deletion. */
 export async function reconcileAnchor(
   run: NamespaceRun,
   anchor: SubnamespaceAnchor,
-  { isUsable, pending }: { isUsable: boolean; pending: PendingNamespaces },
+  isUsable: boolean,
 ): Promise<void> {
   const { name, forest } = run;
   const { namespace: parent = '', deletionTimestamp, finalizers } = anchor.metadata;
@@ -66,7 +62,7 @@ export async function reconcileAnchor(
     if (finalizers?.includes(hnc.finalizers.anchor)) await remove(run, anchor);
     return;
   }
-  const { state, why } = standing(run, anchor, pending);
+  const { state, why } = currentStateOf(run, anchor);
   if (why) warn(run, anchor, why);
   // A namespace that has been usable is not called missing while a restart lists it again.
   const wasOk = anchor.status?.status === 'Ok' && !run.isNew;
@@ -77,7 +73,7 @@ export async function reconcileAnchor(
 
 /** Deleting a namespace cannot be undone, so the decision rests on what the server says now. */
 async function remove(run: NamespaceRun, anchor: SubnamespaceAnchor): Promise<void> {
-  const { name, client, telemetry } = run;
+  const { name, client, log } = run;
   if (planRemoval(run.forest, anchor) === 'wait') return;
   const forest = await confirmed(client, run.forest, [name]);
   const step = (await isCrdDeleted(client, anchorCrdName))
@@ -86,10 +82,10 @@ async function remove(run: NamespaceRun, anchor: SubnamespaceAnchor): Promise<vo
   const namespace = forest.records.namespace(name);
   if (step === 'delete-namespace' && namespace) {
     await client.delete(namespace, { ifUnchanged: true });
-    telemetry.log.info({ namespace: name }, 'deleted a subnamespace, as its anchor is deleted');
+    log.info({ namespace: name }, 'deleted a subnamespace, as its anchor is deleted');
   } else if (step === 'release') {
     const why = anchorStateOf(forest, anchor).state === 'Bound' && cascadeRefusal(forest, name);
-    if (why) telemetry.log.warn({ namespace: name, why }, 'keeping a subnamespace with no anchor');
+    if (why) log.warn({ namespace: name, why }, 'keeping a subnamespace with no anchor');
     await write(run, anchor, { needsFinalizer: false });
   }
 }
@@ -100,7 +96,7 @@ async function write(
   {
     needsFinalizer,
     status = anchor.status?.status,
-  }: { needsFinalizer: boolean; status?: ConfigStatus },
+  }: { needsFinalizer: boolean; status?: AnchorStatus },
 ): Promise<SubnamespaceAnchor> {
   const { resourceVersion } = anchor.metadata;
   const finalizers = finalizersWith(anchor, hnc.finalizers.anchor, needsFinalizer);
@@ -110,13 +106,13 @@ async function write(
   return client.patch(anchor, isSameStatus ? { metadata } : { metadata, status: { status } });
 }
 
-function standing(
-  { name, forest }: NamespaceRun,
+function currentStateOf(
+  { name, forest, pending }: NamespaceRun,
   anchor: SubnamespaceAnchor,
-  pending: PendingNamespaces,
 ): AnchorState {
-  const unborn = [...pending].filter(([it]) => it !== name && !forest.records.namespace(it));
-  const parents = unborn.map(([, parent]) => parent);
+  for (const it of pending.keys())
+    if (forest.records.namespace(it) && it !== name) pending.delete(it);
+  const parents = [...pending].filter(([it]) => it !== name).map(([, parent]) => parent);
   const found = anchorStateOf(forest, anchor, parents);
   const why = found.state === 'Missing' && orphanRefusal(forest, anchor);
   return why ? { state: 'Forbidden', why } : found;

@@ -1,33 +1,75 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { KubeClient, ValidatingWebhookConfiguration } from 'coppice/kube';
+import type { KeyedControllerOptions, Runtime } from 'coppice/controller';
+import { ValidatingWebhookConfiguration, type KubeClient } from 'coppice/kube';
 import { hnc, HNCConfiguration } from 'coppice/tenancy';
-import { objectsWebhookName } from '../names.ts';
+import { objectsWebhookName, webhookConfigurationName } from '../names.ts';
 import { problemsOf } from '../plan/conditions.ts';
 import { planConfigStatus, type ConfigStatusInputs } from '../plan/config-status.ts';
 import type { ResolvedResources } from '../plan/resources.ts';
 import type { TreeWatch } from '../state/tree-watch.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
+import { isStale, staleRetryMs } from './run.ts';
+
+/** How long the counts in the HNCConfiguration may lag. */
+const recountMs = 2000;
+
+/** The controller of two keys: the HNCConfiguration's `status`, and the webhook's `rules`. */
+export function configurationController(
+  { cache }: Runtime,
+  state: ClusterState,
+): KeyedControllerOptions {
+  const { configuration, objects, trees } = state;
+  const [rules, status] = [{ name: 'rules' }, { name: 'status' }];
+  const fieldSelector = `metadata.name=${webhookConfigurationName}`;
+  const webhooks = cache.watch(ValidatingWebhookConfiguration, { fieldSelector });
+  return {
+    name: 'configuration',
+    concurrency: 2,
+    keys: () => [rules, status],
+    sources: [
+      ({ enqueue }) => webhooks.addEventHandler(() => enqueue(rules)),
+      ({ enqueue }) =>
+        configuration.resolutionChanges.add(() => [rules, status].map((it) => enqueue(it))),
+      ({ enqueue }) => {
+        const recount = () => enqueue(status, { afterMs: recountMs });
+        const stack = new DisposableStack();
+        for (const it of [objects.changes, trees.changes, trees.resets]) stack.use(it.add(recount));
+        stack.use(configuration.informer.addEventHandler(recount));
+        return stack;
+      },
+    ],
+    async reconcile({ name }, { client }) {
+      try {
+        if (name === status.name) await reconcileConfiguration(state, client);
+        for (const it of name === rules.name ? webhooks.list({ partial: true }) : []) {
+          await reconcileWebhookRules(it, configuration.resolution, client);
+        }
+        return undefined;
+      } catch (error) {
+        if (!isStale(error)) throw error;
+        return { requeueAfterMs: staleRetryMs };
+      }
+    },
+  };
+}
 
 /** Every condition of every member. */
-export function namespaceProblemsIn(trees: TreeWatch): ConfigStatusInputs['troubles'] {
+export function namespaceProblemsIn(trees: TreeWatch): ConfigStatusInputs['namespaceProblems'] {
   const { forest } = trees;
   return [...trees.names()]
     .filter((name) => forest.has(name))
     .flatMap((namespace) => problemsOf(forest, namespace).map((it) => ({ ...it, namespace })));
 }
 
-/** Creates the HNCConfiguration if there is none, and keeps its status true. */
-export async function reconcileConfiguration(
-  state: ClusterState,
-  client: KubeClient,
-): Promise<void> {
+/** Creates the HNCConfiguration if there is none, and keeps its status up to date. */
+async function reconcileConfiguration(state: ClusterState, client: KubeClient): Promise<void> {
   const { configuration, objects, watched, trees } = state;
   const { object, resolution, isServed } = configuration;
   if (!isServed) return;
   const inputs: ConfigStatusInputs = {
     resolution,
     objectsOf: (kind) => (watched.isComplete ? objects.all(kind) : undefined),
-    troubles: namespaceProblemsIn(trees),
+    namespaceProblems: namespaceProblemsIn(trees),
   };
   const status = planConfigStatus(inputs, object?.status);
   if (!object) {
@@ -43,7 +85,7 @@ export async function reconcileConfiguration(
  * Points the objects' webhook at the propagated resources and no others. The policy on copies reads
  * the same rules, so that the copies of a resource that is ignored can be changed and deleted.
  */
-export async function reconcileWebhookRules(
+async function reconcileWebhookRules(
   configuration: ValidatingWebhookConfiguration,
   { propagated, problems }: ResolvedResources,
   client: KubeClient,

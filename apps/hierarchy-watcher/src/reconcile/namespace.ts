@@ -1,24 +1,59 @@
+import type { KeyedControllerOptions, Runtime } from 'coppice/controller';
 import { needsAccess } from '../plan/access.ts';
 import { planHierarchy } from '../plan/hierarchy.ts';
 import { metadataPatch, planMetadata, type NamespaceMetadata } from '../plan/namespace-metadata.ts';
-import { removeAccessBinding, ensureAccessBinding } from './access.ts';
-import { createSubnamespace, reconcileAnchor, type PendingNamespaces } from './anchors.ts';
-import { attempt, retryWhileNew, type NamespaceRun } from './run.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { ensureAccessBinding, removeAccessBinding } from './access.ts';
+import { createSubnamespace, reconcileAnchor } from './anchors.ts';
 import { propagate } from './propagate.ts';
+import { attempt, isStale, retryWhileNew, staleRetryMs } from './run.ts';
+import type { NamespaceRun, PendingNamespaces } from './run.ts';
+import { affectedNamespaces } from './sources.ts';
+import { repeatMs, type WarningEvents } from './warnings.ts';
+
+/** The controller whose keys are the namespaces, and the names that anchors ask for. */
+export function namespaceController(
+  { telemetry: { clock } }: Runtime,
+  state: ClusterState,
+  pending: PendingNamespaces,
+  warningEvents: WarningEvents,
+): KeyedControllerOptions {
+  return {
+    name: 'namespaces',
+    concurrency: 16,
+    sources: [affectedNamespaces(state)],
+    keys: () => Array.from(state.trees.names(), (name) => ({ name })),
+    tenantOf({ name }) {
+      const { forest } = state.trees;
+      const [anchor] = forest.records.namespace(name) ? [] : forest.records.anchorsNamed(name);
+      return forest.tenantOf(anchor?.metadata.namespace ?? name);
+    },
+    async reconcile({ name }, { client, log }) {
+      const { forest } = state.trees;
+      const run: NamespaceRun = {
+        ...{ name, state, forest, pending, clock, log, client: client.with({}) },
+        ...{ anchors: forest.records.anchorsNamed(name), isNew: false, warnings: [], errors: [] },
+      };
+      await reconcileNamespace(run);
+      warningEvents.set(name, run.warnings);
+      for (const error of run.errors) if (!isStale(error)) throw error;
+      if (run.errors.length > 0) return { requeueAfterMs: staleRetryMs };
+      return {
+        requeueAfterMs: run.requeueAfterMs ?? (run.warnings.length > 0 ? repeatMs : undefined),
+      };
+    },
+  };
+}
 
 /**
- * Does all that one name calls for: its Namespace, marks, hierarchy and copies, and then the anchors
- * that ask for it. A new subnamespace is thus made usable in one pass, with no wait for a watch.
+ * Does all that one name needs: its Namespace, labels, hierarchy and copies, and then the anchors
+ * that ask for it. A new subnamespace is thus made usable in one run, with no wait for a watch.
  */
-export async function reconcileNamespace(
-  run: NamespaceRun,
-  pending: PendingNamespaces,
-): Promise<void> {
-  await attempt(run, () => createSubnamespace(run, pending));
+async function reconcileNamespace(run: NamespaceRun): Promise<void> {
+  await attempt(run, () => createSubnamespace(run));
   const isUsable = await reconcileExisting(run);
-  for (const anchor of run.anchors) {
-    await attempt(run, () => reconcileAnchor(run, anchor, { isUsable, pending }));
-  }
+  for (const anchor of run.anchors)
+    await attempt(run, () => reconcileAnchor(run, anchor, isUsable));
 }
 
 /** Says whether the namespace is usable. */
@@ -48,6 +83,7 @@ async function writeHierarchy(run: NamespaceRun): Promise<void> {
   else if (hierarchy) await retryWhileNew(run, () => run.client.create(hierarchy));
 }
 
+/** Takes the rights that the watcher needs there, and writes the copies. Says whether it is usable. */
 async function propagateInto(
   run: NamespaceRun,
   { labels }: NamespaceMetadata,
@@ -59,12 +95,12 @@ async function propagateInto(
   if (!isAlone && !(await attempt(run, () => ensureAccessBinding(run)))) return false;
 
   // The objects of a terminating ancestor are deleted too, and that must not flow down.
-  const { line, halt } = forest.ancestryOf(name);
-  if (halt || line.some((it) => forest.isTerminating(it))) return false;
+  const { line, brokenLink } = forest.ancestryOf(name);
+  if (brokenLink || line.some((it) => forest.isTerminating(it))) return false;
   const isUsable = await propagate(run, labels);
   const anchor = forest.anchorOf(name);
   if (!isUsable && (hasMoved || (anchor && anchor.status?.status !== 'Ok'))) {
-    for (const it of line) if (state.objects.isListing(it)) state.watched.hurry(it);
+    for (const it of line) if (state.objects.isListing(it)) state.watched.prioritize(it);
   }
   if (isAlone && isUsable && !run.requeueAfterMs)
     await attempt(run, () => removeAccessBinding(run));

@@ -8,7 +8,7 @@ import type { ClusterState } from '../state/cluster-state.ts';
 import type { NamespaceRun } from './run.ts';
 import { propagate } from './propagate.ts';
 
-/** A source and its copy on the server, and passes over a cache that lags as a test says. */
+/** A source and its copy on the server, and runs on a cache that lags as a test says. */
 async function setUp() {
   const plane = await sharedControlPlane();
   const { client } = plane;
@@ -32,12 +32,14 @@ async function setUp() {
         isListing: () => !above,
       },
     } as unknown as ClusterState;
-    const telemetry = createTelemetry();
+    const { log, clock } = createTelemetry();
     const run: NamespaceRun = {
       name: child,
       state,
       client,
-      telemetry,
+      log,
+      clock,
+      pending: new Map(),
       forest,
       anchors: [],
       isNew: false,

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, Namespace, NotFoundError, type Unstructured } from 'coppice/kube';
+import pMap from 'p-map';
 import { confirmed, isCrdDeleted } from '../state/confirm.ts';
 import { hierarchyCrdName } from '../names.ts';
-import { inParallel } from '../parallel.ts';
 import {
   collisionsIn,
   makesCopies,
@@ -24,15 +24,15 @@ interface KindInputs {
 const writesAtOnce = 8;
 
 /**
- * Makes a namespace's copies right: policies and Roles first, then the rest. Says whether it is
- * usable, which it is once every kind has been seen to and no policy, Role or binding is lacking.
+ * Brings a namespace's copies up to date: policies and Roles first, then the rest. Says whether it is
+ * usable, which it is once every kind has been reconciled and no policy, Role or binding is missing.
  */
 export async function propagate(run: NamespaceRun, labels: CopyInputs['labels']): Promise<boolean> {
   const { propagated } = run.state.configuration.resolution;
   const all = propagated
     .filter(({ mode }) => mode !== 'Ignore')
     .map((kind): KindInputs => ({ kind, inputs: copyInputsOf(run, kind, labels) }));
-  for (const work of all) notice(run, work);
+  for (const item of all) collectWarnings(run, item);
 
   const prerequisites = all.filter(({ kind }) => isPrerequisite(kind));
   const isSafe = (await Promise.all(prerequisites.map((it) => reconcileCopies(run, it)))).every(
@@ -41,11 +41,11 @@ export async function propagate(run: NamespaceRun, labels: CopyInputs['labels'])
   const rest = await Promise.all(
     all
       .filter(({ kind }) => !isPrerequisite(kind))
-      .map(async (work) => {
-        if (!isRoleBindings(work.kind)) return (await reconcileCopies(run, work)) || isListed(run);
-        // Where people are in already, a policy that fails must not stop grants from changing.
-        const isOpen = work.inputs?.existing.some((it) => originOf(it) !== undefined);
-        return (isSafe || isOpen === true) && reconcileCopies(run, work);
+      .map(async (item) => {
+        if (!isRoleBindings(item.kind)) return (await reconcileCopies(run, item)) || isListed(run);
+        // Once a namespace has inherited bindings, a failing policy must not stop them changing.
+        const hasBindings = item.inputs?.existing.some((it) => originOf(it) !== undefined);
+        return (isSafe || hasBindings === true) && reconcileCopies(run, item);
       }),
   );
   return isSafe && rest.every(Boolean);
@@ -65,7 +65,7 @@ function copyInputsOf(run: NamespaceRun, kind: PropagatedResource, labels: CopyI
   return { mode: kind.mode, namespace: name, labels, existing, above: above.flat() };
 }
 
-function notice({ name, warnings }: NamespaceRun, { kind, inputs }: KindInputs): void {
+function collectWarnings({ name, warnings }: NamespaceRun, { kind, inputs }: KindInputs): void {
   if (!inputs || !makesCopies(kind.mode)) return;
   for (const object of inputs.existing.filter(isSource)) {
     const selection = selectionOf(object);
@@ -107,18 +107,21 @@ async function reconcileCopies(run: NamespaceRun, { kind, inputs }: KindInputs):
   const steps = planCopies(inputs, run.forest.settings);
   let ancestryCheck: Promise<boolean> | undefined;
   const isAncestryCurrent = () => (ancestryCheck ??= isAncestryConfirmed(run));
-  const done = await inParallel(steps, writesAtOnce, (step) =>
-    attempt(run, async () => {
-      if (step.action !== 'delete') return write(run, step);
-      const origin = originOf(step.existing) ?? '';
-      const isOrphan =
-        kind.mode === 'Remove' ||
-        (await (run.forest.ancestryOf(run.name).line.includes(origin, 1)
-          ? isSourceConfirmed(run, step.existing, inputs)
-          : isAncestryCurrent()));
-      if (isOrphan) await deleteCopy(run, step.existing);
-      else run.requeueAfterMs = 1000;
-    }),
+  const done = await pMap(
+    steps,
+    (step) =>
+      attempt(run, async () => {
+        if (step.action !== 'delete') return write(run, step);
+        const origin = originOf(step.existing) ?? '';
+        const isUnwanted =
+          kind.mode === 'Remove' ||
+          (await (run.forest.ancestryOf(run.name).line.includes(origin, 1)
+            ? isSourceConfirmed(run, step.existing, inputs)
+            : isAncestryCurrent()));
+        if (isUnwanted) await deleteCopy(run, step.existing);
+        else run.requeueAfterMs = 1000;
+      }),
+    { concurrency: writesAtOnce },
   );
   return done.every(Boolean);
 }
@@ -140,7 +143,7 @@ async function write(
   }
 }
 
-/** The preconditions spare an object that has taken the copy's name, or is no longer a copy. */
+/** The preconditions protect an object that has taken the copy's name, or is no longer a copy. */
 async function deleteCopy({ client }: NamespaceRun, copy: Unstructured): Promise<void> {
   try {
     await client.delete(copy, { ifUnchanged: true });
@@ -159,7 +162,7 @@ async function isSourceConfirmed(
   const live = await run.client.find(copy, { namespace, name }, { metadataOnly: true });
   const cached = above.find(({ metadata: it }) => it.name === name && it.namespace === namespace);
   if (live) return live.metadata.resourceVersion === cached?.metadata.resourceVersion;
-  // A source that was swept away with its namespace has not been withdrawn.
+  // A source object that was deleted along with its namespace keeps its copies.
   const origin = await run.client.find(Namespace, { name: namespace }, { metadataOnly: true });
   return origin !== undefined && !origin.metadata.deletionTimestamp;
 }

@@ -1,4 +1,4 @@
-import { sleep } from '#base';
+import { retry, type Clock } from '#base';
 import type { EventDetails } from 'coppice/controller';
 import {
   AlreadyExistsError,
@@ -8,36 +8,44 @@ import {
   type KubeClient,
   type KubeObject,
 } from 'coppice/kube';
-import type { Telemetry } from 'coppice/telemetry';
+import type { Logger } from 'coppice/telemetry';
 import type { SubnamespaceAnchor } from 'coppice/tenancy';
 import type { Forest } from '../plan/forest.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 
-/** A warning that stands for as long as each pass repeats it. */
+/** A warning, which applies for as long as each run repeats it. */
 export interface Warning extends Pick<EventDetails, 'reason' | 'message'> {
   readonly object: KubeObject;
   /** The resource, if this is a collision that the metrics count. */
   readonly collision?: string;
 }
 
-/** One pass over one namespace, with what it has found so far. */
+/** The parent of each subnamespace that is being created or is not cached yet. Limits count them. */
+export type PendingNamespaces = Map<string, string>;
+
+/** One run for one namespace, with what it has found so far. */
 export interface NamespaceRun {
   readonly name: string;
   readonly state: ClusterState;
-  /** It reads from the server, and writes only while the term lasts. */
+  /** It reads from the server, and writes only while the run and the term last. */
   readonly client: KubeClient;
-  readonly telemetry: Telemetry;
+  readonly log: Logger;
+  readonly clock: Clock;
+  readonly pending: PendingNamespaces;
   forest: Forest;
-  /** The anchors that ask for this name, each as this pass last read or wrote it. */
+  /** The anchors that ask for this name, each as this run last read or wrote it. */
   anchors: readonly SubnamespaceAnchor[];
-  /** Whether this pass created the namespace, which is then known to be empty. */
+  /** Whether this run created the namespace, which is then known to be empty. */
   isNew: boolean;
   readonly warnings: Warning[];
-  /** What failed. The other steps go on, and the pass is repeated. */
+  /** What failed. The other steps go on, and the run is repeated. */
   readonly errors: unknown[];
-  /** Asks for another pass, should no change bring one sooner. */
+  /** Asks for another run, should no change bring one sooner. */
   requeueAfterMs?: number;
 }
+
+/** The wait after a write that lost a race, in case no event follows. */
+export const staleRetryMs = 1000;
 
 /** Whether a write failed only because the cache was behind. Its event is on the way. */
 export function isStale(error: unknown): boolean {
@@ -56,14 +64,11 @@ export async function attempt(run: NamespaceRun, step: () => Promise<unknown>): 
 }
 
 /** Repeats a write that is refused because a new namespace or binding is not yet in effect. */
-export async function retryWhileNew<T>(run: NamespaceRun, write: () => Promise<T>): Promise<T> {
-  for (let waitMs = 2; ; waitMs *= 2) {
-    try {
-      return await write();
-    } catch (error) {
-      const isEarly = error instanceof ForbiddenError || error instanceof NotFoundError;
-      if (!run.isNew || !isEarly || waitMs > 512) throw error;
-      await sleep(run.telemetry.clock, waitMs);
-    }
-  }
+export function retryWhileNew<T>(
+  { clock, isNew }: NamespaceRun,
+  write: () => Promise<T>,
+): Promise<T> {
+  const shouldRetry = (error: unknown) =>
+    isNew && (error instanceof ForbiddenError || error instanceof NotFoundError);
+  return retry(write, { clock, shouldRetry, backoff: { baseMs: 3, maxMs: 500 }, timeoutMs: 1000 });
 }

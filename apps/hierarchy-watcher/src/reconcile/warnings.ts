@@ -3,21 +3,21 @@ import { keyOf } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
 import type { Warning } from './run.ts';
 
-/** Events expire after an hour, so a warning that still stands is repeated this often. */
+/** Events expire after an hour, so a warning that still applies is repeated this often. */
 export const repeatMs = 30 * 60_000;
 
-/** The warnings that stand in each namespace. Each becomes an Event once, and not at every pass. */
+/** The current warnings of each namespace. Each becomes an Event once, and not at every run. */
 export class WarningEvents {
   readonly #runtime: Pick<Runtime, 'events' | 'telemetry'>;
-  readonly #standing = new Map<string, Map<string, { at: number; collision?: string }>>();
+  readonly #current = new Map<string, Map<string, { at: number; collision?: string }>>();
 
   constructor(runtime: Pick<Runtime, 'events' | 'telemetry'>) {
     this.#runtime = runtime;
   }
 
-  /** Replaces what stands for `name`. */
-  post(name: string, warnings: readonly Warning[]): void {
-    const before = this.#standing.get(name);
+  /** Replaces the warnings of `name`. */
+  set(name: string, warnings: readonly Warning[]): void {
+    const before = this.#current.get(name);
     const now = this.#runtime.telemetry.clock.now();
     const entries = warnings.map(({ object, reason, message, collision }) => {
       const key = JSON.stringify([object.kind, keyOf(object.metadata), reason, message]);
@@ -28,13 +28,17 @@ export class WarningEvents {
       this.#runtime.events.record(object, details);
       return [key, { at: now, collision }] as const;
     });
-    if (entries.length > 0) this.#standing.set(name, new Map(entries));
-    else this.#standing.delete(name);
+    if (entries.length > 0) this.#current.set(name, new Map(entries));
+    else this.#current.delete(name);
   }
 
-  /** The resource of each collision that stands. */
+  clear(): void {
+    this.#current.clear();
+  }
+
+  /** The resource of each current collision. */
   *collisions(): Iterable<string> {
-    for (const warnings of this.#standing.values()) {
+    for (const warnings of this.#current.values()) {
       for (const { collision } of warnings.values()) if (collision) yield collision;
     }
   }

@@ -22,13 +22,13 @@ export interface RecordInformers {
   hierarchyCrd: Informer<CustomResourceDefinition>;
 }
 
-/** The parents that a Namespace's own marks name. */
+/** The parents that a Namespace's labels and annotations name. */
 export function parentsInMetadataOf(namespace: Namespace): string[] {
   const owner = namespace.metadata.annotations?.[hnc.annotations.subnamespaceOf];
   return [owner, labelledAncestorsOf(namespace)[0]].filter((it) => it !== undefined);
 }
 
-/** The records as synced informers hold them. A kind whose CRD is gone has no objects. */
+/** The records as synced informers have them. A kind whose CRD is gone has no objects. */
 export function cachedRecords(informers: RecordInformers): Records {
   const { namespaces, hierarchies, anchors, clusterBindings, hierarchyCrd } = informers;
   const isServed = (informer: Pick<Informer<KubeObject>, 'state'>) =>
@@ -37,7 +37,7 @@ export function cachedRecords(informers: RecordInformers): Records {
   const byTreeLabel = namespaces.index((it) => [it.metadata.name, ...labelledAncestorsOf(it)]);
   const byParent = hierarchies.index(({ spec }) => (spec?.parent ? [spec.parent] : []));
   const byName = anchors.index(({ metadata }) => [metadata.name]);
-  const unsettled = anchors.index(({ status }) => (status?.status === 'Ok' ? [] : ['']));
+  const unready = anchors.index(({ status }) => (status?.status === 'Ok' ? [] : ['']));
   const bySubject = clusterBindings.index(subjectNamespacesOf);
   return {
     namespace: (name) => namespaces.get({ name }),
@@ -45,7 +45,7 @@ export function cachedRecords(informers: RecordInformers): Records {
       isServed(hierarchies) ? hierarchies.get({ namespace, name: hnc.hierarchyName }) : undefined,
     anchorsIn: (namespace) => (isServed(anchors) ? anchors.list({ namespace }) : []),
     anchorsNamed: (name) => byName.get(name),
-    unreadyAnchors: () => unsettled.get(''),
+    unreadyAnchors: () => unready.get(''),
     possibleChildren: (parent) => [
       ...byParentInMetadata.get(parent).map(({ metadata }) => metadata.name),
       ...byParent.get(parent).flatMap(({ metadata }) => metadata.namespace ?? []),

@@ -1,49 +1,36 @@
-import { allNamespaces, Cache } from 'coppice/cache';
-import type { Runtime } from 'coppice/controller';
-import { followSettings } from './live-settings.ts';
-import { PropagationConfig } from './propagation-config.ts';
+import type { LiveSettings, Runtime } from 'coppice/controller';
+import type { Settings } from '../settings.ts';
 import { PropagatedObjects } from './propagated-objects.ts';
-import { WatchedNamespaces } from './watched-namespaces.ts';
+import { PropagationConfig } from './propagation-config.ts';
 import { TreeWatch } from './tree-watch.ts';
+import { WatchedNamespaces } from './watched-namespaces.ts';
 
-/** What every replica knows of the cluster. It serves admission, and is ready for a term. */
-export interface ClusterState extends AsyncDisposable {
-  /** The watcher's own namespace. */
+/** What every replica knows of the cluster, so that it can answer the webhook, and lead at once. */
+export interface ClusterState {
+  /** The namespace that the watcher runs in. */
   readonly ownNamespace: string;
-  /** The cache of the whole cluster, for kinds that hold no user data. */
-  readonly cluster: Cache;
   readonly trees: TreeWatch;
   readonly configuration: PropagationConfig;
   readonly objects: PropagatedObjects;
   readonly watched: WatchedNamespaces;
 }
 
-/** Resolves once the trees are known. What is inside their namespaces is listed afterwards. */
-export async function openClusterState(runtime: Runtime): Promise<ClusterState> {
-  const { client, telemetry, signal } = runtime;
-  await using stack = new AsyncDisposableStack();
-  const settings = stack.use(await followSettings(runtime));
-  const cluster = stack.use(new Cache({ client, telemetry, namespaces: allNamespaces }));
-  const trees = new TreeWatch(cluster, settings);
-  const configuration = new PropagationConfig(cluster, settings, runtime);
-  await Promise.all([trees.start(signal), configuration.start()]);
+/**
+ * Resolves once the trees and the propagated resources are known. The objects inside namespaces are
+ * listed afterwards. Rejects if the operator stops first.
+ */
+export async function openClusterState(
+  runtime: Runtime,
+  settings: LiveSettings<Settings>,
+): Promise<ClusterState> {
+  const trees = new TreeWatch(runtime, settings);
+  const configuration = new PropagationConfig(runtime, settings);
+  await Promise.all([trees.start(runtime.signal), configuration.start()]);
 
-  // Few lists at once, so that a restart leaves the API server room for new anchors.
-  const inside = stack.use(new Cache({ client, telemetry, listConcurrency: 6 }));
-  const objects = new PropagatedObjects(inside);
-  const watched = stack.use(new WatchedNamespaces(inside, trees, telemetry.clock));
+  const objects = new PropagatedObjects(runtime);
+  const watched = new WatchedNamespaces(objects, trees, runtime.telemetry.clock);
   const watchResources = () => objects.setResources(configuration.resolution.propagated);
-  stack.use(configuration.changes.add(watchResources));
+  configuration.resolutionChanges.add(watchResources);
   watchResources();
-
-  const parts = stack.move();
-  return {
-    ownNamespace: runtime.namespace,
-    cluster,
-    trees,
-    configuration,
-    objects,
-    watched,
-    [Symbol.asyncDispose]: () => parts.disposeAsync(),
-  };
+  return { ownNamespace: runtime.namespace, trees, configuration, objects, watched };
 }

@@ -1,13 +1,14 @@
+import { Listeners } from '#base';
 import type { Cache, Informer, StreamState } from 'coppice/cache';
-import type { Unstructured, Write } from 'coppice/kube';
+import type { Runtime } from 'coppice/controller';
+import type { Unstructured } from 'coppice/kube';
 import { isSource, originOf } from '../plan/copy.ts';
-import { nameOf, type PropagatedResource } from '../plan/resources.ts';
-import { Listeners } from './listeners.ts';
+import type { PropagatedResource } from '../plan/resources.ts';
 
 /** A change among one namespace's objects. */
 export interface ObjectChange {
   readonly namespace: string;
-  /** Whether it bears on the namespaces below as well. */
+  /** Whether it affects the namespaces below as well. */
   readonly isInherited: boolean;
   /** Whether the objects have only now become known, or unknown. */
   readonly isListing: boolean;
@@ -15,13 +16,29 @@ export interface ObjectChange {
 
 /** The objects of the propagated resources, watched one namespace at a time. */
 export class PropagatedObjects {
-  readonly changes = new Listeners<[ObjectChange]>();
+  readonly changes: Listeners<[ObjectChange]>;
   readonly #cache: Cache;
   readonly #informers = new Map<string, { apiVersion: string; informer: Informer<Unstructured> }>();
+  readonly #namespaces = new Set<string>();
 
-  /** The namespaces watched are those of `cache`, and closing it ends this. */
-  constructor(cache: Cache) {
+  constructor({ cache, telemetry }: Pick<Runtime, 'cache' | 'telemetry'>) {
+    this.changes = new Listeners(telemetry.log);
     this.#cache = cache;
+  }
+
+  addNamespace(namespace: string): void {
+    this.#namespaces.add(namespace);
+    for (const { informer } of this.#informers.values()) informer.addNamespace(namespace);
+  }
+
+  removeNamespace(namespace: string): void {
+    this.#namespaces.delete(namespace);
+    for (const { informer } of this.#informers.values()) informer.removeNamespace(namespace);
+  }
+
+  /** Moves the namespace's waiting lists ahead of the others. */
+  prioritize(namespace: string): void {
+    for (const { informer } of this.#informers.values()) informer.prioritize(namespace);
   }
 
   /** Watches these resources and no others. An ignored one needs no watch. */
@@ -39,14 +56,14 @@ export class PropagatedObjects {
     }
   }
 
-  /** A namespace's objects, or `undefined` unless they are known and being kept up to date. */
+  /** A namespace's objects, or `undefined` unless they are synced. */
   of({ name }: PropagatedResource, namespace: string): Unstructured[] | undefined {
     const informer = this.#informers.get(name)?.informer;
     return informer?.state(namespace) === 'synced' ? informer.list({ namespace }) : undefined;
   }
 
   /**
-   * Every object of a resource that the watcher may read, or `undefined` while some are out of reach.
+   * Every object of a resource that the watcher may read, or `undefined` while a watch is broken.
    * It also waits for the other resources' first lists, so that a restart ends in one set of counts.
    */
   all({ name }: PropagatedResource): Unstructured[] | undefined {
@@ -63,25 +80,18 @@ export class PropagatedObjects {
       .some(({ informer }) => (informer.state(namespace) ?? 'syncing') === 'syncing');
   }
 
-  /** Waits a short while for a write to be seen, if its namespace is being watched. */
-  async catchUp({ resource, namespace, resourceVersion: version }: Write): Promise<void> {
-    const informer = this.#informers.get(nameOf(resource))?.informer;
-    if (namespace === undefined || informer?.state(namespace) !== 'synced') return;
-    await informer.getFresh({ namespace, name: 'any' }, { version, waitMs: 2000 });
-  }
-
   #watch(kind: { apiVersion: string; kind: string }): Informer<Unstructured> {
-    const hasBulk = kind.kind === 'Secret' || kind.kind === 'ConfigMap';
-    const informer = this.#cache.watch(kind, hasBulk ? { transform: withoutUnusedData } : {});
+    const transform = ['Secret', 'ConfigMap'].includes(kind.kind) ? withoutUnusedData : undefined;
+    const informer = this.#cache.watch(kind, { namespaces: this.#namespaces, transform });
     informer.addEventHandler((event) => {
       if (event.initial || event.type === 'evict') return;
       const { namespace = '' } = event.object.metadata;
       const isInherited = isSource(event.object) || ('old' in event && isSource(event.old));
-      this.changes.call({ namespace, isInherited, isListing: false });
+      this.changes.emit({ namespace, isInherited, isListing: false });
     });
     informer.onStateChange((namespace) => {
       if (namespace === undefined || this.isListing(namespace)) return;
-      this.changes.call({ namespace, isInherited: true, isListing: true });
+      this.changes.emit({ namespace, isInherited: true, isListing: true });
     });
     return informer;
   }

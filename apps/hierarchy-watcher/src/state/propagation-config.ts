@@ -1,74 +1,67 @@
 import { isDeepStrictEqual } from 'node:util';
-import { sleep } from '#base';
-import type { Cache, Informer } from 'coppice/cache';
-import type { Runtime } from 'coppice/controller';
+import { Listeners, Wakeup } from '#base';
+import type { Informer } from 'coppice/cache';
+import type { LiveSettings, Runtime } from 'coppice/controller';
 import { hnc, HNCConfiguration } from 'coppice/tenancy';
 import { resolveResources, type ResolvedResources } from '../plan/resources.ts';
-import type { LiveSettings } from './live-settings.ts';
-import { Listeners } from './listeners.ts';
+import type { Settings } from '../settings.ts';
 
 /** How soon a CRD that has come or gone is noticed. */
 const pollMs = 2000;
 
 /** The HNCConfiguration, and the resources that it names. */
 export class PropagationConfig {
-  /** Called when the object or its resolution has changed, with `true` for the resolution. */
-  readonly changes = new Listeners<[boolean]>();
+  readonly informer: Informer<HNCConfiguration>;
+  /** Called when `resolution` has been replaced. */
+  readonly resolutionChanges: Listeners;
   resolution: ResolvedResources = { propagated: [], problems: [] };
-  readonly #informer: Informer<HNCConfiguration>;
-  readonly #settings: LiveSettings;
+  readonly #settings: LiveSettings<Settings>;
   readonly #runtime: Runtime;
-  #wake = new AbortController();
 
-  constructor(cache: Cache, settings: LiveSettings, runtime: Runtime) {
-    this.#informer = cache.watch(HNCConfiguration);
+  constructor(runtime: Runtime, settings: LiveSettings<Settings>) {
+    this.informer = runtime.cache.watch(HNCConfiguration);
+    this.resolutionChanges = new Listeners(runtime.telemetry.log);
     this.#settings = settings;
     this.#runtime = runtime;
   }
 
-  /** Whether the kind is there to be read and written. */
+  /** Whether the kind's CRD is installed. */
   get isServed(): boolean {
-    return this.#informer.state() !== 'kind-missing';
+    return this.informer.state() !== 'kind-missing';
   }
 
   get object(): HNCConfiguration | undefined {
-    return this.isServed ? this.#informer.get({ name: hnc.configName }) : undefined;
+    return this.isServed ? this.informer.get({ name: hnc.configName }) : undefined;
   }
 
-  /** Resolves once the resources are known, and follows them until the runtime stops. */
+  /** Resolves once the resources are known, and goes on following them. Rejects on a stop. */
   async start(): Promise<void> {
-    const { signal } = this.#runtime;
-    await this.#informer.synced({ signal });
-    const wake = () => this.#wake.abort();
-    this.#settings.onChange(wake);
-    signal.addEventListener('abort', wake);
-    this.#informer.addEventHandler(() => {
-      wake();
-      this.changes.call(false);
-    });
-    const known = Promise.withResolvers<undefined>();
-    void this.#follow(() => known.resolve(undefined)).then(() => known.resolve(undefined));
-    await known.promise;
-    signal.throwIfAborted();
+    const { signal, telemetry } = this.#runtime;
+    await this.informer.synced({ signal });
+    const changed = new Wakeup(telemetry.clock);
+    this.#settings.onChange(changed.wake);
+    this.informer.addEventHandler(changed.wake);
+    const waitForChange = () => changed.wait({ signal, timeoutMs: pollMs });
+    while (!(await this.#resolve())) if (!(await waitForChange())) signal.throwIfAborted();
+    void (async () => {
+      while (await waitForChange()) await this.#resolve();
+    })();
   }
 
-  async #follow(onKnown: () => void): Promise<void> {
-    const { client, telemetry, signal } = this.#runtime;
-    while (!signal.aborted) {
-      this.#wake = new AbortController();
-      try {
-        const { spec } = this.object ?? {};
-        const known = this.resolution.propagated;
-        const next = await resolveResources(spec, client.discovery, this.#settings.current, known);
-        if (!isDeepStrictEqual(next, this.resolution)) {
-          this.resolution = next;
-          this.changes.call(true);
-        }
-        onKnown();
-      } catch (err) {
-        telemetry.log.warn({ err }, 'cannot look up the propagated resources; retrying');
-      }
-      await sleep(telemetry.clock, pollMs, this.#wake.signal);
+  /** Says whether it succeeded. */
+  async #resolve(): Promise<boolean> {
+    const { client, telemetry } = this.#runtime;
+    try {
+      const { spec } = this.object ?? {};
+      const known = this.resolution.propagated;
+      const next = await resolveResources(spec, client.discovery, this.#settings.current, known);
+      if (isDeepStrictEqual(next, this.resolution)) return true;
+      this.resolution = next;
+      this.resolutionChanges.emit();
+      return true;
+    } catch (err) {
+      telemetry.log.warn({ err }, 'cannot look up the propagated resources; retrying');
+      return false;
     }
   }
 }

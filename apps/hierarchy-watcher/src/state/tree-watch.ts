@@ -1,25 +1,25 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Cache, CacheEvent, Informer } from 'coppice/cache';
+import { Listeners } from '#base';
+import type { CacheEvent, Informer } from 'coppice/cache';
+import type { LiveSettings, Runtime } from 'coppice/controller';
 import {
   ClusterRoleBinding,
   CustomResourceDefinition,
   Namespace,
   RoleBinding,
   type KubeObject,
-  type Write,
 } from 'coppice/kube';
 import { HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
 import { Forest } from '../plan/forest.ts';
 import type { Records } from '../plan/records.ts';
 import { hierarchyCrdName, watcherName } from '../names.ts';
-import type { LiveSettings } from './live-settings.ts';
+import type { Settings } from '../settings.ts';
 import { cachedRecords, parentsInMetadataOf, type RecordInformers } from './cached-records.ts';
-import { Listeners } from './listeners.ts';
 
-/** A change to one namespace's part of the structure. */
+/** A change to one Namespace, or to its hierarchy, its anchor or the watcher's binding in it. */
 export interface NamespaceChange {
   readonly name: string;
-  /** Whether it bears on the namespaces below as well. */
+  /** Whether it affects the namespaces below as well. */
   readonly isInherited: boolean;
   /** The namespaces that may have gained or lost a child or an anchor. */
   readonly parents: readonly string[];
@@ -27,18 +27,20 @@ export interface NamespaceChange {
 
 /** The cluster-wide watches: namespaces, HNC's kinds, and the watcher's own bindings. */
 export class TreeWatch {
-  readonly changes = new Listeners<[NamespaceChange]>();
+  readonly changes: Listeners<[NamespaceChange]>;
   /** Called when anything at all may be different. */
-  readonly resets = new Listeners();
+  readonly resets: Listeners;
   /** Called when an anchor that was forbidden may no longer be. */
-  readonly anchorRechecks = new Listeners();
+  readonly anchorRechecks: Listeners;
   readonly #informers: RecordInformers & { access: Informer<RoleBinding> };
   readonly #records: Records;
-  readonly #settings: LiveSettings;
+  readonly #settings: LiveSettings<Settings>;
 
-  /** `cache` covers all namespaces, and closing it ends this. */
-  constructor(cache: Cache, settings: LiveSettings) {
+  constructor({ cache, telemetry: { log } }: Runtime, settings: LiveSettings<Settings>) {
     const named = (name: string) => ({ fieldSelector: `metadata.name=${name}` });
+    this.changes = new Listeners(log);
+    this.resets = new Listeners(log);
+    this.anchorRechecks = new Listeners(log);
     this.#settings = settings;
     this.#informers = {
       namespaces: cache.watch(Namespace),
@@ -56,31 +58,32 @@ export class TreeWatch {
 
   /** Waits for the first lists, and from then on reports changes. Read nothing before it resolves. */
   async start(signal: AbortSignal): Promise<void> {
-    await Promise.all(this.#all().map((informer) => informer.synced({ signal })));
     const { namespaces, hierarchies, anchors, clusterBindings, hierarchyCrd, access } =
       this.#informers;
-    const reset = () => this.resets.call();
+    const all = [namespaces, hierarchies, anchors, clusterBindings, hierarchyCrd, access];
+    await Promise.all(all.map((informer) => informer.synced({ signal })));
+    const reset = () => this.resets.emit();
 
-    follow(namespaces, (object, states, type) => {
+    onEvent(namespaces, (object, states, type) => {
       const parents = states.flatMap(parentsInMetadataOf);
-      this.changes.call({ name: object.metadata.name, isInherited: true, parents });
-      if (type === 'delete') this.anchorRechecks.call();
+      this.changes.emit({ name: object.metadata.name, isInherited: true, parents });
+      if (type === 'delete') this.anchorRechecks.emit();
     });
-    follow(hierarchies, ({ metadata: { namespace: name = '' } }, states) => {
+    onEvent(hierarchies, ({ metadata: { namespace: name = '' } }, states) => {
       const isInherited = specChanged(states);
       const parents = isInherited ? states.flatMap(({ spec }) => spec?.parent ?? []) : [];
-      this.changes.call({ name, isInherited, parents: parents.filter(Boolean) });
-      if (states.some(({ status }) => status?.conditions)) this.anchorRechecks.call();
+      this.changes.emit({ name, isInherited, parents });
+      if (states.some(({ status }) => status?.conditions)) this.anchorRechecks.emit();
     });
-    follow(anchors, ({ metadata: { name, namespace = '' } }, states, type) => {
+    onEvent(anchors, ({ metadata: { name, namespace = '' } }, states, type) => {
       const parents = type === 'update' ? [] : [namespace];
-      this.changes.call({ name, isInherited: specChanged(states), parents });
+      this.changes.emit({ name, isInherited: specChanged(states), parents });
     });
-    follow(access, ({ metadata: { namespace: name = '' } }) => {
-      this.changes.call({ name, isInherited: true, parents: [] });
+    onEvent(access, ({ metadata: { namespace: name = '' } }) => {
+      this.changes.emit({ name, isInherited: true, parents: [] });
     });
-    follow(clusterBindings, () => this.anchorRechecks.call());
-    follow(hierarchyCrd, reset);
+    onEvent(clusterBindings, () => this.anchorRechecks.emit());
+    onEvent(hierarchyCrd, reset);
     hierarchies.onStateChange(reset);
     anchors.onStateChange(reset);
     this.#settings.onChange(reset);
@@ -101,25 +104,10 @@ export class TreeWatch {
   accessBindingIn(namespace: string): RoleBinding | undefined {
     return this.#informers.access.get({ namespace, name: watcherName });
   }
-
-  /** Waits a short while for a write of a Namespace or of one of HNC's kinds to be seen. */
-  async catchUp({ resource, namespace, resourceVersion: version }: Write): Promise<void> {
-    const { namespaces, hierarchies, anchors } = this.#informers;
-    const informer = [namespaces, hierarchies, anchors].find(
-      (it) => it.resource?.apiVersion === resource.apiVersion && it.resource.kind === resource.kind,
-    );
-    await informer?.getFresh({ namespace, name: watcherName }, { version, waitMs: 2000 });
-  }
-
-  #all(): Pick<Informer<KubeObject>, 'synced'>[] {
-    const { namespaces, hierarchies, anchors, clusterBindings, hierarchyCrd, access } =
-      this.#informers;
-    return [namespaces, hierarchies, anchors, clusterBindings, hierarchyCrd, access];
-  }
 }
 
 /** Reports changes from now on. `states` is the object, and in an update what it was before. */
-function follow<T extends KubeObject>(
+function onEvent<T extends KubeObject>(
   informer: Informer<T>,
   listener: (object: T, states: T[], type: CacheEvent<T>['type']) => void,
 ): void {

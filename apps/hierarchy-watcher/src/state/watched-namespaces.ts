@@ -1,5 +1,5 @@
 import type { Clock } from '#base';
-import type { Cache } from 'coppice/cache';
+import type { PropagatedObjects } from './propagated-objects.ts';
 import type { TreeWatch } from './tree-watch.ts';
 
 /** New namespaces are watched once none has come for `quietMs`, or after `longestMs`. */
@@ -7,27 +7,26 @@ const quietMs = 150;
 const longestMs = 10_000;
 
 /**
- * Keeps a cache on the namespaces that the watcher has rights in. A new subnamespace is furnished
- * without being read, so its lists and watches give way to the anchors that are still waiting.
+ * Watches the objects of each namespace that the watcher has rights in. A new subnamespace gets its
+ * copies without being read, so its lists and watches are put off while anchors keep coming.
  */
 export class WatchedNamespaces implements Disposable {
-  readonly #cache: Cache;
+  readonly #objects: PropagatedObjects;
   readonly #trees: TreeWatch;
   readonly #clock: Clock;
-  /** The uid of each covered namespace's binding, which tells a reused name from its last holder. */
-  readonly #covered = new Map<string, string | undefined>();
-  readonly #hurried = new Set<string>();
+  /** The uid of each watched namespace's binding, which changes if the name is used again. */
+  readonly #watched = new Map<string, string | undefined>();
   readonly #waiting = new Set<string>();
   #waitingSince = 0;
   #cancel: (() => void) | undefined;
 
-  constructor(cache: Cache, trees: TreeWatch, clock: Clock) {
-    this.#cache = cache;
+  constructor(objects: PropagatedObjects, trees: TreeWatch, clock: Clock) {
+    this.#objects = objects;
     this.#trees = trees;
     this.#clock = clock;
-    trees.changes.add(({ name }) => this.#review(name));
-    trees.resets.add(() => this.#reviewAll());
-    this.#reviewAll();
+    trees.changes.add(({ name }) => this.#update(name));
+    trees.resets.add(() => this.#updateAll());
+    this.#updateAll();
   }
 
   /** Whether every namespace that should be watched is. */
@@ -36,15 +35,12 @@ export class WatchedNamespaces implements Disposable {
   }
 
   /** Puts a namespace that has yet to be listed ahead of the others. */
-  hurry(name: string): void {
-    if (this.#hurried.has(name) || !this.#isWanted(name)) return;
-    // The cache lists its newest namespace first.
-    this.#drop(name);
-    this.#add(name);
-    this.#hurried.add(name);
+  prioritize(name: string): void {
+    if (this.#waiting.has(name)) this.#add(name);
+    this.#objects.prioritize(name);
   }
 
-  /** Starts watching every namespace that is waiting. */
+  /** Starts watching every namespace that is waiting. The cache lists the newest, so the tops, first. */
   flush(): void {
     this.#cancel?.();
     const { forest } = this.#trees;
@@ -64,10 +60,10 @@ export class WatchedNamespaces implements Disposable {
     return hasAccess && forest.has(name) && !forest.isTerminating(name);
   }
 
-  #review(name: string): void {
+  #update(name: string): void {
     const isWanted = this.#isWanted(name);
     const uid = this.#trees.accessBindingIn(name)?.metadata.uid;
-    if (isWanted && (this.#covered.get(name) === uid || this.#waiting.has(name))) return;
+    if (isWanted && (this.#watched.get(name) === uid || this.#waiting.has(name))) return;
     this.#drop(name);
     if (!isWanted) return;
     const now = this.#clock.now();
@@ -78,20 +74,19 @@ export class WatchedNamespaces implements Disposable {
     this.#cancel = this.#clock.after(ms, () => this.flush());
   }
 
-  #reviewAll(): void {
-    for (const name of [...this.#covered.keys(), ...this.#trees.names()]) this.#review(name);
+  #updateAll(): void {
+    for (const name of [...this.#watched.keys(), ...this.#trees.names()]) this.#update(name);
     this.flush();
   }
 
   #add(name: string): void {
     this.#waiting.delete(name);
-    this.#covered.set(name, this.#trees.accessBindingIn(name)?.metadata.uid);
-    this.#cache.addNamespace(name);
+    this.#watched.set(name, this.#trees.accessBindingIn(name)?.metadata.uid);
+    this.#objects.addNamespace(name);
   }
 
   #drop(name: string): void {
     this.#waiting.delete(name);
-    this.#hurried.delete(name);
-    if (this.#covered.delete(name)) this.#cache.removeNamespace(name);
+    if (this.#watched.delete(name)) this.#objects.removeNamespace(name);
   }
 }

@@ -72,7 +72,7 @@ class FeedReader {
   #version: FeedVersion | undefined;
   #advancedAt: number;
   #cancelStaleTimer: (() => void) | undefined;
-  /** When Redis was first seen to hold an older version than ours, in that version's epoch. */
+  /** When Redis was first seen to have an older version than ours, in that version's epoch. */
   #older: { version: FeedVersion; since: number } | undefined;
 
   constructor(redis: RedisConnection, copy: FeedCopy, telemetry: Telemetry) {

@@ -56,7 +56,7 @@ class Publisher implements TreePublisher {
   readonly #nodes = new Map<string, string>();
   readonly #unsent = new Set<string>();
   #sequence = 0;
-  /** What Redis held when it last answered, and since when. */
+  /** What Redis had when it last answered, and since when. */
   #stored: { version?: FeedVersion; since: number } = { since: 0 };
   /** Whether that is our own last write, so that a delta can follow it. */
   #canSendDelta = false;

@@ -35,7 +35,7 @@ return version
 `;
 
 export interface FeedWrite {
-  /** The write is made only if Redis holds this version; `undefined` stands for no feed. */
+  /** The write is made only if Redis has this version; `undefined` means no feed. */
   expected: FeedVersion | undefined;
   version: FeedVersion;
   /** A snapshot's changes replace the tree. */
@@ -43,7 +43,7 @@ export interface FeedWrite {
   changes: EncodedChange[];
 }
 
-/** Compares and sets, atomically. Gives the version that Redis holds afterwards. */
+/** Compares and sets, atomically. Gives the version that Redis has afterwards. */
 export async function writeFeed(
   redis: RedisConnection,
   { expected, version, type, changes }: FeedWrite,

@@ -28,9 +28,9 @@ export const hnc = {
     none: 'propagate.hnc.x-k8s.io/none',
   },
   finalizers: {
-    /** Holds an anchor until its namespace is gone. */
+    /** Keeps an anchor until its namespace is gone. */
     anchor: 'hnc.x-k8s.io',
-    /** Holds a hierarchy while its namespace has anchors. */
+    /** Keeps a hierarchy while its namespace has anchors. */
     hasSubnamespace: 'hnc.x-k8s.io/hasSubnamespace',
   },
 } as const;

@@ -1,9 +1,9 @@
 import type { Metrics } from 'coppice/telemetry';
-import type { ClusterState } from '../state/cluster-state.ts';
-import { namespaceProblemsIn } from './configuration.ts';
-import type { WarningEvents } from './warnings.ts';
+import type { ClusterState } from './state/cluster-state.ts';
+import { namespaceProblemsIn } from './reconcile/configuration.ts';
+import type { WarningEvents } from './reconcile/warnings.ts';
 
-/** The gauges of the trees. Only the holder of the Lease has them, so none is counted twice. */
+/** The gauges of the trees. Only the leader has them, so none is counted twice. */
 export function exportGauges(
   metrics: Metrics,
   state: ClusterState,

@@ -1,1 +1,0 @@
-export { followOperator } from './operator.ts';

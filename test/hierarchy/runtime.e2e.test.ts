@@ -1,0 +1,100 @@
+import { once } from 'node:events';
+import { createServer, type Socket } from 'node:net';
+import { Role, ValidatingWebhookConfiguration } from 'coppice/kube';
+import { expect, onTestFinished, test } from 'vitest';
+import { followOperator } from '../../apps/hierarchy-watcher/src/follow/operator.ts';
+import { manageOperator } from '../../apps/hierarchy-watcher/src/operator.ts';
+import {
+  admin,
+  appears,
+  create,
+  grow,
+  manifest,
+  metrics,
+  remove,
+  sandbox,
+  useSandbox,
+  watcherName,
+} from './cluster.fixture.ts';
+
+useSandbox({ env: { REDIS_URL: undefined } });
+
+/** The environment of a watcher in this process, with its own account and no Redis. */
+async function watcherEnv() {
+  const { kubeconfig } = await sandbox.plane.serviceAccount('coppice-system', watcherName);
+  return {
+    KUBECONFIG: kubeconfig,
+    POD_NAMESPACE: 'coppice-system',
+    LOG_LEVEL: 'silent',
+    METRICS_ADDRESS: 'off',
+    WEBHOOK_ADDRESS: '127.0.0.1:0',
+    WEBHOOK_HOSTS: '127.0.0.1',
+  };
+}
+
+const count = (text: string, metric: string, controller: string) =>
+  text
+    .split('\n')
+    .filter((line) => line.startsWith(`controller_runtime_reconcile_${metric}{`))
+    .filter((line) => line.includes(`"${watcherName}.${controller}"`))
+    .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+
+/** Makes each creation of a Role in `namespace` hang, on a webhook that never answers. */
+async function hangRolesIn(namespace: string) {
+  const sockets: Socket[] = [];
+  const server = createServer((socket) => sockets.push(socket.on('error', () => undefined)));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  const roles = { apiGroups: ['*'], apiVersions: ['*'], resources: ['roles'] };
+  const webhook = {
+    name: 'hangs.test.coppice.dev',
+    admissionReviewVersions: ['v1'],
+    sideEffects: 'None',
+    timeoutSeconds: 30,
+    clientConfig: { url: `https://127.0.0.1:${server.address().port}` },
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } },
+    rules: [{ ...roles, operations: ['CREATE'] }],
+  };
+  await create(ValidatingWebhookConfiguration, 'hangs', { webhooks: [webhook] });
+  await expect
+    .poll(() => {
+      admin.create(manifest(Role, `${namespace}/probe`), { dryRun: true }).catch(() => undefined);
+      return sockets.length;
+    })
+    .toBeGreaterThan(0);
+  return () => remove(ValidatingWebhookConfiguration, 'hangs');
+}
+
+test('with no REDIS_URL, the watcher makes subnamespaces and copies', async () => {
+  await create(Role, 'tenants/inherited');
+  await grow('tenants', 'team', 'dev');
+  await appears(Role, 'dev/inherited');
+});
+
+test.for(['namespaces', 'configuration'])(
+  'it exports the reconcile metrics of %s',
+  async (name) => {
+    await expect.poll(async () => count(await metrics(), 'total', name)).toBeGreaterThan(0);
+    expect(count(await metrics(), 'time_seconds_count', name)).toBeGreaterThan(0);
+  },
+);
+
+test('a reconcile that hangs is timed out and retried', async () => {
+  await sandbox.stopApp('hierarchy-watcher');
+  const stopHanging = await hangRolesIn('dev');
+  await create(Role, 'team/late');
+  await using running = await manageOperator({ env: await watcherEnv(), timeoutMs: 500 }).start();
+  await expect
+    .poll(async () => count(await running.telemetry.metrics.text(), 'timeouts_total', 'namespaces'))
+    .toBeGreaterThan(1);
+  await stopHanging();
+  await appears(Role, 'dev/late');
+});
+
+test('with no REDIS_URL, follow mode stops at once and says why', async () => {
+  await using running = await followOperator({ env: await watcherEnv() }).start();
+  await expect(running.stopped).rejects.toThrow('set REDIS_URL');
+});
