@@ -2,12 +2,13 @@ import * as kube from 'coppice/kube';
 import { HealthCheck } from 'coppice/sources';
 import { Anchor, Bundle } from '../e2e/tenant.fixture.ts';
 import { Hierarchy, HNCConfiguration, OperatorScope } from './contents.ts';
+import { Greeting } from './greeter.ts';
 import { scratchNamespace } from './tenant.ts';
 
 const kinds = [
   ...[kube.CustomResourceDefinition, kube.Namespace, kube.ConfigMap, kube.Secret],
   ...[kube.Role, kube.RoleBinding, kube.NetworkPolicy],
-  ...[Anchor, Hierarchy, HNCConfiguration, OperatorScope, HealthCheck, Bundle],
+  ...[Anchor, Hierarchy, HNCConfiguration, OperatorScope, HealthCheck, Bundle, Greeting],
 ];
 
 /** What an object of each kind must never lose, even for a moment. */

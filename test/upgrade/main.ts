@@ -7,6 +7,7 @@ import { tempDir, until } from 'coppice/testing';
 import { assertFetched, checkOut, workingTree } from './checkout.ts';
 import { compilePrograms } from './compile.ts';
 import { blocked, Contents } from './contents.ts';
+import * as greeter from './greeter.ts';
 import { install } from './installation.ts';
 import { rememberSecrets, watchForLosses } from './losses.ts';
 import { releases } from './releases.ts';
@@ -47,33 +48,31 @@ for (const { formatVersion, commit } of releases) {
 
 async function upgrade(t, release, logs) {
   await using installation = await install(release, logs);
-  const { plane, pods, queues } = installation;
+  const { plane, crashes, queues } = installation;
   report('The release is installed');
 
   await using contents = new Contents();
   await contents.fill(plane);
   await contents.waitUntilConverged();
-  await fillQueue(installation, release, contents.tenants);
+  await waitForFailingKey(installation, release);
+  await greeter.pauseWithWaitingKeys(installation, release);
   const changedSecrets = await rememberSecrets(plane.client);
   using losses = await watchForLosses(plane.client);
-  report(`It contains ${losses.count} objects, and a paused queue with waiting and failing keys`);
+  report(
+    `It contains ${losses.count} objects, a failing key, and a paused queue with waiting keys`,
+  );
 
-  await whileTenantsWork(contents.tenants, async (pause) => {
+  await whileTenantsWork(contents.tenants, async (tenantsProgress) => {
     for (const [title, step] of Object.entries(steps)) {
-      await step(installation, pause);
+      await step(installation, tenantsProgress);
       report(`${title}: done`);
     }
   });
 
-  await t.test('the queue is still paused, and is listed once', async () => {
-    const { items } = await queues(workingTree);
-    const listed = items.filter(({ name }) => name === 'bundles.bundle');
-    assert.deepEqual(
-      listed.map(({ paused }) => paused),
-      [true],
-    );
+  await t.test('the paused queue has run no key, and runs them all once resumed', async () => {
+    await greeter.assertStillPaused(installation, workingTree);
+    await greeter.resume(installation, workingTree);
   });
-  await queues(workingTree, 'resume', 'bundles.bundle');
   await t.test('everything converges', () => contents.waitUntilConverged());
   await t.test('no object or grant was lost or created again', async () => {
     assert.deepEqual(await losses.stop(), []);
@@ -81,12 +80,9 @@ async function upgrade(t, release, logs) {
   await t.test("the chart's Secrets have kept their values", async () => {
     assert.deepEqual(await changedSecrets(), []);
   });
-  await t.test('the failing key is still retried', async () => {
-    await until('the key to fail', async () => {
-      const { failingKeys } = await queues(workingTree, 'show', 'bundles.bundle');
-      return failingKeys.some(({ key }) => key === `${blocked.namespace}/${blocked.name}`);
-    });
-  });
+  await t.test('the failing key is still retried', () =>
+    waitForFailingKey(installation, workingTree),
+  );
   await t.test('the held grants and the failure end with their causes', async () => {
     using expected = await watchForLosses(plane.client);
     await contents.unblock();
@@ -97,16 +93,13 @@ async function upgrade(t, release, logs) {
     assert.match(seen, /^RoleBinding north-dev\/coppice-grant-\S+ was deleted$/m);
     assert.match(seen, /^OperatorScope \S+ lost the held grant in north-closing$/m);
   });
-  await t.test('no process has crashed', () => assert.deepEqual(pods.crashes, []));
+  await t.test('no process has crashed', () => assert.deepEqual(crashes, []));
 }
 
-/** Pauses the operator's queue, in which one key is failing, and has keys wait in it. */
-async function fillQueue({ queues }, release, tenants) {
-  await queues(release, 'pause', 'bundles.bundle');
-  for (const tenant of tenants) await tenant.writeBundle(`${tenant.name}-feature`);
-  await until('waiting and failing keys', async () => {
-    const { paused, depth, failing } = await queues(release, 'show', 'bundles.bundle');
-    return paused && depth >= tenants.length && failing > 0;
+function waitForFailingKey({ queues }, checkout) {
+  return until('the key to fail', async () => {
+    const { failingKeys } = await queues(checkout, 'show', 'bundles.bundle');
+    return failingKeys.some(({ key }) => key === `${blocked.namespace}/${blocked.name}`);
   });
 }
 
@@ -115,12 +108,12 @@ async function whileTenantsWork(tenants, work) {
   const stopping = new AbortController();
   const { signal } = stopping;
   const changing = Promise.all(tenants.map((tenant) => tenant.keepChanging(signal)));
-  async function pause() {
+  async function tenantsProgress() {
     const targets = tenants.map(({ changes }) => changes + 3);
     const reached = () => tenants.every(({ changes }, index) => changes >= targets[index]);
     await until("the tenants' changes", reached, { signal });
   }
-  await Promise.race([changing, work(pause)]).finally(() => stopping.abort());
+  await Promise.race([changing, work(tenantsProgress)]).finally(() => stopping.abort());
   await changing;
   report(`The tenants have made ${tenants.map(({ changes }) => changes).join(' and ')} changes`);
 }

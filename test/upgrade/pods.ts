@@ -2,12 +2,11 @@ import { mkdirSync } from 'node:fs';
 import path from 'node:path';
 import { Deployment, Secret } from 'coppice/kube';
 import { cacheDir, findProgram, freePort, run, startProcess, until } from 'coppice/testing';
-import { cliOf } from './checkout.ts';
 
 /**
  * Does the kubelet's job, since the control plane has no node. It runs a Deployment's containers as
  * processes on loopback, with the arguments, environment and service account that are stored in the
- * cluster when it starts them. A checkout stands in for the image. Nothing is restarted.
+ * cluster when it starts them. An `image` is the command line of an entry point. Nothing is restarted.
  */
 export class Pods {
   /** The pods that serve the webhook. */
@@ -32,8 +31,8 @@ export class Pods {
     await Promise.all(Array.from({ length: spec.replicas }, start));
   }
 
-  /** Replaces a Deployment's pods one at a time, by its strategy, and calls `pause` after each step. */
-  async replace(name, image, pause) {
+  /** Replaces a Deployment's pods one at a time, by its strategy, and awaits `afterStep` in between. */
+  async replace(name, image, afterStep) {
     const { spec } = await this.#plane.client.get(Deployment, name);
     const start = () => this.#startPod(name, spec.template.spec, image);
     for (const old of [...this.#running].filter((pod) => pod.deployment === name.name)) {
@@ -42,10 +41,10 @@ export class Pods {
         await start();
       } else {
         await start();
-        await pause();
+        await afterStep();
         await this.#stop(old);
       }
-      await pause();
+      await afterStep();
     }
   }
 
@@ -108,7 +107,7 @@ export class Pods {
       mkdirSync(volume, { recursive: true });
       words = words.map((word) => word.replace(mountPath, volume));
     }
-    if (command.length === 0) return [...cliOf(image), ...words];
+    if (command.length === 0) return [...image, ...words];
     if (command[0] !== 'valkey-server') throw new Error(`cannot run ${command[0]} for ${id}`);
     const listen = ['--bind', '127.0.0.1', '--port', String(valkeyPort)];
     return [await findProgram('valkey-server'), ...words, ...listen];

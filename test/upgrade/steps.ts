@@ -1,30 +1,30 @@
 import { until } from 'coppice/testing';
 import { workingTree } from './checkout.ts';
-import { operatorDeployment, platformDeployments } from './installation.ts';
+import { operatorDeployments, platformDeployments } from './installation.ts';
 import { waitForSecretKey } from './pods.ts';
 
 /**
  * The steps under "Upgrading" in CHANGELOG.md, by their titles there and in their order. Each gets
- * the installation, and `pause`, which waits until every tenant has made more changes.
+ * the installation, and `tenantsProgress`, which waits until every tenant has made more changes.
  */
 export const steps = {
-  async 'Rebuild your operators'({ pods }, pause) {
-    await pods.replace(operatorDeployment, workingTree, pause);
+  async 'Rebuild your operators'({ rollOut }, tenantsProgress) {
+    await rollOut(operatorDeployments, tenantsProgress);
   },
 
-  async 'Upgrade the chart'({ helm, pods }, pause) {
+  async 'Upgrade the chart'({ helm, rollOut }, tenantsProgress) {
     await helm('upgrade', workingTree);
-    // Kubernetes rolls all Deployments at once.
-    await Promise.all(platformDeployments.map((name) => pods.replace(name, workingTree, pause)));
+    await rollOut(platformDeployments, tenantsProgress);
   },
 
-  async 'Restart your operators'({ plane, pods }, pause) {
-    const { namespace } = operatorDeployment;
-    const secret = { namespace, name: 'coppice-operator-redis', key: 'REDIS_URL' };
-    await until("the operator namespace's own Redis user", async () => {
-      const { username } = new URL(await waitForSecretKey(plane.client, secret));
-      return username === `coppice-ns-${namespace}`;
-    });
-    await pods.replace(operatorDeployment, workingTree, pause);
+  async 'Restart your operators'({ plane, rollOut }, tenantsProgress) {
+    for (const { namespace } of operatorDeployments) {
+      const secret = { namespace, name: 'coppice-operator-redis', key: 'REDIS_URL' };
+      await until(`the Redis user of ${namespace}`, async () => {
+        const { username } = new URL(await waitForSecretKey(plane.client, secret));
+        return username === `coppice-ns-${namespace}`;
+      });
+    }
+    await rollOut(operatorDeployments, tenantsProgress);
   },
 };
