@@ -25,7 +25,7 @@ import { formatSelector } from './selector.ts';
 import type { WatchLines } from './transport/lines.ts';
 import type { Call, Transport } from './transport/transport.ts';
 
-interface Connection {
+interface ServerConnection {
   transport: Transport;
   discovery: Discovery;
   fieldManager: string;
@@ -59,10 +59,10 @@ function stamp<T extends KubeObject>(object: T, { apiVersion, kind }: Resource):
 
 /** Turns the client's calls into the API's requests. */
 export class Rest {
-  readonly connection: Connection;
+  readonly connection: ServerConnection;
   readonly #hooks: readonly RequestHooks[];
 
-  constructor(connection: Connection, hooks: readonly RequestHooks[]) {
+  constructor(connection: ServerConnection, hooks: readonly RequestHooks[]) {
     this.connection = connection;
     this.#hooks = hooks;
   }

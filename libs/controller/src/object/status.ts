@@ -9,14 +9,14 @@ import {
   type KubeObject,
 } from 'coppice/kube';
 
-type Status = Record<string, unknown> & { conditions?: Condition[] };
-type WithStatus = KubeObject & { status?: Status | null };
+type StatusFields = Record<string, unknown> & { conditions?: Condition[] };
+type WithStatus = KubeObject & { status?: StatusFields | null };
 
 const pointer = (field: string) => `/status/${field.replaceAll('~', '~0').replaceAll('/', '~1')}`;
 
 /** The changes to status that one reconcile asks for, written together. Others' fields stay. */
 export class StatusChanges {
-  readonly #fields: Status = {};
+  readonly #fields: StatusFields = {};
   /** By type. `undefined` removes the condition. */
   readonly #conditions = new Map<string, ConditionUpdate | undefined>();
 
@@ -33,7 +33,7 @@ export class StatusChanges {
   }
 
   /** The JSON patch that makes the changes to `status`. It is empty if they change nothing. */
-  #patchFor(status: Status | null | undefined): object[] {
+  #patchFor(status: StatusFields | null | undefined): object[] {
     const wanted = { ...this.#fields };
     for (const [type, update] of this.#conditions) {
       const conditions = wanted.conditions ?? status?.conditions;
@@ -41,7 +41,7 @@ export class StatusChanges {
         ? withCondition(conditions, update)
         : conditions?.filter((it) => it.type !== type);
     }
-    const json = JSON.parse(JSON.stringify(wanted)) as Status;
+    const json = JSON.parse(JSON.stringify(wanted)) as StatusFields;
     if (!status)
       return Object.keys(json).length > 0 ? [{ op: 'add', path: '/status', value: json }] : [];
     return Object.keys(wanted)

@@ -4,7 +4,7 @@ import type { Telemetry } from 'coppice/telemetry';
 import { memoryQueues, type QueueBackend } from 'coppice/workqueue';
 import { awaitOrAbandon } from '../keyed/abortable.ts';
 
-type Job = (term: Term) => Promise<void> | void;
+type LeaderJob = (term: Term) => Promise<void> | void;
 type LeadershipOptions = Omit<ElectionOptions, 'signal'> & { telemetry: Telemetry };
 
 /** How long stopping waits for the Lease to be released. If it is not, it expires. */
@@ -18,12 +18,12 @@ export class Leadership implements AsyncDisposable {
   /** Queues in memory, whose keys run only on the leader. */
   readonly queues: QueueBackend;
   readonly #options: LeadershipOptions;
-  readonly #jobs = new Set<Job>();
+  readonly #jobs = new Set<LeaderJob>();
   readonly #stop = new AbortController();
   readonly #decided = Promise.withResolvers<undefined>();
   #campaign: Promise<void> | undefined;
   /** Set during a term. */
-  #current: { term: Term; start: (job: Job) => void } | undefined;
+  #current: { term: Term; start: (job: LeaderJob) => void } | undefined;
 
   constructor(options: LeadershipOptions) {
     this.#options = options;
@@ -43,7 +43,7 @@ export class Leadership implements AsyncDisposable {
    * Calls `job` in each term until `signal` aborts, which also aborts the signal of the term that
    * it was given. Resolves when its last call has ended. If `job` throws, the Lease passes on.
    */
-  async inEachTerm(signal: AbortSignal, job: Job): Promise<void> {
+  async inEachTerm(signal: AbortSignal, job: LeaderJob): Promise<void> {
     let running: Promise<void> | undefined;
     using _job = this.#add((term) => {
       if (signal.aborted) return undefined;
@@ -70,7 +70,7 @@ export class Leadership implements AsyncDisposable {
     await awaitOrAbandon(this.#campaign, limits).catch(() => undefined);
   }
 
-  #add(job: Job): Disposable {
+  #add(job: LeaderJob): Disposable {
     this.#jobs.add(job);
     this.#current?.start(job);
     void this.campaign();
@@ -87,7 +87,7 @@ export class Leadership implements AsyncDisposable {
     };
     const term = { epoch: given.epoch, signal, assertHeld };
     const running: Promise<void>[] = [];
-    const start = (job: Job) => {
+    const start = (job: LeaderJob) => {
       running.push((async () => job(term))().catch((error: unknown) => failed.abort(error)));
     };
     this.#current = { term, start };

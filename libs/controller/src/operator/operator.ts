@@ -23,6 +23,8 @@ export class Operator {
   /** Opens nothing, and reads no environment, until it is started. */
   constructor(options: OperatorOptions) {
     assertName('an operator', options.name);
+    if (!((options.lease?.durationMs ?? 1000) >= 1000))
+      throw new RangeError(`the lease.durationMs of "${options.name}" must be at least 1000`);
     this.#options = options;
   }
 
