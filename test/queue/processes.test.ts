@@ -59,14 +59,14 @@ test.concurrent(
     const status = () => admin.status(name);
     const losses: number[] = [];
 
-    /** Runs `fault` while objects change and `slow/run` is in progress, and waits for all to settle. */
+    /** Runs `fault` while objects change and `slow/run` is in progress, and waits for all to converge. */
     async function through(fault: (slow: Step) => Promise<unknown>) {
       const version = fleet.change('slow/run');
       const slow = await fleet.until('the slow run', () =>
         fleet.journal().find((step) => step.version === version),
       );
-      let turn = 0;
-      const churn = setInterval(() => fleet.change(keys[(turn += 7) % keys.length]), 25);
+      let index = 0;
+      const churn = setInterval(() => fleet.change(keys[(index += 7) % keys.length]), 25);
       try {
         await fault(slow);
       } finally {
@@ -91,6 +91,12 @@ test.concurrent(
       await until('a pause', () => admin.pause(name).then(() => true));
       for (const key of keys) fleet.change(key);
       await until('a backlog', async () => (await status()).depth >= keys.length);
+    }
+
+    /** The replicas put back the pause that Redis lost. */
+    async function resume() {
+      await until('the pause to be restored', async () => (await status()).paused);
+      await until('a resume', () => admin.resume(name));
     }
 
     for (const key of keys) fleet.change(key);
@@ -121,6 +127,7 @@ test.concurrent(
     process.kill(servers.second.pid, 'SIGCONT');
     await until('a failover', () => servers.sentinel.output().includes('+switch-master'));
     losses.push(now());
+    await resume();
     await fleet.until('convergence', () => fleet.stale().every((key) => key === 'slow/run'));
     const logs = [...fleet.processes.values()].map((replica) => replica.output());
     expect(logs.join('')).toContain('Redis has lost data');
@@ -135,6 +142,7 @@ test.concurrent(
       await lose();
       losses.push(now());
       await refused(run!);
+      await resume();
     }
 
     await fleet.until('every key at its last version', async () => {

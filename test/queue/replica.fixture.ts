@@ -23,7 +23,7 @@ function watch(initial = false) {
   }
 }
 
-/** Journals a step if the run still holds its key. The time is the machine's, and is read first. */
+/** Journals a step if the run still has its lock. The time is the machine's, and is read first. */
 function step(run: Run, id: string, what: string, version?: number) {
   const at = Number(process.hrtime.bigint() / 1000n) / 1000;
   const note = (what: string) =>

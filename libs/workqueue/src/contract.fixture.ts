@@ -206,7 +206,7 @@ export function contractSuite(open: () => Rig) {
       expect(await runs.pass(3)).toEqual(['t/c', 't/b', 't/a']);
     });
 
-    test('tenants take turns, however long their backlogs', async ({ expect }) => {
+    test('tenants go round-robin, however long their backlogs', async ({ expect }) => {
       await using rig = open();
       const [queue, runs] = [rig.queue(), rig.runs()];
       for (const key of range(500, (i) => `ns${i}/k`)) queue.add(key, { tenant: 'big' });
@@ -246,7 +246,7 @@ export function contractSuite(open: () => Rig) {
       expect(runs.keys.slice(45)).toEqual(['b/0', 'b/1', 'c/0']);
     });
 
-    test("a stopping worker's slots are no reserve, and its runs hold nobody back", async ({
+    test("a stopping worker's slots are no reserve, and its runs delay nobody", async ({
       expect,
     }) => {
       await using rig = open();
@@ -263,7 +263,7 @@ export function contractSuite(open: () => Rig) {
       await expect.poll(() => runs.keys.slice(5)).toEqual(['quiet/key']);
     });
 
-    test('a freed slot goes to the tenant that holds the fewest', async ({ expect }) => {
+    test('a freed slot goes to the tenant that uses the fewest', async ({ expect }) => {
       await using rig = open();
       const [queue, runs] = [rig.queue(), rig.runs()];
       queue.work(runs.handler, { concurrency: 7 });
@@ -274,8 +274,8 @@ export function contractSuite(open: () => Rig) {
       for (const run of runs.started.slice(0, 4)) run.succeed();
       await rig.reaches({ depth: 30, running: 6 });
       await expect.poll(() => runs.started.length).toBe(10);
-      const held = runs.started.slice(4).map((run) => run.tenant);
-      expect(held.sort()).toEqual(['a', 'a', 'a', 'b', 'b', 'b']);
+      const used = runs.started.slice(4).map((run) => run.tenant);
+      expect(used.sort()).toEqual(['a', 'a', 'a', 'b', 'b', 'b']);
     });
 
     test('a waiting key follows its namespace to another tenant', async ({ expect }) => {
@@ -385,7 +385,7 @@ export function contractSuite(open: () => Rig) {
       expect(await rig.status()).toMatchObject({ depth: 1, running: 0, slots: 0 });
     });
 
-    test('a run that has ended holds its key no longer', async ({ expect }) => {
+    test('a run that has ended no longer has its lock', async ({ expect }) => {
       await using rig = open();
       const [queue, runs] = [rig.queue(), rig.runs()];
       queue.work(runs.handler, { concurrency: 1 });

@@ -68,7 +68,7 @@ class Model {
     else run.succeed(how === 'requeue' ? { requeueAfterMs: hour } : undefined);
   }
 
-  /** The keys of which one must start now: each the first of a tenant that holds the fewest. */
+  /** The keys of which one must start now: each the first of a tenant that uses the fewest. */
   candidates(): string[] {
     return this.#choice().keys;
   }
@@ -81,14 +81,14 @@ class Model {
   #choice() {
     for (const tenant of this.passed.keys()) if (!this.#lowOf(tenant)) this.passed.delete(tenant);
     const free = this.slots - this.running.length;
-    const held = (key: string) =>
+    const used = (key: string) =>
       this.running.filter(({ run }) => run.tenant === this.keys.get(key)!.tenant).length;
     const [normal, low] = (['normal', 'low'] as const).map((lane) => {
       const inLane = this.ready.filter((key) => this.keys.get(key)!.lane === lane);
       const byTenant = Map.groupBy(inLane, (key) => this.keys.get(key)!.tenant);
       const heads = [...byTenant.values()].map(([first]) => first);
-      const fewest = Math.min(...heads.map(held));
-      return free > (fewest === 0 ? 0 : 1) ? heads.filter((key) => held(key) === fewest) : [];
+      const fewest = Math.min(...heads.map(used));
+      return free > (fewest === 0 ? 0 : 1) ? heads.filter((key) => used(key) === fewest) : [];
     });
     if (normal.length === 0 || (this.passedOver >= 7 && low.length > 0))
       return { keys: low, lowWon: true };
@@ -153,7 +153,7 @@ export function modelSuite(open: () => Rig, numRuns: number) {
       const [queues, runs, model] = [[rig.queue(), rig.queue()], rig.runs(), new Model(slots)];
       queues[0].work(runs.handler, { concurrency: slots });
       await rig.reaches({ slots });
-      const settle = async () => {
+      const catchUp = async () => {
         // Keys that were handed out at the same moment can reach the handler in either order.
         const seen: ParkedRun[] = [];
         while (model.candidates().length > 0) {
@@ -176,11 +176,11 @@ export function modelSuite(open: () => Rig, numRuns: number) {
         } else {
           model.end(step);
         }
-        await settle();
+        await catchUp();
       }
       while (model.running.length > 0) {
         model.end({ which: 0, how: 'succeed', wrote: {} });
-        await settle();
+        await catchUp();
       }
       expect((await rig.status()).depth).toBe(0);
     });

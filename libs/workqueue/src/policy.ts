@@ -6,7 +6,7 @@ export type Lane = NonNullable<AddOptions['priority']>;
 /** What both back ends go by. The Lua script is built from the same numbers. */
 export const policy = {
   /**
-   * While keys of both priorities wait, one start in this many goes to a low one. The same holds
+   * While keys of both priorities wait, one start in this many goes to a low one. The same applies
    * within each tenant, since a busy tenant never has the fewest slots when a low key is due.
    */
   lowEvery: 8,

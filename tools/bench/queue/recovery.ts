@@ -40,7 +40,7 @@ async function kill(backend: (Task & { role: 'worker' })['backend']) {
   using replicas = await startReplicas(3, { role: 'worker', ...task });
   const { starts } = replicas;
   await sleep(2_000);
-  // Just after a start, the victim is sure to hold a key, and that key's lock is at its freshest.
+  // Just after a start, the victim is sure to be running a key, and that key's lock is at its freshest.
   const seen = starts.length;
   const { replica: victim } = await until('a start', () => starts.slice(seen).at(-1));
   replicas.kill(victim);
@@ -60,14 +60,14 @@ async function kill(backend: (Task & { role: 'worker' })['backend']) {
     Math.max(...some.map((key) => longestGap(since().filter((start) => start.key === key))));
   const tenantOf = (key: string) => key.split('/')[0];
   // The queue knows best: the victim may have died holding a key that it had yet to report.
-  const held = since()
+  const locked = since()
     .filter(({ recovered }) => recovered)
     .map(({ key }) => key);
-  const hit = new Set(held.map(tenantOf));
+  const hit = new Set(locked.map(tenantOf));
   return {
     pauseMs: longestGap(since()),
     othersMs: longestOf(keys.filter((key) => !hit.has(tenantOf(key)))),
-    siblingsMs: longestOf(keys.filter((key) => hit.has(tenantOf(key)) && !held.includes(key))),
+    siblingsMs: longestOf(keys.filter((key) => hit.has(tenantOf(key)) && !locked.includes(key))),
     rerunS: (lastRerun - killedAt) / 1000,
   };
 }

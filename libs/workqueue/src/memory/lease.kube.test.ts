@@ -38,17 +38,17 @@ async function namespaceWithRights() {
 }
 
 describe.concurrent('two replicas without Redis', () => {
-  test('the standby starts only when the holder has finished its runs', async ({ expect }) => {
+  test('the standby starts only when the leader has finished its runs', async ({ expect }) => {
     const namespace = await namespaceWithRights();
-    await using holder = await replica(namespace);
-    const run = await holder.runs.next();
+    await using leader = await replica(namespace);
+    const run = await leader.runs.next();
     await using standby = await replica(namespace);
     await expect.poll(() => standby.sample('rest_client_requests_total')).toBeGreaterThan(1);
     expect(standby.worker.problem()).toBeUndefined();
     expect(await standby.sample('workqueue_depth')).toBeUndefined();
-    expect(await holder.sample('workqueue_depth')).toBe(0);
+    expect(await leader.sample('workqueue_depth')).toBe(0);
 
-    const closing = holder.backend[Symbol.asyncDispose]();
+    const closing = leader.backend[Symbol.asyncDispose]();
     const requests = (await standby.sample('rest_client_requests_total')) ?? 0;
     await expect
       .poll(() => standby.sample('rest_client_requests_total'))
@@ -60,21 +60,21 @@ describe.concurrent('two replicas without Redis', () => {
     expect(await standby.runs.pass(1)).toEqual(['t/key']);
   });
 
-  test("a cut-off holder's run is aborted before the standby starts", async ({ expect }) => {
+  test("a cut-off leader's run is aborted before the standby starts", async ({ expect }) => {
     const namespace = await namespaceWithRights();
-    await using holder = await replica(namespace);
-    const run = await holder.runs.next();
+    await using leader = await replica(namespace);
+    const run = await leader.runs.next();
     await using standby = await replica(namespace);
     let startedBeforeAbort: number | undefined;
     run.signal.addEventListener('abort', () => (startedBeforeAbort = standby.runs.keys.length));
-    holder.proxy.reset(Infinity);
+    leader.proxy.reset(Infinity);
     await standby.runs.pass(1);
     expect(startedBeforeAbort).toBe(0);
     expect(() => run.assertHeld()).toThrow('was not renewed in time');
 
     run.succeed();
-    holder.proxy.heal();
+    leader.proxy.heal();
     await standby.backend[Symbol.asyncDispose]();
-    expect(await holder.runs.next()).toMatchObject({ key: 't/key', failures: 1 });
+    expect(await leader.runs.next()).toMatchObject({ key: 't/key', failures: 1 });
   });
 });

@@ -34,8 +34,8 @@ test('keys are queued again when the nodes restart empty', async () => {
   queue.work(runs.handler, { concurrency: 1 });
   await it.reaches({ workers: 1 });
   for (const { valkey } of nodes) await valkey.stop();
-  queue.add('t/held');
+  queue.add('t/buffered');
   for (const { valkey } of nodes) await valkey.start();
   runs.release();
-  await expect.poll(() => runs.keys).toEqual(expect.arrayContaining(['t/again', 't/held']));
+  await expect.poll(() => runs.keys).toEqual(expect.arrayContaining(['t/again', 't/buffered']));
 });

@@ -311,7 +311,7 @@ describe.concurrent('locks', () => {
     await using it = await setUp();
     const [cutOff, other, runs] = [it.faulty(), it.queue(), it.runs()];
     cutOff.work(runs.handler, { concurrency: 1 });
-    for (const key of ['t/held', 't/next']) cutOff.add(key);
+    for (const key of ['t/running', 't/next']) cutOff.add(key);
     await runs.next();
     const [lock] = await it.root.keys(`${it.prefix}*:lock`);
     it.proxy.reset(Infinity);

@@ -23,7 +23,7 @@ test('a real change overtakes an initial list, which keeps a share of each batch
   expect(new Set(batches.flat()).size).toBe(1_200);
 });
 
-test("one tenant's flood does not hold up another's add", async () => {
+test("one tenant's flood does not delay another's add", async () => {
   const { outbox, batches } = open();
   for (let n = 0; n < 1_000; n++) outbox.add(toAddRequest(`flood/${n}`, 0));
   outbox.add(toAddRequest('quiet/key', 0));
