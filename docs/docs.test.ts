@@ -39,9 +39,9 @@ test('the README lists every page', () => {
   expect(pages.filter((page) => page.startsWith('docs/') && !listed(page))).toEqual([]);
 });
 
-test.each(Object.entries(redisAclRules()))(
-  "the manual has the ACL rules of Redis's %s",
-  (user, rules) => {
-    expect(read('docs/install.md')).toContain(`\nuser ${user} on >PASSWORD ${rules}\n`);
-  },
-);
+test("the manual has the ACL rules of Redis's users", () => {
+  const { platform, operator } = redisAclRules('coppice', 'bundles-system');
+  expect(read('docs/install.md')).toContain(
+    `\nuser platform on >PASSWORD ${platform}\nuser coppice-ns-bundles-system on >PASSWORD ${operator}\n`,
+  );
+});

@@ -13,7 +13,7 @@ render:
   clusterScoped: true
   namespaced: true
 
-# The settings under hierarchy, scope and health are followed live: changing one restarts no pod.
+# The settings under hierarchy, scope and health are reloaded by running pods: changing one restarts none.
 # The exception is hierarchy.mode.
 hierarchy:
   # manage: Coppice creates namespaces and copies objects. follow: an installed HNC does.
@@ -25,7 +25,7 @@ hierarchy:
   # Names or regular expressions of namespaces that never take part, besides the system's,
   # Coppice's own and scope.operatorNamespaces.
   excludedNamespaces: []
-  # Regular expressions for the namespace labels and annotations that tenants may hand down.
+  # Regular expressions for the namespace labels and annotations that tenants may propagate.
   managedLabels: []
   managedAnnotations: []
   # Labels and annotations that are left off copies.

@@ -3,6 +3,7 @@ import { Secret } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
 import { createLogger } from 'coppice/telemetry';
 import { until } from 'coppice/testing';
+import { QueueAdmin, redisQueues } from 'coppice/workqueue';
 import { afterAll, expect, test } from 'vitest';
 import { startSandbox } from '../../apps/cli/src/sandbox/index.ts';
 import { coppice } from '../e2e/tenant.fixture.ts';
@@ -31,6 +32,28 @@ async function connectIn(namespace) {
   await until(`the user of ${namespace}`, () => redis.client.ping());
   return redis;
 }
+
+test("one operator namespace's password can neither pause nor empty another's queue", async () => {
+  const [shop, bank] = [await connectIn('shop'), await connectIn('bank')];
+  const root = stack.use(connectRedis(sandbox.redisUrl, { telemetry }));
+  await using queues = redisQueues(bank, { telemetry });
+  const queue = queues.queue('payments');
+  queue.add('first');
+  await expect.poll(() => new QueueAdmin(bank).status('payments')).toMatchObject({ depth: 1 });
+
+  const intruder = new QueueAdmin(shop);
+  expect(await intruder.names()).toEqual([]);
+  await expect(intruder.pause('payments')).rejects.toThrow('there is no queue');
+  await expect(intruder.pause('bank:payments')).rejects.toThrow('NOPERM');
+  await expect(intruder.remove('bank:payments')).rejects.toThrow('NOPERM');
+  const keys = await root.client.keys('*payments*');
+  expect(keys.length).toBeGreaterThan(0);
+  for (const key of keys) await expect(shop.client.del(key)).rejects.toThrow('NOPERM');
+
+  const ran = [];
+  await using _worker = queue.work(async ({ key }) => void ran.push(key), { concurrency: 1 });
+  await expect.poll(() => ran).toEqual(['first']);
+});
 
 test('an upgrade adds and removes users, and disturbs no other', async () => {
   const [shop, bank] = [await connectIn('shop'), await connectIn('bank')];

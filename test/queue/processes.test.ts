@@ -7,7 +7,7 @@ import { now, startFleet, type Step } from './fleet.fixture.ts';
 
 const name = 'test.replicas';
 const deadlineMs = 5_000;
-const config = `user coppice-ns-default on >secret ${redisAclRules().operator}\nrepl-diskless-sync-delay 0`;
+const config = `user coppice-ns-default on >secret ${redisAclRules('coppice', 'default').operator}\nrepl-diskless-sync-delay 0`;
 const quiet = { telemetry: { log: createLogger({ level: 'silent' }) } };
 const keys = Array.from({ length: 40 }, (_, n) => `tenant-${n % 5}/${n}`);
 

@@ -105,7 +105,7 @@ export async function setUp({ count = 1, redis = false } = {}) {
     await until('the grant', () => probe.list(Chore, { namespace }));
   };
   await Promise.all([home, ...namespaces].map(grant));
-  const config = `user operator on >secret ${redisAclRules().operator}`;
+  const config = `user operator on >secret ${redisAclRules('coppice', home).operator}`;
   const valkey = redis ? stack.use(await startValkey({ config })) : undefined;
 
   /** Starts a replica. `register` adds its controllers and tasks. */

@@ -1,28 +1,48 @@
 import { defaultInstallation, keyLayout } from './keys.ts';
 
-/** Data commands and scripts, but nothing that lists, flushes or reconfigures the server. */
-const commands = [
-  '-@all +@read +@write +@pubsub +@transaction +@connection -@dangerous',
-  '-scan -randomkey -pubsub -function -client|tracking',
-  '+eval +evalsha +eval_ro +evalsha_ro +script|load +info +time',
-  '+cluster|info +cluster|slots +cluster|shards',
-].join(' ');
+/**
+ * Every command that both users send, or that their scripts call. Each data command names its keys, so
+ * the key patterns confine it. Redis 7.0 must know them all, or it refuses the whole rule.
+ */
+const allowedCommands = {
+  connection: 'ping info select asking client|setname cluster|info cluster|slots',
+  scripts: 'eval evalsha time',
+  keys: 'del unlink exists type pexpire pttl get set incr',
+  hashes: 'hget hmget hgetall hkeys hlen hrandfield hset hdel hincrby',
+  lists: 'lpush rpush rpop lrange lrem llen',
+  sets: 'sadd srem sismember smembers srandmember scard',
+  sortedSets: 'zadd zincrby zrem zscore zrange zcard zcount bzpopmin',
+  streams: 'xadd xtrim xread',
+};
+
+const commandRules = Object.values(allowedCommands)
+  .flatMap((group) => group.split(' '))
+  .map((command) => `+${command}`)
+  .join(' ');
 
 /**
- * The ACL rules of an installation's two users, each as the text that follows
- * `user NAME on >PASSWORD` in a configuration file or an ACL file. They need Redis 7 or Valkey.
+ * The ACL rules of the platform's user, and of the user of the operators in one namespace. Each is
+ * the text that follows `user NAME on >PASSWORD` in an ACL file, and needs Redis 7 or Valkey.
+ *
+ * An operator's user reads the tree feed, and reads and writes the keys of `namespace`. With none
+ * named, it has only the queues and maps that were opened with no namespace. It cannot list keys.
+ * Neither user can use channels, or act on the server or on other clients.
+ *
+ * Throws if either argument is not a valid name.
  */
-export function redisAclRules(installation = defaultInstallation): {
-  platform: string;
-  operator: string;
-} {
-  const { feed, platform, operators } = keyLayout(installation);
-  const own = (...prefixes: string[]) => prefixes.map((p) => `~${p}* &${p}*`).join(' ');
+export function redisAclRules(
+  installation = defaultInstallation,
+  namespace?: string,
+): { platform: string; operator: string } {
+  const keys = keyLayout(installation);
+  const own =
+    namespace === undefined
+      ? ['queue*', 'map:*', 'namespaces'].map((pattern) => `~${keys.operators}${pattern}`).join(' ')
+      : `~${keys.operatorsIn(namespace)}*`;
+  const rules = (patterns: string) => `${patterns} resetchannels -@all ${commandRules}`;
   return {
-    // The platform finds each namespace's queues with SCAN. Queues also need TYPE, SRANDMEMBER and
-    // HRANDFIELD, for both users.
-    platform: `resetchannels ${own(feed, platform, operators)} ${commands} +scan`,
-    // A channel pattern grants both directions, so the feed's is in a selector that cannot publish.
-    operator: `resetchannels ${own(operators)} %R~${feed}* ${commands} (&${feed}* +subscribe +ssubscribe)`,
+    // It finds each namespace's queues with SCAN.
+    platform: `${rules(`~${keys.feed}* ~${keys.platform}* ~${keys.operators}*`)} +scan`,
+    operator: rules(`${own} %R~${keys.feed}*`),
   };
 }

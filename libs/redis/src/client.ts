@@ -23,7 +23,7 @@ export function createClient(target: RedisTarget, socketTimeoutMs: number): Redi
     socketTimeout: socketTimeoutMs,
     // A search for the primary, or for a cluster's slots, has no socket to time out.
     commandTimeout: socketTimeoutMs * 2,
-    // The ACL rules allow no CLIENT command.
+    // Redis 7.0 has no CLIENT SETINFO, so the ACL rules cannot allow it.
     disableClientInfo: true,
     maxRetriesPerRequest: 0,
     autoResendUnfulfilledCommands: false,

@@ -5,7 +5,7 @@ import * as x509 from '@peculiar/x509';
 import { createLogger, createTelemetry } from 'coppice/telemetry';
 import { freePort, startFaultProxy, startValkey, tempDir } from 'coppice/testing';
 import { describe, test } from 'vitest';
-import { connectRedis, redisAclRules } from './index.ts';
+import { connectRedis } from './index.ts';
 
 function connect(url: string) {
   const lines: string[] = [];
@@ -106,7 +106,7 @@ describe.concurrent('faults', () => {
     expect(redis.logged().includes('set maxmemory-policy to noeviction')).toBe(unsafe === 1);
   });
 
-  test('sockets that fall silent are replaced, a subscriber too', async ({ expect }) => {
+  test('dead sockets are replaced, a subscriber too', async ({ expect }) => {
     await using valkey = await startValkey();
     await using proxy = await startFaultProxy(valkey);
     await using redis = connect(`redis://127.0.0.1:${proxy.port}`);
@@ -120,37 +120,4 @@ describe.concurrent('faults', () => {
     await expect.poll(() => redis.client.publish('news', 'x').then(() => heard)).toBe(true);
     expect(await redis.client.get('n')).toBeNull();
   });
-});
-
-test.concurrent('operators read the feed, and change only their own keys', async ({ expect }) => {
-  const rules = redisAclRules('blue');
-  await using valkey = await startValkey({
-    config: `user platform on >p ${rules.platform}\nuser operator on >o ${rules.operator}`,
-  });
-  const as = (user: string) => `redis://${user}@127.0.0.1:${valkey.port}?installation=blue`;
-  await using platform = connect(as('platform:p'));
-  await using operator = connect(as('operator:o'));
-  const { client, keys } = operator;
-  for (const prefix of [keys.feed, keys.platform, keys.operators])
-    await platform.client.set(`${prefix}k`, 'v');
-  await operator.duplicate().subscribe(`${keys.feed}news`);
-  expect(await platform.client.publish(`${keys.feed}news`, 'x')).toBe(1);
-  expect(await client.get(`${keys.feed}k`)).toBe('v');
-  expect(await client.del(`${keys.operators}k`)).toBe(1);
-
-  for (const refused of [
-    () => client.set(`${keys.feed}k`, 'x'),
-    () => client.eval(`return redis.call('DEL', '${keys.feed}k')`, 0),
-    () => client.publish(`${keys.feed}news`, 'x'),
-    () => client.get(`${keys.platform}k`),
-    () => client.get('green:v1:operators:k'),
-    () => platform.client.get('green:v1:platform:k'),
-    () => client.scan(0),
-    () => client.call('CLIENT', 'TRACKING', 'on', 'BCAST'),
-    () => client.flushall(),
-    () => client.script('FLUSH'),
-    () => client.config('SET', 'maxmemory', '1'),
-  ]) {
-    await expect(refused()).rejects.toThrow(/NOPERM|ACL failure/);
-  }
 });

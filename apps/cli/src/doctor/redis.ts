@@ -1,4 +1,5 @@
-import type { RedisConnection } from 'coppice/redis';
+import { messageOf } from 'coppice/kube';
+import type { RedisClient, RedisConnection } from 'coppice/redis';
 import { checkVersion, fault, pass, type Finding, type CheckResult } from './finding.ts';
 
 /** Gives one field of INFO, from each primary. */
@@ -6,10 +7,21 @@ type InfoField = (name: string) => (string | undefined)[];
 
 const nearlyFull = 0.9;
 
-/** Checks Redis's version, eviction policy and memory. Rejects if a primary cannot be reached. */
-export async function checkRedis({ client }: RedisConnection): Promise<Finding[]> {
+/** Checks Redis's version, eviction policy, memory and rules. Rejects if a primary cannot be reached. */
+export async function checkRedis({ client, namespace }: RedisConnection): Promise<Finding[]> {
   const nodes = 'nodes' in client ? client.nodes('master') : [client];
-  return judgeRedis(await Promise.all(nodes.map((node) => node.info())));
+  const findings = judgeRedis(await Promise.all(nodes.map((node) => node.info())));
+  if (namespace !== undefined || (await mayScan(client))) return findings;
+  const detail = "the Redis user may not SCAN, so operators' queues have no metrics or alerts";
+  const remedy = 'give the user platform the rules in docs/install.md';
+  return [...findings, { check: 'Rules', ...fault(detail, remedy) }];
+}
+
+function mayScan(client: RedisClient): Promise<boolean> {
+  return client.scan(0, 'COUNT', 1).then(
+    () => true,
+    (error: unknown) => !messageOf(error).startsWith('NOPERM'),
+  );
 }
 
 /** Takes each primary's answer to INFO. */

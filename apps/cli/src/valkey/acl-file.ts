@@ -41,7 +41,10 @@ export class AclFile {
       return userLine(username, decodeURIComponent(password), rules);
     };
     const operators = [...new Set(operatorNamespaces)].map((namespace) =>
-      lineFor(deriveOperatorUrl(platformUrl, namespace), redisAclRules(installation).operator),
+      lineFor(
+        deriveOperatorUrl(platformUrl, namespace),
+        redisAclRules(installation, namespace).operator,
+      ),
     );
     const platform = lineFor(platformUrl, redisAclRules(installation).platform);
     replaceFile(this.path, [...this.#fixedLines, platform, ...operators, ''].join('\n'));

@@ -6,7 +6,7 @@ metadata:
 spec:
   selfSigned: {}
 ---
-# A lasting authority, so that renewing the webhook's certificate changes no CA bundle.
+# A long-lived CA, so that renewing the webhook's certificate changes no CA bundle.
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:

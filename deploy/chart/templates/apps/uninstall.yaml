@@ -21,7 +21,7 @@ metadata:
 rules:
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [list, patch]
+    verbs: [patch]
   # Helm's record of the release is among the Secrets.
   - apiGroups: ['']
     resources: [pods, secrets]
@@ -53,8 +53,11 @@ rules:
     resources: [rolebindings]
     verbs: [get, list, patch, delete]
   - apiGroups: [coppice.dev]
-    resources: [operatorscopes, operatorscopes/status]
+    resources: [operatorscopes]
     verbs: [get, list, patch]
+  - apiGroups: [coppice.dev]
+    resources: [operatorscopes/status]
+    verbs: [patch]
   - apiGroups: [hnc.x-k8s.io]
     resources: [subnamespaceanchors, hierarchyconfigurations]
     verbs: [get, list, patch]

@@ -81,7 +81,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           {{- if $webhook }}
-          # The API server keeps calling until it hears that the endpoint has gone.
+          # The API server keeps calling the webhook until it sees that the endpoint is removed.
           lifecycle:
             preStop:
               sleep: {seconds: 5}

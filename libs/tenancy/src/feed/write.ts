@@ -23,7 +23,8 @@ else
   redis.call('DEL', snapshot, log)
   redis.call('XADD', log, version, 'snapshot', '')
 end
-for _, change in ipairs(cjson.decode(changes)) do
+-- Any user's script can change the settings of the global cjson, for all scripts.
+for _, change in ipairs(cjson.new().decode(changes)) do
   if change[2] == '' then
     redis.call('HDEL', snapshot, change[1])
   else

@@ -6,6 +6,8 @@ import { timing } from '../timing.ts';
  */
 export const prelude = /* lua */ `
 local call, prefix = redis.call, KEYS[1]
+-- Any user's script can change the settings of the global cjson, for all scripts.
+local cjson = cjson.new()
 local request = cjson.decode(ARGV[1])
 local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 100) / 10
