@@ -24,6 +24,24 @@ function boundaries(alsoAllowed) {
   };
 }
 
+/** The parts from which an app could build a second controller runtime. */
+const runtimeParts = '/^(work|lead|memoryQueues)$/';
+const useTheRuntime = [
+  {
+    selector: [
+      `ImportSpecifier[imported.name=${runtimeParts}]`,
+      `MemberExpression[property.name=${runtimeParts}]`,
+      'ObjectPattern > Property[key.name=/^(lead|memoryQueues)$/]',
+    ].join(),
+    message:
+      'An app runs keys with operator.keyedController, and leader-only work with operator.whileLeader. Those bring time-outs, fencing and metrics.',
+  },
+  {
+    selector: 'Property[key.name=scope] > ArrayExpression.value[elements.length=0]',
+    message: 'Give the Operator its real scope, or allNamespaces, and use its cache.',
+  },
+];
+
 export default defineConfig(
   { ignores: ['dist', '.nx', '.sandbox', 'coverage'] },
   js.configs.recommended,
@@ -79,6 +97,11 @@ export default defineConfig(
     rules: boundaries([]),
   },
   { files: ['{libs,apps}/**/*.{test,fixture}.ts'], rules: boundaries(['testing']) },
+  {
+    files: ['apps/**/*.ts'],
+    ignores: tests,
+    rules: { 'no-restricted-syntax': ['error', ...useTheRuntime] },
+  },
   {
     files: ['libs/**/*.ts', 'apps/**/*.ts'],
     ignores: ['libs/telemetry/**'],
