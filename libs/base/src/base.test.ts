@@ -1,5 +1,14 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { backoffMs, Listeners, retry, sleep, systemClock, Waiters, Wakeup } from './index.ts';
+import {
+  backoffMs,
+  ignoring,
+  Listeners,
+  retry,
+  sleep,
+  systemClock,
+  Waiters,
+  Wakeup,
+} from './index.ts';
 
 afterEach(() => vi.useRealTimers());
 
@@ -102,4 +111,11 @@ describe('retry', () => {
     setImmediate(() => abort.abort(new Error('enough')));
     await expect(retrying).rejects.toThrow('enough');
   });
+});
+
+test('`ignoring` swallows only the errors that it is given', async () => {
+  await expect(Promise.reject(new TypeError()).catch(ignoring(TypeError))).resolves.toBeUndefined();
+  await expect(Promise.reject(new Error('other')).catch(ignoring(TypeError))).rejects.toThrow(
+    'other',
+  );
 });

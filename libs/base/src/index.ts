@@ -1,5 +1,6 @@
 // Plumbing for the other libraries and the apps, which import it as `#base`. Users cannot.
 export { sleep, systemClock, untilAborted, type Clock } from './clock.ts';
+export { ignoring } from './errors.ts';
 export { Listeners } from './listeners.ts';
 export { backoffMs, retry, type Backoff, type RetryOptions } from './retry.ts';
 export { Waiters, type WaitLimits } from './waiters.ts';
