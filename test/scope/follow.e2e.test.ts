@@ -1,6 +1,7 @@
 import { ClusterRoleBinding, ConfigMap, Namespace, RoleBinding, Secret } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
 import { grantMarks, OperatorScope } from 'coppice/tenancy';
+import { findProgram, run, tempDir } from 'coppice/testing';
 import { redisQueues } from 'coppice/workqueue';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { releaseGrants } from '../../apps/cli/src/uninstall/grants.ts';
@@ -28,6 +29,8 @@ const inventory = {
   kind: 'ConfigMap',
   metadata: { namespace: 'coppice-system', name: 'coppice-scope-inventory' },
 };
+const recorded = async () =>
+  Object.values((await world.admin.find(ConfigMap, inventory.metadata))?.data ?? {});
 const isGone = async (name) => !(await world.admin.find(Namespace, { name }));
 const requests = () => world.plane.auditEvents({ user: controller });
 const looksAt = async (name) =>
@@ -272,12 +275,18 @@ describe('through faults and changes to the installation', () => {
       await scope.processed('OperatorNamespaceNotAllowed');
       await expect.poll(() => scope.bindings()).toEqual([]);
       expect((await scope.read())?.metadata.finalizers).toBeUndefined();
-      const recorded = async () =>
-        Object.values((await world.admin.find(ConfigMap, inventory.metadata))?.data ?? {});
       await expect.poll(recorded).toContainEqual(expect.stringMatching(/^operators\//));
       await expect.poll(recorded).not.toContain(scope.key);
     },
   );
+
+  test('an inventory that is deleted is made again', async ({ expect }) => {
+    const scope = await world.addScope({});
+    await scope.processed();
+    expect(await recorded()).toContain(scope.key);
+    await world.admin.delete(inventory);
+    await expect.poll(recorded).toContain(scope.key);
+  });
 
   test('the controller has no cluster-wide right, and has asked for none', async ({ expect }) => {
     const { items } = await world.admin.list(ClusterRoleBinding);
@@ -308,5 +317,13 @@ describe('through faults and changes to the installation', () => {
     const { data } = await world.admin.get(ConfigMap, { namespace: 'operators', name: 'last' });
     expect(data?.WATCH_NAMESPACE).toBe(team);
     expect(await releaseGrants(world.admin)).toEqual({ scopes: 0, bindings: 0 });
+  });
+
+  test('helm uninstall removes the inventory, even one that was made again', async ({ expect }) => {
+    await using home = await tempDir();
+    await run(await findProgram('helm'), ['uninstall', 'coppice', '--namespace=coppice-system'], {
+      env: { KUBECONFIG: world.plane.kubeconfig, HOME: home.path },
+    });
+    expect(await world.admin.find(ConfigMap, inventory.metadata)).toBeUndefined();
   });
 });

@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { parseKey, RoleBinding } from 'coppice/kube';
 import { grantMarks, hnc } from 'coppice/tenancy';
-import type { Placement } from './placement.ts';
 import type { Account } from './effective-spec.ts';
 
 /** The controller's own account and ClusterRole. */
@@ -50,10 +49,8 @@ export function accessBinding(namespace: string, controllerNamespace: string): R
 export function scopeAccessBinding(scope: string, controllerNamespace: string): RoleBinding {
   const { namespace = '' } = parseKey(scope);
   const account = { namespace: controllerNamespace, name: controllerName };
-  return markedBinding(
-    { namespace, name: `home-${digest(scope)}`, purpose: purposes.scopeAccess },
-    { scope, role: `${controllerName}-home`, account },
-  );
+  const metadata = { namespace, name: `home-${digest(scope)}`, purpose: purposes.scopeAccess };
+  return markedBinding(metadata, { scope, role: `${controllerName}-home`, account });
 }
 
 /** The key of the OperatorScope that an object was made for. */
@@ -93,12 +90,10 @@ export function planBindings(
 
 /** The writes that create or remove the access binding, given all the bindings in a namespace. */
 export function planAccessBinding(
-  { name, terminating }: Pick<Placement, 'name' | 'terminating'>,
+  access: RoleBinding,
   bindings: readonly RoleBinding[],
-  controllerNamespace: string,
-  { wanted }: { wanted: boolean },
+  { wanted, terminating }: { wanted: boolean; terminating: boolean },
 ): BindingStep[] {
-  const access = accessBinding(name, controllerNamespace);
   const existing = bindings.filter(({ metadata }) => metadata.name === access.metadata.name);
   return planBindings(wanted ? [access] : [], existing, terminating);
 }

@@ -11,10 +11,7 @@ export interface Problem {
   readonly clusterRole?: string;
 }
 
-export interface Account {
-  readonly namespace: string;
-  readonly name: string;
-}
+export type Account = Readonly<{ namespace: string; name: string }>;
 
 /** What an OperatorScope asks for, as far as the admin allows it. */
 export interface EffectiveSpec {
@@ -97,10 +94,8 @@ function restrictToSettings(scope: OperatorScope, settings: Settings): Effective
       selector = parseSelector({ matchLabels, matchExpressions });
     }
   } catch (error) {
-    violations.push({
-      reason: 'InvalidSelector',
-      message: `spec.namespaceSelector: ${messageOf(error)}`,
-    });
+    const message = `spec.namespaceSelector: ${messageOf(error)}`;
+    violations.push({ reason: 'InvalidSelector', message });
   }
   const deleted = deletionTimestamp !== undefined;
   const released = deleted && annotations?.[grantMarks.release] === 'true';

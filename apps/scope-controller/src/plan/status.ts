@@ -148,11 +148,8 @@ function readyCondition(scope: OperatorScope, faults: readonly Problem[], change
   }
   const [first] = faults;
   if (first) {
-    const message = summary(
-      faults.map((fault) => fault.message),
-      '; ',
-    );
-    return { status: false, reason: first.reason, message };
+    const messages = faults.map((fault) => fault.message);
+    return { status: false, reason: first.reason, message: summary(messages, '; ') };
   }
   // Once it is ready, namespaces come and go without a change to the condition.
   if (change.complete ?? (readyOf(scope)?.status === 'True' && !isProgressing(scope))) {
@@ -164,13 +161,9 @@ function readyCondition(scope: OperatorScope, faults: readonly Problem[], change
 function holdingCondition(held: readonly string[], { deleted }: EffectiveSpec) {
   if (held.length === 0) return { status: false, reason: 'NothingHeld' };
   const message = `keeping the grant in ${summary(held, ', ')} until none of spec.resources is left`;
-  return deleted
-    ? {
-        status: true,
-        reason: 'ScopeDeleted',
-        message: `${message}; to revoke it now, annotate this scope ${grantMarks.release}=true`,
-      }
-    : { status: true, reason: 'NamespaceTerminating', message };
+  if (!deleted) return { status: true, reason: 'NamespaceTerminating', message };
+  const advice = `to revoke it now, annotate this scope ${grantMarks.release}=true`;
+  return { status: true, reason: 'ScopeDeleted', message: `${message}; ${advice}` };
 }
 
 function summary(items: readonly string[], separator: string): string {

@@ -1,13 +1,8 @@
-import { planAccessBinding } from '../plan/bindings.ts';
+import { accessBinding, planAccessBinding, scopeKeyOn } from '../plan/bindings.ts';
 import type { GrantInputs, GrantPlan } from '../plan/grant.ts';
 import { confirmedPlacement } from '../plan/placement.ts';
 import { isSameEntry } from '../plan/status-entry.ts';
-import {
-  readScopeInputs,
-  scopesToCheck,
-  type NamespaceSnapshot,
-  type ScopeInputs,
-} from './read.ts';
+import { readScopeInputs, type NamespaceSnapshot } from './read.ts';
 import type { ScopeRun } from './run.ts';
 import type { StatusReporter } from './status-reporter.ts';
 import { GrantVerifier } from './verifier.ts';
@@ -25,49 +20,41 @@ interface ApplyOptions {
  */
 export async function applyGrants(run: ScopeRun, { snapshot, reporter, planner }: ApplyOptions) {
   const { client, state, log } = run;
-  const { controllerNamespace } = state;
   const placement = confirmedPlacement(snapshot.namespace, state.settings.current, state.feed.tree);
+  const binding = accessBinding(placement.name, state.controllerNamespace);
   const setAccess = (wanted: boolean) =>
-    writeBindings(
-      client,
-      planAccessBinding(placement, snapshot.bindings, controllerNamespace, { wanted }),
-    );
+    writeBindings(client, planAccessBinding(binding, snapshot.bindings, { ...placement, wanted }));
   const verifier = new GrantVerifier(run, placement.name);
   let access: Promise<void> | undefined;
-
-  async function applySteps({ scope, inputs }: ScopeInputs, { steps, entry }: GrantPlan) {
-    if (entry.state) await (access ??= setAccess(true));
-    for (const step of steps) {
-      if (step.do === 'record') {
-        if (scope) await reporter.record(scope, step.entry);
-      } else if (step.do === 'confirm') {
-        if (inputs.effective) await verifier.confirm(inputs.effective, step.bindings);
-      } else {
-        await writeBindings(client, [step]);
-      }
-    }
-    if (steps.length === 0) return;
-    const [from = 'none', to = 'none'] = [inputs.entry.state, entry.state];
-    const fields = { scope: inputs.scope, namespace: placement.name, from, to };
-    log.info(fields, from === to ? 'brought a grant up to date' : 'changed a grant');
-  }
-
   const removals: (() => Promise<unknown>)[] = [];
+
   async function applyScope(key: string) {
     const found = await reporter.attempt(key, () => readScopeInputs(run, snapshot, key));
     if (!found) return;
     const { scope, inputs } = found;
-    const plan = planner(inputs);
-    const leavesBindings = plan.entry.state !== undefined || inputs.bindings.length > 0;
-    const apply = async () => {
-      await applySteps(found, plan);
-      if (!scope || plan.entry.state || isSameEntry(inputs.entry, plan.entry)) return;
-      removals.push(() => reporter.attempt(key, () => reporter.recordRemoval(scope, plan.entry)));
+    const { steps, entry } = planner(inputs);
+    const applySteps = async () => {
+      if (entry.state) await (access ??= setAccess(true));
+      for (const step of steps) {
+        if (step.do === 'record') {
+          if (scope) await reporter.record(scope, step.entry);
+        } else if (step.do === 'confirm') {
+          if (inputs.effective) await verifier.confirm(inputs.effective, step.bindings);
+        } else await writeBindings(client, [step]);
+      }
+      const [from = 'none', to = 'none'] = [inputs.entry.state, entry.state];
+      const message = from === to ? 'brought a grant up to date' : 'changed a grant';
+      if (steps.length > 0) log.info({ scope: key, namespace: placement.name, from, to }, message);
+      if (!scope || entry.state || isSameEntry(inputs.entry, entry)) return;
+      removals.push(() => reporter.attempt(key, () => reporter.recordRemoval(scope, entry)));
     };
-    await reporter.attempt(key, apply, { leavesBindings });
+    const leavesBindings = entry.state !== undefined || inputs.bindings.length > 0;
+    await reporter.attempt(key, applySteps, { leavesBindings });
   }
 
-  await Promise.all(scopesToCheck(state, snapshot).values().map(applyScope));
-  if (!access && !reporter.failed) await setAccess(false);
+  // Every known OperatorScope, and any that a RoleBinding in this namespace names.
+  const named = new Set(snapshot.bindings.flatMap((it) => scopeKeyOn(it) ?? []));
+  await Promise.all(named.union(state.scopes.all).values().map(applyScope));
+  if (!access && reporter.errors.length === 0) await setAccess(false);
   await Promise.all(removals.map((remove) => remove()));
 }

@@ -1,4 +1,4 @@
-import { retry } from '#base';
+import { ignoring, retry } from '#base';
 import { ForbiddenError, NotFoundError } from 'coppice/kube';
 import { scopeKey } from '../plan/effective-spec.ts';
 import { planGrant } from '../plan/grant.ts';
@@ -6,15 +6,20 @@ import { confirmedPlacement, hintedPlacement, selects } from '../plan/placement.
 import { isSameEntry, statusEntriesOf } from '../plan/status-entry.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { applyGrants } from './grants.ts';
+import { ProblemError } from './problem-error.ts';
 import { readNamespace, type NamespaceSnapshot } from './read.ts';
 import type { ScopeRun } from './run.ts';
-import { ForbiddenNamespaceError, StatusReporter } from './status-reporter.ts';
+import { StatusReporter } from './status-reporter.ts';
 
 /** How long a first run waits for the root's RoleBinding to be copied to a new namespace. */
 const rightsTimeoutMs = 500;
 
-export const isUnreadable = (error: unknown): error is Error =>
-  error instanceof ForbiddenError || error instanceof NotFoundError;
+const unreadable = {
+  reason: 'NamespaceForbidden',
+  message:
+    'the scope controller cannot read it; does it exist, and has the RoleBinding ' +
+    'coppice-scope-controller reached it?',
+};
 
 /**
  * Applies every scope's plan in one namespace. The key is the namespace alone, because all its
@@ -28,33 +33,25 @@ export async function reconcileNamespace(run: ScopeRun, name: string, planner = 
     signal,
     backoff: { baseMs: 2, maxMs: 25 },
     timeoutMs: run.failures === 0 ? rightsTimeoutMs : 0,
-    shouldRetry: (error) => isUnreadable(error) && hintedPlans(state, name).some((it) => it.wanted),
-  }).catch(async (error: unknown) => {
-    if (!isUnreadable(error)) throw error;
-    await reportUnreadable(state, reporter, name, error);
-  });
+    shouldRetry: (error) =>
+      (error instanceof ForbiddenError || error instanceof NotFoundError) &&
+      hintedPlans(state, name).some((it) => it.wanted),
+  }).catch(ignoring(ForbiddenError, NotFoundError));
   if (snapshot) await applyGrants(run, { snapshot, reporter, planner });
-  reporter.throwIfFailed();
-  return snapshot ? nextCheck(state, snapshot) : undefined;
+  else await reportUnreadable(state, reporter, name);
+  if (reporter.errors.length > 0) throw reporter.errors[0];
+  return snapshot && nextCheck(state, snapshot);
 }
 
 /**
  * The controller can always read a namespace that has its access binding, so this one has none.
  * Even so, it leaves a status only if the feed agrees that it is no longer wanted.
  */
-function reportUnreadable(
-  state: ClusterState,
-  reporter: StatusReporter,
-  name: string,
-  cause: Error,
-) {
-  const advice =
-    'the scope controller cannot read it; does it exist, and has the RoleBinding ' +
-    'coppice-scope-controller reached it?';
+function reportUnreadable(state: ClusterState, reporter: StatusReporter, name: string) {
   return Promise.all(
     hintedPlans(state, name).map(({ scope, inputs, plan, wanted }) =>
       reporter.attempt(scopeKey(scope), async () => {
-        if (wanted) throw new ForbiddenNamespaceError(advice, { cause });
+        if (wanted) throw new ProblemError(unreadable);
         if (!isSameEntry(inputs.entry, plan.entry)) await reporter.record(scope, plan.entry);
       }),
     ),

@@ -1,17 +1,14 @@
-import { Namespace, type KubeClient } from 'coppice/kube';
+import { Namespace } from 'coppice/kube';
 import type { OperatorScope } from 'coppice/tenancy';
 import { isProcessed } from '../plan/grant.ts';
 import { hasUnnamedProblems } from '../plan/limits.ts';
 import { selects, type Placement } from '../plan/placement.ts';
-import type { StatusChange } from '../plan/status.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { ScopeRun } from './run.ts';
+
+const noTree = 'waiting for the hierarchy watcher to publish the tree';
 
 /** Tells whether every namespace that `scope` may want has been processed, or has a problem. */
-export async function progressOf(
-  client: KubeClient,
-  state: ClusterState,
-  scope: OperatorScope,
-): Promise<Pick<StatusChange, 'complete' | 'waitingFor'>> {
+export async function progressOf({ client, state }: ScopeRun, scope: OperatorScope) {
   const effective = state.effectiveSpecOf(scope);
   const unnamed = hasUnnamedProblems(scope);
   const isDone = (placement: Placement) =>
@@ -19,11 +16,7 @@ export async function progressOf(
   const unlabelled = [];
   for (const name of state.candidatesOf(scope)) {
     const placement = state.placementOf(name);
-    if (!placement)
-      return {
-        complete: false,
-        waitingFor: 'waiting for the hierarchy watcher to publish the tree',
-      };
+    if (!placement) return { complete: false, waitingFor: noTree };
     if (isDone(placement)) continue;
     if (selects(effective, placement) !== undefined) return { complete: false };
     unlabelled.push(placement);

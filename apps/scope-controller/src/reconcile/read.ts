@@ -1,10 +1,11 @@
+import { ignoring } from '#base';
 import {
   ForbiddenError,
-  isDnsLabel,
   Namespace,
-  parseKey,
   RoleBinding,
   UnknownKindError,
+  isDnsLabel,
+  parseKey,
   type KubeClient,
 } from 'coppice/kube';
 import { OperatorScope } from 'coppice/tenancy';
@@ -15,19 +16,12 @@ import { confirmedPlacement } from '../plan/placement.ts';
 import { effectiveSpecOf } from '../plan/effective-spec.ts';
 import { containsAny } from './resources.ts';
 import { readSettings, type Settings } from '../settings.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
 import type { ScopeRun } from './run.ts';
 
 /** A namespace and the controller's bindings in it, as the API server has them. */
 export interface NamespaceSnapshot {
   readonly namespace: Namespace;
   readonly bindings: readonly RoleBinding[];
-}
-
-/** One scope's inputs, and the version of the scope that they come from. */
-export interface ScopeInputs {
-  readonly scope: OperatorScope | undefined;
-  readonly inputs: GrantInputs;
 }
 
 export async function readNamespace(client: KubeClient, name: string): Promise<NamespaceSnapshot> {
@@ -41,27 +35,19 @@ export async function readNamespace(client: KubeClient, name: string): Promise<N
   return { namespace: mayBeStale ? await client.get(Namespace, { name }) : namespace, bindings };
 }
 
-/** Every known OperatorScope, and any that a RoleBinding in this namespace names. */
-export function scopesToCheck(state: ClusterState, { bindings }: NamespaceSnapshot): Set<string> {
-  return new Set([...state.scopes.all.keys(), ...bindings.flatMap((it) => scopeKeyOn(it) ?? [])]);
-}
-
 /**
- * Gathers the inputs of the scope `key` in a namespace. A first grant uses the cached scope and
+ * Gives the scope `key` and its inputs in a namespace. A first grant uses the cached scope and
  * settings. Before an existing grant is changed both are read again, because another replica may
  * have made it from newer versions.
  */
 export async function readScopeInputs(run: ScopeRun, snapshot: NamespaceSnapshot, key: string) {
   const { client, state } = run;
   const bindings = snapshot.bindings.filter((binding) => scopeKeyOn(binding) === key);
-  async function gather(
-    scope: OperatorScope | undefined,
-    settings: Settings,
-  ): Promise<ScopeInputs> {
+  async function gather(scope: OperatorScope | undefined, settings: Settings) {
     const placement = confirmedPlacement(snapshot.namespace, settings, state.feed.tree);
     const effective = scope && effectiveSpecOf(scope, settings);
     const entry = (scope && statusEntriesOf(scope).get(placement.name)) ?? {};
-    const inputs = { scope: key, effective, placement, entry, bindings };
+    const inputs: GrantInputs = { scope: key, effective, placement, entry, bindings };
     if (!effective || !needsOccupancy(inputs)) return { scope, inputs };
     const occupied = await containsAny(client, placement.name, effective.resources);
     return { scope, inputs: { ...inputs, occupied } };
@@ -83,12 +69,7 @@ export async function readScopeInputs(run: ScopeRun, snapshot: NamespaceSnapshot
 export async function readScope(client: KubeClient, key: string, settings: Settings) {
   const { namespace = '', name } = parseKey(key);
   if (!isDnsLabel(namespace) || !name.split('.').every(isDnsLabel)) return undefined;
-  try {
-    return await client.find(OperatorScope, { namespace, name });
-  } catch (error) {
-    if (error instanceof UnknownKindError) return undefined;
-    if (error instanceof ForbiddenError && !settings.operatorNamespaces.has(namespace))
-      return undefined;
-    throw error;
-  }
+  const unlisted = settings.operatorNamespaces.has(namespace) ? [] : [ForbiddenError];
+  const orGone = ignoring(UnknownKindError, ...unlisted);
+  return client.find(OperatorScope, { namespace, name }).catch(orGone);
 }

@@ -1,3 +1,4 @@
+import { ignoring } from '#base';
 import { describeKind, UnknownKindError, type KubeClient, type ResourceName } from 'coppice/kube';
 import type { OperatorScope } from 'coppice/tenancy';
 
@@ -37,11 +38,6 @@ export async function reviewResources(client: KubeClient, { spec, status }: Oper
   return { ignoredResources: [...ignored], allNamespaced };
 }
 
-async function findResource(client: KubeClient, name: ResourceName) {
-  try {
-    return await client.discovery.resolve(name);
-  } catch (error) {
-    if (error instanceof UnknownKindError) return undefined;
-    throw error;
-  }
+function findResource(client: KubeClient, name: ResourceName) {
+  return client.discovery.resolve(name).catch(ignoring(UnknownKindError));
 }

@@ -1,8 +1,8 @@
-import { keyOf, Namespace, type ObjectName } from 'coppice/kube';
+import { ignoring } from '#base';
+import { ForbiddenError, keyOf, Namespace, NotFoundError, type ObjectName } from 'coppice/kube';
 import { planRevocation } from '../plan/grant.ts';
 import { confirmedPlacement } from '../plan/placement.ts';
-import { statusEntriesOf } from '../plan/status-entry.ts';
-import { isUnreadable, reconcileNamespace } from './namespace.ts';
+import { reconcileNamespace } from './namespace.ts';
 import type { ScopeRun } from './run.ts';
 import { reconcileScope } from './scope.ts';
 
@@ -24,17 +24,10 @@ export async function revokeOverdue(run: ScopeRun, key: ObjectName) {
     return undefined;
   }
   if (!state.namespaceNeedsLeader(key.name)) return undefined;
-  const namespace = await client.get(Namespace, key).catch((error: unknown) => {
-    if (!isUnreadable(error)) throw error;
-  });
+  const namespace = await client.get(Namespace, key).catch(ignoring(ForbiddenError, NotFoundError));
   if (!namespace || state.mayRevoke(confirmedPlacement(namespace, state.settings.current))) {
     await reconcileNamespace(run, key.name, planRevocation);
   }
   // The feed may not report the next change either. Together these polls make about 100 a second.
-  const entries = state.scopes.all.values().map((scope) => statusEntriesOf(scope).size);
-  const count = Math.min(
-    entries.reduce((a, b) => a + b, 0),
-    state.feed.tree?.size ?? Infinity,
-  );
-  return { requeueAfterMs: Math.max(overdueMs, 10 * count) };
+  return { requeueAfterMs: Math.max(overdueMs, 10 * state.watchedNamespaces.size) };
 }

@@ -1,11 +1,5 @@
-import {
-  ConfigMap,
-  ForbiddenError,
-  Namespace,
-  NotFoundError,
-  RoleBinding,
-  type KubeObject,
-} from 'coppice/kube';
+import { ignoring } from '#base';
+import { ConfigMap, ForbiddenError, Namespace, NotFoundError, RoleBinding } from 'coppice/kube';
 import { digest, planBindings, scopeAccessBinding } from '../plan/bindings.ts';
 import { inventoryName } from '../state/scopes.ts';
 import type { ScopeRun } from './run.ts';
@@ -21,24 +15,23 @@ export async function acquireScopeAccess(run: ScopeRun, key: string): Promise<vo
   const old = await client.find(RoleBinding, wanted.metadata);
   if (!old || !state.scopes.inventory.has(key)) await writeInventory(run, key, key);
   const terminating =
-    old?.metadata.deletionTimestamp !== undefined && (await isTerminating(run, old));
+    old?.metadata.deletionTimestamp !== undefined &&
+    (await isTerminating(run, old.metadata.namespace));
   await writeBindings(client, planBindings([wanted], old ? [old] : [], terminating));
 }
 
 /** Undoes `acquireScopeAccess`. */
 export async function releaseScopeAccess(run: ScopeRun, key: string): Promise<undefined> {
   const { metadata } = scopeAccessBinding(key, run.state.controllerNamespace);
-  const old = await run.client.find(RoleBinding, metadata).catch((error: unknown) => {
-    // The binding is already gone, and the controller's rights with it.
-    if (!(error instanceof ForbiddenError)) throw error;
-  });
+  // A 403 means that the binding is already gone, and the controller's rights with it.
+  const old = await run.client.find(RoleBinding, metadata).catch(ignoring(ForbiddenError));
   if (old) await writeBindings(run.client, [{ do: 'remove', binding: old }]);
   if (run.state.scopes.inventory.has(key)) await writeInventory(run, key, null);
 }
 
-/** Whether the namespace of `object` is being deleted. */
-export async function isTerminating({ client }: ScopeRun, object: KubeObject): Promise<boolean> {
-  const { metadata } = await client.get(Namespace, { name: object.metadata.namespace ?? '' });
+/** Whether a namespace is being deleted. */
+export async function isTerminating({ client }: ScopeRun, name = ''): Promise<boolean> {
+  const { metadata } = await client.get(Namespace, { name });
   return metadata.deletionTimestamp !== undefined;
 }
 
@@ -46,9 +39,7 @@ async function writeInventory({ client, state }: ScopeRun, key: string, value: s
   const metadata = { namespace: state.controllerNamespace, name: inventoryName };
   const inventory = { apiVersion: ConfigMap.apiVersion, kind: ConfigMap.kind, metadata };
   const patch = () => client.patch(inventory, { data: { [digest(key)]: value } });
-  await patch().catch(async (error: unknown) => {
-    if (!(error instanceof NotFoundError)) throw error;
-    await client.apply(inventory);
-    await patch();
-  });
+  if (await patch().catch(ignoring(NotFoundError))) return;
+  await client.apply(inventory);
+  await patch();
 }

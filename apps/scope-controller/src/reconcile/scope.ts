@@ -1,12 +1,12 @@
-import { ForbiddenError, messageOf, type KubeClient } from 'coppice/kube';
-import { grantMarks, type OperatorScope } from 'coppice/tenancy';
+import { ForbiddenError } from 'coppice/kube';
+import { grantMarks } from 'coppice/tenancy';
 import { readScope } from './read.ts';
 import { setFinalizer } from './write.ts';
 import { acquireScopeAccess, isTerminating, releaseScopeAccess } from './scope-access.ts';
-import { NameTakenError, pruneConfigMaps, publish } from './config-map.ts';
+import { reconcileConfigMap } from './config-map.ts';
 import type { ScopeRun } from './run.ts';
 import { statusEntriesOf } from '../plan/status-entry.ts';
-import { isProgressing, type StatusChange } from '../plan/status.ts';
+import { isProgressing } from '../plan/status.ts';
 import { progressOf } from './progress.ts';
 import { reviewResources } from './resources.ts';
 
@@ -28,18 +28,22 @@ export async function reconcileScope(run: ScopeRun, key: string) {
     // Nothing is granted to a scope without the finalizer, so the inventory has it by then.
     await acquireScopeAccess(run, key);
     scope = await setFinalizer(client, scope, true);
-  } else if (scope.metadata.deletionTimestamp && (await isTerminating(run, scope))) {
+  } else if (
+    scope.metadata.deletionTimestamp &&
+    (await isTerminating(run, scope.metadata.namespace))
+  ) {
     // The operator's account is deleted with its namespace, so a held grant would serve nobody.
-    scope = await releaseHeldGrants(client, scope);
+    const annotations = { [grantMarks.release]: 'true' };
+    scope = await client.patch(scope, { metadata: { uid: scope.metadata.uid, annotations } });
   }
   state.scopes.update(scope);
 
   const { ignoredResources, allNamespaced } = await reviewResources(client, scope);
-  const progress = isProgressing(scope) ? await progressOf(client, state, scope) : {};
+  const progress = isProgressing(scope) ? await progressOf(run, scope) : undefined;
   // An operator that restarts when its ConfigMap changes should begin with a whole list.
   const create =
-    isActive && (progress.complete === true || scope.status?.observedGeneration !== undefined);
-  const published = await publishOutput(client, scope, create);
+    isActive && (progress?.complete === true || scope.status?.observedGeneration !== undefined);
+  const published = await reconcileConfigMap(client, scope, create);
   scope = await run.statusWriter.write(scope, run, { ...progress, published, ignoredResources });
 
   const entries = statusEntriesOf(scope).values();
@@ -49,30 +53,7 @@ export async function reconcileScope(run: ScopeRun, key: string) {
   }
   if (published && published !== true) return { requeueAfterMs: 5_000 };
   if (!isActive) return undefined;
-  if (isProgressing(scope)) return { requeueAfterMs: progress.waitingFor ? 5_000 : 100 };
+  if (isProgressing(scope)) return { requeueAfterMs: progress?.waitingFor ? 5_000 : 100 };
   // The controller has no right to watch CRDs, so it polls for one that is missing.
   return allNamespaced ? undefined : { requeueAfterMs: 60_000 };
-}
-
-async function publishOutput(
-  client: KubeClient,
-  scope: OperatorScope,
-  create: boolean,
-): Promise<StatusChange['published']> {
-  const wasPublished = scope.status?.conditions?.some(({ type }) => type === 'Published');
-  if (wasPublished) await pruneConfigMaps(client, scope);
-  if (!scope.spec.configMapName) return null;
-  try {
-    await publish(client, scope, { create });
-    return create || undefined;
-  } catch (error) {
-    const reason = error instanceof NameTakenError ? 'ConfigMapNameTaken' : 'ConfigMapNotWritten';
-    return { reason, message: messageOf(error) };
-  }
-}
-
-function releaseHeldGrants(client: KubeClient, scope: OperatorScope): Promise<OperatorScope> {
-  const { uid, annotations } = scope.metadata;
-  if (annotations?.[grantMarks.release] === 'true') return Promise.resolve(scope);
-  return client.patch(scope, { metadata: { uid, annotations: { [grantMarks.release]: 'true' } } });
 }

@@ -1,32 +1,22 @@
-import { messageOf } from 'coppice/kube';
 import type { OperatorScope } from 'coppice/tenancy';
 import type { ScopeRun } from './run.ts';
 import { OutdatedError } from './status-writer.ts';
 import { isInScope, type StatusEntry } from '../plan/status-entry.ts';
-import type { Problem } from '../plan/effective-spec.ts';
-import { MissingRoleError } from './verifier.ts';
-
-/** The controller has no rights in a namespace that a scope wants. */
-export class ForbiddenNamespaceError extends Error {
-  override readonly name = 'ForbiddenNamespaceError';
-}
+import { problemOf } from './problem-error.ts';
 
 /** Lost races and rights on their way pass within this many failures, about a second's worth. */
 export const routineFailures = 6;
 
 /** Reports one namespace's run to each scope's status, and keeps one scope's failure from the rest. */
 export class StatusReporter {
+  /** What `attempt` has caught. */
+  readonly errors: unknown[] = [];
   readonly #run: ScopeRun;
   readonly #namespace: string;
-  readonly #errors: unknown[] = [];
 
   constructor(run: ScopeRun, namespace: string) {
     this.#run = run;
     this.#namespace = namespace;
-  }
-
-  get failed(): boolean {
-    return this.#errors.length > 0;
   }
 
   /** Resolves once the status has `entry`. Rejects if the scope's spec has since changed. */
@@ -47,34 +37,22 @@ export class StatusReporter {
     try {
       return await work();
     } catch (error) {
-      this.#errors.push(error);
+      this.errors.push(error);
       const scope = this.#run.state.scopes.all.get(key);
-      const problem = this.#problemOf(error);
+      const found = problemOf(error, 'GrantFailed');
+      const isRoutine = error instanceof OutdatedError || this.#run.failures < routineFailures;
+      const problem = isRoutine && !found.clusterRole ? undefined : found;
       if (!scope || !(problem ?? leavesBindings)) return undefined;
       await this.#update(scope, (old) => ({
         ...old,
         state: old.state ?? (leavesBindings ? 'standby' : undefined),
         problem: problem ?? old.problem,
-      })).catch((failure: unknown) => this.#errors.push(failure));
+      })).catch((failure: unknown) => this.errors.push(failure));
       return undefined;
     }
   }
 
-  throwIfFailed(): void {
-    if (this.failed) throw this.#errors[0];
-  }
-
   #update(scope: OperatorScope, change: (old: StatusEntry) => StatusEntry) {
     return this.#run.statusWriter.write(scope, this.#run, { entry: [this.#namespace, change] });
-  }
-
-  #problemOf(error: unknown): Problem | undefined {
-    const message = messageOf(error).slice(0, 1024);
-    if (error instanceof MissingRoleError) {
-      return { reason: 'ClusterRoleNotFound', message, clusterRole: error.role };
-    }
-    if (error instanceof OutdatedError || this.#run.failures < routineFailures) return undefined;
-    const isForbidden = error instanceof ForbiddenNamespaceError;
-    return { reason: isForbidden ? 'NamespaceForbidden' : 'GrantFailed', message };
   }
 }

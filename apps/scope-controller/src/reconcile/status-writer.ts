@@ -1,23 +1,20 @@
 import { isDeepStrictEqual } from 'node:util';
 import { retry, sleep } from '#base';
-import type { KeyedContext } from 'coppice/controller';
+import type { KeyedContext, Runtime } from 'coppice/controller';
 import { ConflictError, NotFoundError, type KubeClient } from 'coppice/kube';
-import type { Counter, Telemetry } from 'coppice/telemetry';
+import type { Counter } from 'coppice/telemetry';
 import { OperatorScope } from 'coppice/tenancy';
 import { statusEntriesOf, type StatusEntry } from '../plan/status-entry.ts';
 import { nextStatus, type StatusChange } from '../plan/status.ts';
 import { revisionOf, scopeKey } from '../plan/effective-spec.ts';
-import { newest, type Scopes } from '../state/scopes.ts';
+import { newest } from '../state/scopes.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { publish } from './config-map.ts';
 
 /** A change was computed from a spec that is no longer the scope's. */
 export class OutdatedError extends Error {
   override readonly name = 'OutdatedError';
-
-  constructor(key: string) {
-    super(`the OperatorScope "${key}" has changed`);
-  }
+  override readonly message = 'the OperatorScope has changed';
 }
 
 export interface StatusUpdate extends Omit<StatusChange, 'entries'> {
@@ -32,13 +29,7 @@ interface PendingUpdate extends PromiseWithResolvers<OperatorScope> {
   readonly change: StatusUpdate;
 }
 
-interface StatusWriterOptions {
-  readonly client: KubeClient;
-  readonly state: Pick<ClusterState, 'effectiveSpecOf'> & {
-    scopes: Pick<Scopes, 'all' | 'update' | 'needsRun'>;
-  };
-  readonly telemetry: Telemetry;
-}
+type StatusWriterOptions = Pick<Runtime, 'client' | 'telemetry'> & { readonly state: ClusterState };
 
 /** While changes keep coming, each write is followed by a pause as long as itself, within these. */
 const [minPauseMs, maxPauseMs] = [50, 2_000];
@@ -64,12 +55,11 @@ export class StatusWriter {
     });
   }
 
-  /** Resolves with the scope once its status, and its ConfigMap if it can, show `change`. */
-  write(
-    basis: OperatorScope,
-    run: PendingUpdate['run'],
-    change: StatusUpdate,
-  ): Promise<OperatorScope> {
+  /**
+   * Resolves with the scope once its status, and its ConfigMap if it can, show `change`. Rejects with
+   * `OutdatedError` if the spec is no longer that of `basis`, and if the write fails or times out.
+   */
+  write(basis: OperatorScope, run: PendingUpdate['run'], change: StatusUpdate) {
     const key = scopeKey(basis);
     const update = { ...Promise.withResolvers<OperatorScope>(), basis, run, change };
     if (!this.#waiting.get(key)?.push(update)) {
@@ -85,12 +75,9 @@ export class StatusWriter {
     while (waiting.length > 0) {
       const batch = waiting.splice(0);
       const startedAt = clock.now();
-      const [result] = await Promise.allSettled([this.#commit(key, batch)]);
-      // A promise settles only once, so those that were rejected stay so.
-      for (const { resolve, reject } of batch) {
-        if (result.status === 'fulfilled') resolve(result.value);
-        else reject(result.reason);
-      }
+      const written = this.#commit(key, batch);
+      // A promise settles only once, so an update that `admit` has rejected stays so.
+      await Promise.all(batch.map(({ resolve, reject }) => written.then(resolve, reject)));
       const pauseMs = Math.min(Math.max(clock.now() - startedAt, minPauseMs), maxPauseMs);
       if (waiting.length > 0) await sleep(clock, pauseMs);
     }
@@ -113,7 +100,7 @@ export class StatusWriter {
         return error instanceof ConflictError && failures <= 8;
       },
     }).catch((error: unknown) => {
-      throw error instanceof NotFoundError ? new OutdatedError(key) : error;
+      throw error instanceof NotFoundError ? new OutdatedError() : error;
     });
     state.scopes.update(scope);
     if (scope.spec.configMapName && batch.some(({ change }) => change.entry)) {
@@ -123,11 +110,7 @@ export class StatusWriter {
     return scope;
   }
 
-  async #put(
-    client: KubeClient,
-    scope: OperatorScope,
-    batch: PendingUpdate[],
-  ): Promise<OperatorScope> {
+  async #put(client: KubeClient, scope: OperatorScope, batch: PendingUpdate[]) {
     const entries = new Map<string, StatusEntry>();
     let change: StatusChange = { entries };
     const admitted = batch.filter((update) => admit(update, scope));
@@ -155,7 +138,7 @@ function admit({ basis, run, change, reject }: PendingUpdate, scope: OperatorSco
     const { uid, generation } = basis.metadata;
     const isSameSpec = uid === scope.metadata.uid && generation === scope.metadata.generation;
     if (isSameSpec && (!change.complete || revisionOf(basis) === revisionOf(scope))) return true;
-    throw new OutdatedError(scopeKey(scope));
+    throw new OutdatedError();
   } catch (error) {
     reject(error);
     return false;

@@ -1,26 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { retry } from '#base';
-import type { RoleBinding } from 'coppice/kube';
+import type { ResourceName, RoleBinding } from 'coppice/kube';
 import { accessBinding, witnessPrefix } from '../plan/bindings.ts';
 import type { Account, EffectiveSpec } from '../plan/effective-spec.ts';
+import { ProblemError } from './problem-error.ts';
 import type { ScopeRun } from './run.ts';
-
-/** A binding names a ClusterRole that does not exist, so it grants nothing. */
-export class MissingRoleError extends Error {
-  override readonly name = 'MissingRoleError';
-  readonly role: string;
-
-  constructor(role: string) {
-    super(`the ClusterRole ${JSON.stringify(role)} in spec.clusterRoles does not exist`);
-    this.role = role;
-  }
-}
-
-interface ResourceAttributes {
-  verb: string;
-  group?: string;
-  resource: string;
-}
 
 /** No sensible role allows this, so the answer lists every role that could not be found. */
 const neverAllowed = { verb: 'confirm', group: 'coppice.dev', resource: 'grants' };
@@ -44,7 +28,7 @@ export class GrantVerifier {
     this.#namespace = namespace;
   }
 
-  /** Throws `MissingRoleError` if a role does not exist, and an `Error` if RBAC lags by over 5 s. */
+  /** Throws a `ProblemError` if a role does not exist, and an `Error` if RBAC lags by over 5 s. */
   async confirm(
     { account, resources }: EffectiveSpec,
     bindings: readonly RoleBinding[],
@@ -87,7 +71,7 @@ export class GrantVerifier {
     });
   }
 
-  async #ask(account: Account, attributes: ResourceAttributes) {
+  async #ask(account: Account, attributes: ResourceName & { verb: string }) {
     const namespace = this.#namespace;
     const review = (await this.#run.client.request({
       method: 'POST',
@@ -107,6 +91,7 @@ function assertRolesExist(reason: string, bindings: readonly RoleBinding[]): voi
   for (const { roleRef } of bindings) {
     const role = JSON.stringify(roleRef.name);
     if (!reason.includes(`clusterrole.rbac.authorization.k8s.io ${role} not found`)) continue;
-    throw new MissingRoleError(roleRef.name);
+    const message = `the ClusterRole ${role} in spec.clusterRoles does not exist`;
+    throw new ProblemError({ reason: 'ClusterRoleNotFound', message, clusterRole: roleRef.name });
   }
 }

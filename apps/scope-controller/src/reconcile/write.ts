@@ -1,3 +1,4 @@
+import { ignoring } from '#base';
 import {
   AlreadyExistsError,
   NotFoundError,
@@ -8,47 +9,27 @@ import {
 import { grantMarks } from 'coppice/tenancy';
 import { planBindings, type BindingStep } from '../plan/bindings.ts';
 
-/** Makes the writes, in order. */
+/** Makes the writes in order, and throws at the first that fails. */
 export async function writeBindings(client: KubeClient, steps: readonly BindingStep[]) {
-  for (const { do: verb, binding } of steps) await verbs[verb](client, binding);
-}
-
-const verbs: Record<
-  BindingStep['do'],
-  (client: KubeClient, binding: RoleBinding) => Promise<unknown>
-> = {
-  async create(client, binding) {
-    try {
-      await client.create(binding);
-    } catch (error) {
+  for (const step of steps) {
+    await write(client, step).catch(async (error: unknown) => {
       if (!(error instanceof AlreadyExistsError)) throw error;
       // The name is reserved, so this is the controller's own binding without its label.
-      const steps = planBindings(
-        [binding],
-        [await client.get(RoleBinding, binding.metadata)],
-        false,
-      );
-      for (const step of steps) {
-        await (step.do === 'create'
-          ? client.create(binding)
-          : verbs[step.do](client, step.binding));
-      }
-    }
-  },
+      const old = await client.get(RoleBinding, step.binding.metadata);
+      for (const repair of planBindings([step.binding], [old], false)) await write(client, repair);
+    });
+  }
+}
 
-  update: (client, binding) =>
-    client.patch(binding, { metadata: binding.metadata, subjects: binding.subjects }),
-
-  /** The finalizer goes first, because deleting an access binding takes away the right to do more. */
-  async remove(client, binding) {
-    try {
-      await setFinalizer(client, binding, false);
-      if (!binding.metadata.deletionTimestamp) await client.delete(binding);
-    } catch (error) {
-      if (!(error instanceof NotFoundError)) throw error;
-    }
-  },
-};
+function write(client: KubeClient, { do: verb, binding }: BindingStep): Promise<unknown> {
+  const { metadata, subjects } = binding;
+  if (verb === 'create') return client.create(binding);
+  if (verb === 'update') return client.patch(binding, { metadata, subjects });
+  // The finalizer goes first: deleting an access binding takes away the right to do more.
+  return setFinalizer(client, binding, false)
+    .then(() => (metadata.deletionTimestamp ? undefined : client.delete(binding)))
+    .catch(ignoring(NotFoundError));
+}
 
 /** Adds or removes the controller's finalizer, if the object has not changed since it was read. */
 export async function setFinalizer<T extends KubeObject>(

@@ -2,7 +2,7 @@ import type { Informer } from 'coppice/cache';
 import type { LiveSettings, Runtime } from 'coppice/controller';
 import { RoleBinding } from 'coppice/kube';
 import { subtreeOf, type FeedFollower, type OperatorScope } from 'coppice/tenancy';
-import { grantSelector, planAccessBinding, scopeKeyOn } from '../plan/bindings.ts';
+import { accessBinding, grantSelector, planAccessBinding, scopeKeyOn } from '../plan/bindings.ts';
 import { effectiveSpecOf, isAccepted, scopeKey } from '../plan/effective-spec.ts';
 import { isUpToDate, mayRevoke, type GrantInputs } from '../plan/grant.ts';
 import { hintedPlacement, type Placement } from '../plan/placement.ts';
@@ -22,6 +22,8 @@ export class ClusterState {
   readonly scopes: Scopes;
   readonly occupancy: Occupancy;
   readonly bindings: Informer<RoleBinding>;
+  /** Where `bindings` watches: every namespace that has grants. */
+  readonly watchedNamespaces = new Set<string>();
 
   constructor(runtime: Runtime, settings: LiveSettings<Settings>, feed: FeedFollower) {
     this.controllerNamespace = runtime.namespace;
@@ -72,10 +74,10 @@ export class ClusterState {
     if (scope) return isUpToDate(this.inputsOf(scope, placement));
     const bindings = this.#bindingsIn(name);
     if (!bindings || this.#hasStrayBinding(name)) return false;
-    return (
-      planAccessBinding(placement, bindings, this.controllerNamespace, { wanted: true }).length ===
-        0 && this.scopes.all.values().every((it) => isUpToDate(this.inputsOf(it, placement)))
-    );
+    const access = accessBinding(name, this.controllerNamespace);
+    if (planAccessBinding(access, bindings, { ...placement, wanted: true }).length > 0)
+      return false;
+    return this.scopes.all.values().every((it) => isUpToDate(this.inputsOf(it, placement)));
   }
 
   /** Whether anything may have to be revoked in a namespace that has this placement. */
@@ -86,7 +88,7 @@ export class ClusterState {
 
   /** Whether the namespace has grants, and the feed cannot rule out that one is to be revoked. */
   namespaceNeedsLeader(name: string): boolean {
-    if (this.bindings.state(name) === undefined) return false;
+    if (!this.watchedNamespaces.has(name)) return false;
     const placement = this.placementOf(name);
     return !placement || this.feed.isStale || this.mayRevoke(placement);
   }
@@ -107,13 +109,15 @@ export class ClusterState {
       return state ? { state, ...this.effectiveSpecOf(scope) } : [];
     });
     // Bindings that outlive their scope stay watched until they are removed.
-    if (grants.length > 0 || this.#hasStrayBinding(name)) this.bindings.addNamespace(name);
-    else this.bindings.removeNamespace(name);
-    const waiting = grants.filter(({ state, onDemand }) => onDemand || state === 'held');
-    this.occupancy.setResources(
-      name,
-      waiting.flatMap(({ resources }) => resources),
+    if (grants.length > 0 || this.#hasStrayBinding(name)) {
+      this.watchedNamespaces.add(name);
+      this.bindings.addNamespace(name);
+    } else if (this.watchedNamespaces.delete(name)) this.bindings.removeNamespace(name);
+    // Only these grants depend on whether a resource is there.
+    const resources = grants.flatMap((it) =>
+      it.onDemand || it.state === 'held' ? it.resources : [],
     );
+    this.occupancy.setResources(name, resources);
   }
 
   #hasStrayBinding(namespace: string): boolean {

@@ -31,7 +31,8 @@ export class Scopes {
   readonly needsRun: Listeners<[key: string]>;
   /** The keys that the inventory names. */
   inventory: ReadonlySet<string> = new Set();
-  readonly #all = new Map<string, OperatorScope>();
+  /** By key. Only this class changes it. */
+  readonly all = new Map<string, OperatorScope>();
   readonly #informer: Informer<OperatorScope>;
   readonly #informers: Pick<Informer<KubeObject>, 'addNamespace' | 'removeNamespace'>[];
 
@@ -41,8 +42,9 @@ export class Scopes {
     this.needsRun = new Listeners(telemetry.log);
     this.#informer = cache.watch(OperatorScope, { namespaces: [] });
     this.#informer.addEventHandler(({ type, object }) => {
+      const [key, before] = [scopeKey(object), this.all.get(scopeKey(object))];
       if (type === 'add' || type === 'update') this.#keep(object);
-      else this.#drop(scopeKey(object));
+      else if (this.all.delete(key)) this.changes.emit(key, undefined, before);
     });
     const watchDependents = (kind: KindRef<KubeObject>, purpose: string) => {
       const labelSelector = `${grantMarks.label}=${purpose}`;
@@ -79,14 +81,9 @@ export class Scopes {
     followSettings();
   }
 
-  /** By key. */
-  get all(): ReadonlyMap<string, OperatorScope> {
-    return this.#all;
-  }
-
   /** Takes a scope from a response of the API server. Only the watch adds and removes scopes. */
   update(scope: OperatorScope): void {
-    if (this.#all.get(scopeKey(scope))?.metadata.uid === scope.metadata.uid) this.#keep(scope);
+    if (this.all.get(scopeKey(scope))?.metadata.uid === scope.metadata.uid) this.#keep(scope);
     else this.#watch(scope.metadata.namespace);
   }
 
@@ -114,15 +111,10 @@ export class Scopes {
 
   #keep(scope: OperatorScope): void {
     const key = scopeKey(scope);
-    const before = this.#all.get(key);
+    const before = this.all.get(key);
     if (before && newest(before, scope) === before) return;
-    this.#all.set(key, scope);
+    this.all.set(key, scope);
     this.changes.emit(key, scope, before);
-  }
-
-  #drop(key: string): void {
-    const before = this.#all.get(key);
-    if (this.#all.delete(key)) this.changes.emit(key, undefined, before);
   }
 }
 
