@@ -1,12 +1,12 @@
 import type { Metrics } from 'coppice/telemetry';
-import type { ClusterState } from './state/cluster-state.ts';
+import type { WatcherState } from './state/watcher-state.ts';
 import { namespaceProblemsIn } from './reconcile/configuration.ts';
 import type { WarningEvents } from './reconcile/warnings.ts';
 
 /** The gauges of the trees. Only the leader has them, so none is counted twice. */
 export function exportGauges(
   metrics: Metrics,
-  state: ClusterState,
+  state: WatcherState,
   warningEvents: WarningEvents,
 ): Disposable {
   const { trees, configuration } = state;

@@ -11,7 +11,7 @@ import { namespaceController } from './reconcile/namespace.ts';
 import type { PendingNamespaces } from './reconcile/run.ts';
 import { WarningEvents } from './reconcile/warnings.ts';
 import { settingsConfigMap } from './settings.ts';
-import { openClusterState, type ClusterState } from './state/cluster-state.ts';
+import { openWatcherState, type WatcherState } from './state/watcher-state.ts';
 
 interface ManageOptions {
   env: Environment;
@@ -25,7 +25,7 @@ interface ManageOptions {
  * are in memory, so that subnamespaces never wait for Redis.
  */
 export function manageOperator({ env, timeoutMs = 60_000 }: ManageOptions): Operator {
-  const opened = Promise.withResolvers<ClusterState>();
+  const opened = Promise.withResolvers<WatcherState>();
   const operator = new Operator({
     name: watcherName,
     scope: allNamespaces,
@@ -43,7 +43,7 @@ export function manageOperator({ env, timeoutMs = 60_000 }: ManageOptions): Oper
     const settings = followSettings(runtime, settingsConfigMap);
     operator.readyWhen(settings.problem);
     await settings.loaded();
-    const state = await openClusterState(runtime, settings);
+    const state = await openWatcherState(runtime, settings);
     opened.resolve(state);
 
     const pending: PendingNamespaces = new Map();

@@ -4,7 +4,7 @@ import { RE2JS } from 're2js';
 import { z } from 'zod';
 
 /** The chart's `hierarchy` values, as the watcher uses them. */
-export interface Settings {
+export interface HierarchySettings {
   readonly roots: readonly string[];
   /** Levels below the top of a tree. */
   readonly maxDepth: number;
@@ -66,7 +66,7 @@ export function isHncKey(key: string): boolean {
 }
 
 /** Checks the settings as the chart writes them. Throws an error that names the faulty field. */
-export function parseSettings(input: unknown): Settings {
+export function parseSettings(input: unknown): HierarchySettings {
   const parsed = schema.safeParse(input);
   if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
   const { adopt, excluded, managedLabels, managedAnnotations, propagatableResources, ...plain } =

@@ -4,13 +4,13 @@ import type { SubnamespaceAnchor } from 'coppice/tenancy';
 import { confirmed } from '../state/confirm.ts';
 import type { Forest } from '../plan/forest.ts';
 import { cascadeRefusal, anchorStateOf } from '../plan/anchor.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 import { outsideTrees, requireAdmin, requireManaged, type Caller } from './checks.ts';
 
 /** Throws `Denial` for an unavailable name, a limit, or a cascade that is not allowed. */
 export async function admitAnchor(
   request: AdmissionRequest<SubnamespaceAnchor>,
-  { trees: { forest } }: ClusterState,
+  { trees: { forest } }: WatcherState,
 ): Promise<void> {
   if (request.object) requireManaged(forest.settings, request.object.spec);
   if (request.operation === 'CREATE') await admitCreation(request, forest, request.object);

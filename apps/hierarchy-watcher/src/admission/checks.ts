@@ -3,7 +3,7 @@ import type { KubeObject } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
 import { shortList } from '../plan/short-list.ts';
 import { managedEntryError, type ManagedSpec } from '../plan/managed.ts';
-import type { Settings } from '../settings.ts';
+import type { HierarchySettings } from '../settings.ts';
 
 /** What the checks need of a request, whatever its kind. */
 export type Caller = Pick<AdmissionRequest<KubeObject>, 'client' | 'userInfo' | 'dryRun'>;
@@ -26,7 +26,7 @@ export async function requireAdmin(caller: Caller, namespace: string, what: stri
 }
 
 /** Refuses labels and annotations that cannot be handed down. */
-export function requireManaged(settings: Settings, spec: ManagedSpec = {}): void {
+export function requireManaged(settings: HierarchySettings, spec: ManagedSpec = {}): void {
   const errors = (['labels', 'annotations'] as const).flatMap((field) =>
     (spec[field] ?? []).flatMap((entry) => managedEntryError(settings, field, entry) ?? []),
   );
@@ -34,7 +34,7 @@ export function requireManaged(settings: Settings, spec: ManagedSpec = {}): void
 }
 
 /** The refusal for a namespace that takes no part. */
-export function outsideTrees(settings: Settings, name: string): Denial {
+export function outsideTrees(settings: HierarchySettings, name: string): Denial {
   const advice = settings.isExcluded(name)
     ? 'is excluded from the trees; use another namespace'
     : 'is outside the trees; have it added to hierarchy.roots or hierarchy.adopt first';

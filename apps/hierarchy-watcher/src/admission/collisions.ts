@@ -8,7 +8,7 @@ import { collisionsIn, type Collision } from '../plan/copies.ts';
 import { shortList } from '../plan/short-list.ts';
 import { planMetadata } from '../plan/namespace-metadata.ts';
 import type { PropagatedResource } from '../plan/resources.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 import type { Caller } from './checks.ts';
 
 const readsAtOnce = 16;
@@ -16,11 +16,11 @@ const readsAtOnce = 16;
 /** Finds the objects that a change would put a copy on top of. One is made for each request. */
 export class CollisionSearch {
   readonly #caller: Caller;
-  readonly #state: ClusterState;
+  readonly #state: WatcherState;
   readonly #lists = new Map<string, Promise<Unstructured[]>>();
   readonly #bindings = new Map<string, Promise<unknown>>();
 
-  constructor(caller: Caller, state: ClusterState) {
+  constructor(caller: Caller, state: WatcherState) {
     this.#caller = caller;
     this.#state = state;
   }

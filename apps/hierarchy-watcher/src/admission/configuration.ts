@@ -3,13 +3,13 @@ import { hnc, type HNCConfiguration } from 'coppice/tenancy';
 import { makesCopies } from '../plan/copies.ts';
 import { isSource } from '../plan/copy.ts';
 import { resolveResources } from '../plan/resources.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 import { CollisionSearch } from './collisions.ts';
 
 /** Throws `Denial` for a new invalid entry, or a mode whose copies would collide. */
 export async function admitConfiguration(
   request: AdmissionRequest<HNCConfiguration>,
-  state: ClusterState,
+  state: WatcherState,
 ): Promise<void> {
   const { object, oldObject, client } = request;
   const { forest } = state.trees;

@@ -5,7 +5,7 @@ import { confirmed } from '../state/confirm.ts';
 import type { Forest } from '../plan/forest.ts';
 import { makesCopies } from '../plan/copies.ts';
 import { approversOf, moveRefusal } from '../plan/move.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 import { CollisionSearch } from './collisions.ts';
 import { outsideTrees, requireAdmin, requireManaged } from './checks.ts';
 
@@ -17,7 +17,7 @@ type HierarchyRequest = AdmissionRequest<HierarchyConfiguration>;
  */
 export async function admitHierarchy(
   request: HierarchyRequest,
-  state: ClusterState,
+  state: WatcherState,
 ): Promise<void> {
   const { namespace: name = '', object, oldObject, client } = request;
   const parent = object?.spec?.parent === '' ? undefined : object?.spec?.parent;
@@ -54,7 +54,7 @@ export async function admitHierarchy(
 
 async function refuseCollisions(
   request: HierarchyRequest,
-  state: ClusterState,
+  state: WatcherState,
   forest: Forest,
   parent: string,
 ) {

@@ -4,12 +4,12 @@ import { hnc, SubnamespaceAnchor } from 'coppice/tenancy';
 import { confirmed } from '../state/confirm.ts';
 import type { Forest } from '../plan/forest.ts';
 import { shortList } from '../plan/short-list.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 
 /** Throws `Denial` for a deletion that bypasses an anchor or cascades, and for a managed child. */
 export async function admitNamespace(
   { operation, name, object, client }: AdmissionRequest<Namespace>,
-  { trees: { forest: cached } }: ClusterState,
+  { trees: { forest: cached } }: WatcherState,
 ): Promise<void> {
   const names = [name, ...cached.childrenOf(name).slice(0, 16)];
   const forest = await confirmed(client, cached, names);

@@ -5,11 +5,11 @@ import { makesCopies } from '../plan/copies.ts';
 import { isSource } from '../plan/copy.ts';
 import { nameOf } from '../plan/resources.ts';
 import { selectionOf, selectorKeys } from '../plan/selectors.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 import { CollisionSearch } from './collisions.ts';
 
 /** Checks a source object when it appears or its selectors change. Any other edit is allowed. */
-export async function admitObject(request: AdmissionRequest, state: ClusterState): Promise<void> {
+export async function admitObject(request: AdmissionRequest, state: WatcherState): Promise<void> {
   const { object, oldObject, namespace = '' } = request;
   const { forest } = state.trees;
   const name = nameOf(request.resource);

@@ -2,7 +2,7 @@ import { Webhooks } from 'coppice/controller';
 import { Namespace, type Environment } from 'coppice/kube';
 import { HierarchyConfiguration, HNCConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
 import { watcherName, webhookConfigurationName } from '../names.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 import { admitAnchor } from './anchors.ts';
 import { admitConfiguration } from './configuration.ts';
 import { admitHierarchy } from './hierarchies.ts';
@@ -10,7 +10,7 @@ import { admitNamespace } from './namespaces.ts';
 import { admitObject } from './objects.ts';
 
 /** The checks that need to know the trees. A call that comes before they are known waits. */
-export function admission(env: Environment, state: Promise<ClusterState>): Webhooks {
+export function admission(env: Environment, state: Promise<WatcherState>): Webhooks {
   const { WEBHOOK_ADDRESS: address = ':9443', WEBHOOK_CERT_DIR: dir, WEBHOOK_HOSTS: hosts } = env;
   const issued = {
     secret: 'coppice-webhook-tls',
@@ -19,7 +19,7 @@ export function admission(env: Environment, state: Promise<ClusterState>): Webho
     inject: { validating: [webhookConfigurationName] },
   };
   const withState =
-    <R>(admit: (request: R, state: ClusterState) => Promise<void>) =>
+    <R>(admit: (request: R, state: WatcherState) => Promise<void>) =>
     async (request: R) =>
       admit(request, await state);
   return new Webhooks({ address, certificates: dir ? { dir } : issued })

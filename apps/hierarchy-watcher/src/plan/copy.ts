@@ -2,10 +2,13 @@ import { isDeepStrictEqual } from 'node:util';
 import type { KubeObject, Unstructured } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
 import { watcherName } from '../names.ts';
-import { isHncKey, type Settings } from '../settings.ts';
+import { isHncKey, type HierarchySettings } from '../settings.ts';
 
 type StringMap = Record<string, string> | undefined;
-export type UnpropagatedKeys = Pick<Settings, 'unpropagatedLabels' | 'unpropagatedAnnotations'>;
+export type UnpropagatedKeys = Pick<
+  HierarchySettings,
+  'unpropagatedLabels' | 'unpropagatedAnnotations'
+>;
 
 /** It repeats the source, with the keys that are to be left off. */
 const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';

@@ -8,7 +8,7 @@ import {
   type TreeLinks,
   type TreeNode,
 } from 'coppice/tenancy';
-import type { Settings } from '../settings.ts';
+import type { HierarchySettings } from '../settings.ts';
 import { overlay, type Records, type NamespaceRecords } from './records.ts';
 
 /** Why a namespace's ancestors do not lead to a root or an adopted top. Propagation halts there. */
@@ -32,9 +32,9 @@ export interface Ancestry {
  */
 export class Forest implements TreeLinks {
   readonly records: Records;
-  readonly settings: Settings;
+  readonly settings: HierarchySettings;
 
-  constructor(records: Records, settings: Settings) {
+  constructor(records: Records, settings: HierarchySettings) {
     this.records = records;
     this.settings = settings;
   }

@@ -19,8 +19,7 @@ export function exceededLimit(forest: Forest, addition: Addition): string | unde
   if (depth > maxDepth) {
     return `the tree would be ${depth} levels deep, and hierarchy.maxDepth is ${maxDepth}; choose a higher parent`;
   }
-  const startsTenant = line.length === 1 && forest.settings.roots.includes(parent);
-  const tenant = startsTenant ? undefined : forest.tenantOf(parent);
+  const tenant = forest.isRoot(parent) ? undefined : forest.tenantOf(parent);
   const existing =
     tenant === undefined
       ? 0

@@ -1,6 +1,6 @@
 import type { ManagedEntry } from 'coppice/tenancy';
 import type { Forest } from './forest.ts';
-import type { Settings } from '../settings.ts';
+import type { HierarchySettings } from '../settings.ts';
 
 export type MetadataField = 'labels' | 'annotations';
 export type ManagedSpec = Partial<Record<MetadataField, ManagedEntry[]>>;
@@ -10,13 +10,13 @@ const validKey = new RegExp(`^(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?${name
 const validLabelValue = new RegExp(`^(?:${namePart})?$`);
 
 /** Whether the watcher, and nobody else, sets this key on the namespaces of the trees. */
-export function isManaged(settings: Settings, field: MetadataField, key: string): boolean {
+export function isManaged(settings: HierarchySettings, field: MetadataField, key: string): boolean {
   return field === 'labels' ? settings.isManagedLabel(key) : settings.isManagedAnnotation(key);
 }
 
 /** Why an entry cannot be put on a namespace, if it cannot. */
 export function managedEntryError(
-  settings: Settings,
+  settings: HierarchySettings,
   field: MetadataField,
   { key, value }: ManagedEntry,
 ): string | undefined {

@@ -1,6 +1,6 @@
 import { messageOf, UnknownKindError, type KubeClient, type Resource } from 'coppice/kube';
 import { hnc, type HNCConfiguration, type PropagationMode } from 'coppice/tenancy';
-import type { Settings } from '../settings.ts';
+import type { HierarchySettings } from '../settings.ts';
 import type { HierarchyProblem } from './conditions.ts';
 
 /** A resource and what is done with it. */
@@ -43,7 +43,7 @@ export function nameOf({ group, resource }: { group?: string; resource: string }
 export async function resolveResources(
   spec: HNCConfiguration['spec'],
   discovery: KubeClient['discovery'],
-  settings: Pick<Settings, 'mayPropagate'>,
+  settings: Pick<HierarchySettings, 'mayPropagate'>,
   known: readonly PropagatedResource[] = [],
 ): Promise<ResolvedResources> {
   const propagated: PropagatedResource[] = [];

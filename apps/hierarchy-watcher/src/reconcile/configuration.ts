@@ -7,7 +7,7 @@ import { problemsOf } from '../plan/conditions.ts';
 import { planConfigStatus, type ConfigStatusInputs } from '../plan/config-status.ts';
 import type { ResolvedResources } from '../plan/resources.ts';
 import type { TreeWatch } from '../state/tree-watch.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 import { isStale, staleRetryMs } from './run.ts';
 
 /** How long the counts in the HNCConfiguration may lag. */
@@ -16,7 +16,7 @@ const recountMs = 2000;
 /** The controller of two keys: the HNCConfiguration's `status`, and the webhook's `rules`. */
 export function configurationController(
   { cache }: Runtime,
-  state: ClusterState,
+  state: WatcherState,
 ): KeyedControllerOptions {
   const { configuration, objects, trees } = state;
   const [rules, status] = [{ name: 'rules' }, { name: 'status' }];
@@ -62,7 +62,7 @@ export function namespaceProblemsIn(trees: TreeWatch): ConfigStatusInputs['names
 }
 
 /** Creates the HNCConfiguration if there is none, and keeps its status up to date. */
-async function reconcileConfiguration(state: ClusterState, client: KubeClient): Promise<void> {
+async function reconcileConfiguration(state: WatcherState, client: KubeClient): Promise<void> {
   const { configuration, objects, watched, trees } = state;
   const { object, resolution, isServed } = configuration;
   if (!isServed) return;

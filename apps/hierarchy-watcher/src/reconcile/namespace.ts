@@ -2,7 +2,7 @@ import type { KeyedControllerOptions, Runtime } from 'coppice/controller';
 import { needsAccess } from '../plan/access.ts';
 import { planHierarchy } from '../plan/hierarchy.ts';
 import { metadataPatch, planMetadata, type NamespaceMetadata } from '../plan/namespace-metadata.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 import { ensureAccessBinding, removeAccessBinding } from './access.ts';
 import { createSubnamespace, reconcileAnchor } from './anchors.ts';
 import { propagate } from './propagate.ts';
@@ -14,7 +14,7 @@ import { repeatMs, type WarningEvents } from './warnings.ts';
 /** The controller whose keys are the namespaces, and the names that anchors ask for. */
 export function namespaceController(
   { telemetry: { clock } }: Runtime,
-  state: ClusterState,
+  state: WatcherState,
   pending: PendingNamespaces,
   warningEvents: WarningEvents,
 ): KeyedControllerOptions {

@@ -4,7 +4,7 @@ import { sharedControlPlane } from 'coppice/testing';
 import { expect, test } from 'vitest';
 import { forestOf } from '../plan/forest.fixture.ts';
 import { copyOf } from '../plan/copy.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 import type { NamespaceRun } from './run.ts';
 import { propagate } from './propagate.ts';
 
@@ -31,7 +31,7 @@ async function setUp() {
         of: (_: unknown, namespace: string) => (namespace === child ? [copy] : above),
         isListing: () => !above,
       },
-    } as unknown as ClusterState;
+    } as unknown as WatcherState;
     const { log, clock } = createTelemetry();
     const run: NamespaceRun = {
       name: child,

@@ -11,7 +11,7 @@ import {
 import type { Logger } from 'coppice/telemetry';
 import type { SubnamespaceAnchor } from 'coppice/tenancy';
 import type { Forest } from '../plan/forest.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 
 /** A warning, which applies for as long as each run repeats it. */
 export interface Warning extends Pick<EventDetails, 'reason' | 'message'> {
@@ -26,7 +26,7 @@ export type PendingNamespaces = Map<string, string>;
 /** One run for one namespace, with what it has found so far. */
 export interface NamespaceRun {
   readonly name: string;
-  readonly state: ClusterState;
+  readonly state: WatcherState;
   /** It reads from the server, and writes only while the run and the term last. */
   readonly client: KubeClient;
   readonly log: Logger;

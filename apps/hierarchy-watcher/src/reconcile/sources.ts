@@ -1,9 +1,9 @@
 import { isDnsLabel } from 'coppice/kube';
 import type { Source } from 'coppice/sources';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
 
 /** Queues each namespace, or name that an anchor asks for, that a change affects. */
-export function affectedNamespaces(state: ClusterState): Source {
+export function affectedNamespaces(state: WatcherState): Source {
   const { trees, objects, configuration, watched } = state;
   return ({ enqueue }) => {
     function add(names: Iterable<string>, priority?: 'low'): void {

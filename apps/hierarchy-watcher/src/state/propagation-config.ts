@@ -4,7 +4,7 @@ import type { Informer } from 'coppice/cache';
 import type { LiveSettings, Runtime } from 'coppice/controller';
 import { hnc, HNCConfiguration } from 'coppice/tenancy';
 import { resolveResources, type ResolvedResources } from '../plan/resources.ts';
-import type { Settings } from '../settings.ts';
+import type { HierarchySettings } from '../settings.ts';
 
 /** How soon a CRD that has come or gone is noticed. */
 const pollMs = 2000;
@@ -15,10 +15,10 @@ export class PropagationConfig {
   /** Called when `resolution` has been replaced. */
   readonly resolutionChanges: Listeners;
   resolution: ResolvedResources = { propagated: [], problems: [] };
-  readonly #settings: LiveSettings<Settings>;
+  readonly #settings: LiveSettings<HierarchySettings>;
   readonly #runtime: Runtime;
 
-  constructor(runtime: Runtime, settings: LiveSettings<Settings>) {
+  constructor(runtime: Runtime, settings: LiveSettings<HierarchySettings>) {
     this.informer = runtime.cache.watch(HNCConfiguration);
     this.resolutionChanges = new Listeners(runtime.telemetry.log);
     this.#settings = settings;

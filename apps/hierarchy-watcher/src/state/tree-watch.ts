@@ -13,7 +13,7 @@ import { HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
 import { Forest } from '../plan/forest.ts';
 import type { Records } from '../plan/records.ts';
 import { hierarchyCrdName, watcherName } from '../names.ts';
-import type { Settings } from '../settings.ts';
+import type { HierarchySettings } from '../settings.ts';
 import { cachedRecords, parentsInMetadataOf, type RecordInformers } from './cached-records.ts';
 
 /** A change to one Namespace, or to its hierarchy, its anchor or the watcher's binding in it. */
@@ -34,9 +34,9 @@ export class TreeWatch {
   readonly anchorRechecks: Listeners;
   readonly #informers: RecordInformers & { access: Informer<RoleBinding> };
   readonly #records: Records;
-  readonly #settings: LiveSettings<Settings>;
+  readonly #settings: LiveSettings<HierarchySettings>;
 
-  constructor({ cache, telemetry: { log } }: Runtime, settings: LiveSettings<Settings>) {
+  constructor({ cache, telemetry: { log } }: Runtime, settings: LiveSettings<HierarchySettings>) {
     const named = (name: string) => ({ fieldSelector: `metadata.name=${name}` });
     this.changes = new Listeners(log);
     this.resets = new Listeners(log);

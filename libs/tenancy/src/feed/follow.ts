@@ -62,7 +62,7 @@ export function followTree(redis: RedisConnection, options: FollowOptions): Feed
   return copy;
 }
 
-type RedisClient = RedisConnection['client'];
+type FeedClient = RedisConnection['client'];
 
 class FeedReader {
   readonly #redis: RedisConnection;
@@ -110,7 +110,7 @@ class FeedReader {
     this.#cancelStaleTimer = undefined;
   }
 
-  async #readNext(client: RedisClient): Promise<void> {
+  async #readNext(client: FeedClient): Promise<void> {
     if (!this.#version && (await this.#loadSnapshot(client))) return;
     const after = this.#version ? formatVersion(this.#version) : '0';
     const reply = await client.xread('BLOCK', 2 * heartbeatMs, 'STREAMS', this.#keys.log, after);
@@ -130,7 +130,7 @@ class FeedReader {
   }
 
   /** The log is silent: the publisher is away, or is writing versions older than ours. */
-  async #checkForOlderPublisher(client: RedisClient): Promise<void> {
+  async #checkForOlderPublisher(client: FeedClient): Promise<void> {
     const text = await client.hget(this.#keys.snapshot, versionField);
     if (!text || !this.#version) return;
     const version = parseVersion(text);
@@ -148,7 +148,7 @@ class FeedReader {
   }
 
   /** Reads the snapshot, and says whether it was there and newer than the copy. */
-  async #loadSnapshot(client: RedisClient): Promise<boolean> {
+  async #loadSnapshot(client: FeedClient): Promise<boolean> {
     const { [versionField]: text, ...nodes } = await client.hgetall(this.#keys.snapshot);
     if (!text) return false;
     const version = parseVersion(text);

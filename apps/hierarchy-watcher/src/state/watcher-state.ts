@@ -1,12 +1,12 @@
 import type { LiveSettings, Runtime } from 'coppice/controller';
-import type { Settings } from '../settings.ts';
+import type { HierarchySettings } from '../settings.ts';
 import { PropagatedObjects } from './propagated-objects.ts';
 import { PropagationConfig } from './propagation-config.ts';
 import { TreeWatch } from './tree-watch.ts';
 import { WatchedNamespaces } from './watched-namespaces.ts';
 
 /** What every replica knows of the cluster, so that it can answer the webhook, and lead at once. */
-export interface ClusterState {
+export interface WatcherState {
   /** The namespace that the watcher runs in. */
   readonly ownNamespace: string;
   readonly trees: TreeWatch;
@@ -19,10 +19,10 @@ export interface ClusterState {
  * Resolves once the trees and the propagated resources are known. The objects inside namespaces are
  * listed afterwards. Rejects if the operator stops first.
  */
-export async function openClusterState(
+export async function openWatcherState(
   runtime: Runtime,
-  settings: LiveSettings<Settings>,
-): Promise<ClusterState> {
+  settings: LiveSettings<HierarchySettings>,
+): Promise<WatcherState> {
   const trees = new TreeWatch(runtime, settings);
   const configuration = new PropagationConfig(runtime, settings);
   await Promise.all([trees.start(runtime.signal), configuration.start()]);
