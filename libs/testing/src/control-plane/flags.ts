@@ -70,6 +70,9 @@ export function controllerManagerFlags(files: ControlPlaneFiles, kubeconfig: str
       'clusterrole-aggregation',
       'root-ca-cert-publisher',
       'resourcequota',
+      // Admission gives each claim and volume a finalizer, which only these remove.
+      'pvc-protection',
+      'pv-protection',
     ].join(),
     // Admission policies tell the controllers apart by their accounts, as in a real cluster.
     'use-service-account-credentials': true,

@@ -42,6 +42,30 @@ test.concurrent('garbage is collected and deleted namespaces go', async ({ expec
   await expect.poll(() => client.find(Namespace, { name: namespace })).toBeUndefined();
 });
 
+test.concurrent('claims and volumes can be deleted', async ({ expect }) => {
+  const { client } = plane;
+  const name = await plane.createNamespace('storage');
+  const [accessModes, size] = [['ReadWriteOnce'], { storage: '1Gi' }];
+  for (const object of [
+    {
+      kind: 'PersistentVolumeClaim',
+      metadata: { namespace: name, name },
+      spec: { accessModes, resources: { requests: size } },
+    },
+    {
+      kind: 'PersistentVolume',
+      metadata: { name },
+      spec: { accessModes, capacity: size, hostPath: { path: '/data' } },
+    },
+  ]) {
+    const created = await client.create({ apiVersion: 'v1', ...object });
+    expect(created.metadata.finalizers).toHaveLength(1);
+    await client.delete(created);
+    const kind = { apiVersion: 'v1', kind: object.kind };
+    await expect.poll(() => client.find(kind, object.metadata)).toBeUndefined();
+  }
+});
+
 test.concurrent('the certificate is valid behind a fault proxy', async ({ expect }) => {
   await using proxy = await startFaultProxy(plane);
   const kubeconfig = plane.kubeconfigFor({ server: `https://127.0.0.1:${proxy.port}` });
