@@ -26,7 +26,7 @@ const changes = [
   {
     file: 'libs/cache/src/index.ts',
     runs: ['cache:test', 'controller:typecheck', 'cli:lint', 'test-e2e:test', 'coppice:build'],
-    skips: ['kube:test', 'workqueue:test', 'test-queue:test'],
+    skips: ['kube:test', 'workqueue:test', 'redis:test'],
   },
   {
     file: 'libs/base/src/base.test.ts',
@@ -36,7 +36,7 @@ const changes = [
   {
     // Nothing imports an app: the sandbox starts it by its path.
     file: 'apps/scope-controller/src/main.ts',
-    runs: ['cli:test', 'test-scope:test', 'coppice:build', 'coppice:api-report'],
+    runs: ['cli:test', 'test-scope:test', 'test-queue:test', 'coppice:build', 'coppice:api-report'],
     skips: ['controller:test', 'hierarchy-watcher:lint'],
   },
   {
