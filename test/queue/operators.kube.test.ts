@@ -52,9 +52,11 @@ async function install(objects: number) {
 }
 
 async function startRedis(...installs: { aclLine: string }[]) {
-  const platform = `user platform on >secret ${redisAclRules().platform}`;
+  const users = Object.entries(redisAclRules()).map(
+    ([name, it]) => `user ${name} on >secret ${it}`,
+  );
   const valkey = await startValkey({
-    config: [platform, ...installs.map(({ aclLine }) => aclLine)].join('\n'),
+    config: [...users, ...installs.map(({ aclLine }) => aclLine)].join('\n'),
   });
   const platformUrl = valkey.url.replace('://', '://platform:secret@');
   const queues = async (...args: string[]) => {
@@ -66,16 +68,17 @@ async function startRedis(...installs: { aclLine: string }[]) {
 }
 
 describe.concurrent('one operator in two namespaces', () => {
-  test.for(['the default user', 'users of their own'])(
+  test.for(['one user', 'users of their own'])(
     'reconciles 200 of 200 objects with %s',
     async (users, { expect }) => {
       const installs = await Promise.all([install(100), install(100)]);
       await using redis = await startRedis(...installs);
       const { url } = redis.valkey;
+      const sharedUrl = url.replace('://', '://operator:secret@');
       await using running = new AsyncDisposableStack();
       await Promise.all(
         installs.map(async (it) =>
-          running.use(await it.start(users === 'the default user' ? url : it.ownUrl(url))),
+          running.use(await it.start(users === 'one user' ? sharedUrl : it.ownUrl(url))),
         ),
       );
       await expect

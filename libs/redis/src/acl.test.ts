@@ -107,14 +107,15 @@ test('another database gives an operator no further key', async () => {
   await expect(redis.client.get(foreign[0])).rejects.toThrow('NOPERM');
 });
 
-test("rules that name no namespace reach no namespace's keys", async () => {
+test("rules that name no namespace reach every operator's keys, but not the platform's", async () => {
   await using valkey = await startValkey({
     config: `user plain on >pw ${redisAclRules('blue').operator}`,
   });
   const telemetry = { log: createLogger({ level: 'silent' }) };
   await using redis = connectRedis(`redis://plain:pw@127.0.0.1:${valkey.port}`, { telemetry });
   expect(await redis.client.set(`${keys.operators}queue:{t}:keys`, 'v')).toBe('OK');
-  await expect(redis.client.get(own)).rejects.toThrow('NOPERM');
+  expect(await redis.client.set(own, 'v')).toBe('OK');
+  await expect(redis.client.get(`${keys.platform}{t}`)).rejects.toThrow('NOPERM');
 });
 
 test('no rule is made for a pattern in place of a namespace', () => {

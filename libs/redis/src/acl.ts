@@ -24,9 +24,9 @@ const commandRules = Object.values(allowedCommands)
  * The ACL rules of the platform's user, and of the user of the operators in one namespace. Each is
  * the text that follows `user NAME on >PASSWORD` in an ACL file, and needs Redis 7 or Valkey.
  *
- * An operator's user reads the tree feed, and reads and writes the keys of `namespace`. With none
- * named, it has only the queues and maps that were opened with no namespace. It cannot list keys.
- * Neither user can use channels, or act on the server or on other clients.
+ * An operator's user reads the tree feed, reads and writes the keys of `namespace`, and cannot list
+ * keys. With no namespace, the rules are for one user that all operators share, and reach the keys
+ * of them all. Neither user can use channels, or act on the server or on other clients.
  *
  * Throws if either argument is not a valid name.
  */
@@ -35,14 +35,11 @@ export function redisAclRules(
   namespace?: string,
 ): { platform: string; operator: string } {
   const keys = keyLayout(installation);
-  const own =
-    namespace === undefined
-      ? ['queue*', 'map:*', 'namespaces'].map((pattern) => `~${keys.operators}${pattern}`).join(' ')
-      : `~${keys.operatorsIn(namespace)}*`;
+  const own = namespace === undefined ? keys.operators : keys.operatorsIn(namespace);
   const rules = (patterns: string) => `${patterns} resetchannels -@all ${commandRules}`;
   return {
     // It finds each namespace's queues with SCAN.
     platform: `${rules(`~${keys.feed}* ~${keys.platform}* ~${keys.operators}*`)} +scan`,
-    operator: rules(`${own} %R~${keys.feed}*`),
+    operator: rules(`~${own}* %R~${keys.feed}*`),
   };
 }
