@@ -151,6 +151,25 @@ describe.concurrent('the tree feed', () => {
     await expect.poll(() => feed.metric(staleness)).toBeLessThan(2);
   });
 
+  test.for([
+    'hdel a',
+    'hset stranger {"name":"stranger"}',
+    'hset a {',
+    'hset a {"name":"root"}',
+    'set text',
+  ])('is written anew when its snapshot is damaged by %s', async (damage, t) => {
+    const { expect } = t;
+    const [command, ...args] = damage.split(' ');
+    const feed = await setUp(t);
+    const nodes = [root, child('a')];
+    feed.publish(1, nodes);
+    await expect.poll(() => feed.metric(writes('snapshot'))).toBe(1);
+    await feed.admin.call(command, feed.keys.snapshot, ...args);
+    const follower = feed.follow();
+    await expect.poll(() => feed.metric(writes('snapshot'))).toBe(2);
+    await expect.poll(() => follower.tree).toEqual(treeOf(nodes));
+  });
+
   test("passes to a later term, and refuses the earlier one's writes", async (t) => {
     const { expect } = t;
     const feed = await setUp(t);

@@ -128,7 +128,8 @@ class Publisher implements TreePublisher {
     const before = this.#stored.version;
     // Expecting no feed is a way to look without overwriting the later term's.
     const expected = this.#isOutranked() ? undefined : before;
-    const stored = await writeFeed(this.#redis, { expected, version, type, changes });
+    const { size } = this.#nodes;
+    const stored = await writeFeed(this.#redis, { expected, version, type, changes, size });
 
     this.#canSendDelta = stored !== undefined && compareVersions(stored, version) === 0;
     if (!stored || !before || compareVersions(stored, before) !== 0) {
