@@ -38,6 +38,9 @@ describe.concurrent('a damaged queue', () => {
     ['hset keys d/delayed 7'],
     ['zrem lane:normal:a a/2'],
     ['zrem tenants:normal b'],
+    ['zadd tenants:normal inf b'],
+    ['hset state turn nan'],
+    ['hset state turn 1e300'],
     ['zrem timers d/delayed'],
     ['hset held r 1000'],
     ['hset workers ghost {'],
@@ -93,6 +96,21 @@ describe.concurrent('a damaged queue', () => {
     await it.admin.resume(it.name);
     expect((await runs.pass(2)).sort()).toEqual(['a/2', 'b/1']);
   });
+
+  test.for(['pausedAt', 'resumedAt'])(
+    'can be paused and resumed when its %s is no time',
+    async (field, { expect }) => {
+      await using it = openRig(as('operator', valkey.url));
+      it.queue().add('a/1');
+      await it.reaches({ depth: 1 });
+      const prefix = `${root.keys.operatorsIn(namespace)}queue:{${it.name}}:`;
+      await inflict(prefix, [`hset state ${field} 1e300`]);
+      await it.admin.pause(it.name);
+      expect(await it.status()).toMatchObject({ paused: true });
+      await it.admin.resume(it.name);
+      expect(await it.status()).toMatchObject({ paused: false });
+    },
+  );
 
   test('takes a key whose lane, marker or versions have the wrong type', async ({ expect }) => {
     await using it = openRig(as('operator', valkey.url));

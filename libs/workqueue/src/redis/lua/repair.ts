@@ -30,7 +30,10 @@ local function checkIndexesOf(key)
   check(has(prefix .. 'timers', key) == (entry.timer ~= nil), 'the timer of a key is missing')
   if not isWaiting then return end
   check(has(laneKey(entry.tenant, entry.wanted), key), 'a waiting key is not in its lane')
-  check(has(prefix .. 'tenants:' .. entry.wanted, entry.tenant), 'a waiting tenant is not listed')
+  local score = tonumber(call('ZSCORE', prefix .. 'tenants:' .. entry.wanted, entry.tenant))
+  check(score, 'a waiting tenant is not listed')
+  local used = tonumber(call('HGET', prefix .. 'held', entry.tenant) or 0)
+  check(math.floor(score / slotWeight) == used, 'a waiting tenant is charged for slots that it does not use')
 end
 
 local function checkRecords()

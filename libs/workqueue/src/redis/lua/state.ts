@@ -18,14 +18,22 @@ local stateKey = prefix .. 'state'
 local epoch, records, sequence, sinceLow, slots, departures, paused, pausedAt, resumedAt
 local storedRecords, storedSequence
 
+-- Gives nothing unless the field is a plausible count or time. A missing one is 0.
+local function parseCount(field)
+  local count = tonumber(field or 0)
+  if count and count >= 0 and count < 2 ^ 43 then return count end
+end
+
 local function loadState()
   local fields = call('HMGET', stateKey, 'epoch', 'records', 'turn', 'sinceLow', 'slots',
     'departures', 'paused', 'pausedAt', 'resumedAt')
-  epoch, records, sequence = fields[1], tonumber(fields[2]) or 0, tonumber(fields[3]) or 0
-  sinceLow, slots, departures = tonumber(fields[4]) or 0, tonumber(fields[5]) or 0, tonumber(fields[6]) or 0
-  pausedAt, resumedAt = tonumber(fields[8]) or 0, tonumber(fields[9]) or 0
+  storedRecords, storedSequence = parseCount(fields[2]), parseCount(fields[3])
+  -- Without its sequence number, the queue needs a rebuild to put its keys in order again.
+  epoch, records, sequence = storedSequence and fields[1], storedRecords or 0, storedSequence or 0
+  sinceLow, slots = parseCount(fields[4]) or 0, parseCount(fields[5]) or 0
+  departures = parseCount(fields[6]) or 0
+  pausedAt, resumedAt = parseCount(fields[8]) or 0, parseCount(fields[9]) or 0
   paused = fields[7] ~= false or pausedAt > resumedAt
-  storedRecords, storedSequence = records, sequence
 end
 
 local function saveState()
