@@ -33,8 +33,8 @@ export interface Run {
   /** Aborts before the worker can lose its lock on the key, and when the run ends. */
   readonly signal: AbortSignal;
   /**
-   * Throws if the run has ended, or its lock may have expired. A paused process can wake before its timers fire, so
-   * call this just before each write and do not rely on `signal` alone.
+   * Throws if the run has ended, or its lock may have expired. A paused process can wake before its
+   * timers fire, so call this just before each write and do not rely on `signal` alone.
    */
   assertHeld(): void;
   /** Records writes that the key's next run must see, wherever it runs and however this one ends. */

@@ -12,8 +12,11 @@ export const neverRetried = { backoff: { baseMs: hour, maxMs: hour } };
 /** The operator namespace of the user `operator`. */
 export const namespace = 'shop';
 
-/** `shared` is release 0.1's one user for all operators, and `other` is another namespace's. */
-type User = 'platform' | 'operator' | 'other' | 'shared';
+/**
+ * `shared` is release 0.1's one user for all operators, and `other` is another namespace's. `renamed`
+ * has the rights of `operator`, under a name that does not say its namespace.
+ */
+type User = 'platform' | 'operator' | 'renamed' | 'other' | 'shared';
 
 const userName = (user: User, installation: string) =>
   ({ operator: `${installation}-ns-${namespace}`, other: `${installation}-ns-other` })[user] ??
@@ -23,6 +26,7 @@ const userName = (user: User, installation: string) =>
 export function usersConfig(installation = 'coppice') {
   const rules: Record<User, string> = {
     ...redisAclRules(installation, namespace),
+    renamed: redisAclRules(installation, namespace).operator,
     other: redisAclRules(installation, 'other').operator,
     shared:
       `~${installation}:v1:operators:* -@all +@read +@write +@connection -@dangerous -scan ` +

@@ -178,8 +178,9 @@ export class QueueAdmin {
   }
 
   /**
-   * Retires each queue of release 0.1 that has no live worker, and that a queue in a namespace has
-   * replaced. A pause passes to its replacements, whose own Redis users cannot read it.
+   * Removes each queue of release 0.1 that has no live worker, and that queues in namespaces have
+   * replaced. A pause passes to those, whose own Redis users cannot read it. A paused queue stays,
+   * unlisted, for the namespaces that are still to come, until its replacements have been resumed.
    * @internal
    */
   async retireOldQueues(): Promise<void> {
@@ -187,9 +188,9 @@ export class QueueAdmin {
     const kept = new Set(await this.#withoutReplaced(ids));
     for (const old of ids.filter((id) => !kept.has(id))) {
       const successors = ids.filter((id) => id.name === old.name && id !== old);
-      if (!(await this.status(old)).paused) await this.remove(old);
-      // A paused one stays, unlisted, for the namespaces that have not been upgraded yet.
-      else await Promise.allSettled(successors.map((id) => this.#run(id, 'pause', oldPause)));
+      const paused = (await this.status(old)).paused ? successors : [];
+      const replies = await Promise.all(paused.map((id) => this.#run(id, 'pause', oldPause)));
+      if (!replies.some(({ decision }) => decision.paused)) await this.remove(old);
     }
   }
 
@@ -228,13 +229,8 @@ export class QueueAdmin {
   }
 
   async #decide(queue: string | QueueId, paused: boolean): Promise<PauseResult> {
-    // Redis may have forgotten a queue whose operator is down, or know it only as release 0.1's.
-    const id = await this.#resolve(
-      queue,
-      async (unlisted) =>
-        ((await findOldQueue(this.#redis, unlisted)) ?? (await this.#leaseOf(unlisted)?.read())) !==
-        undefined,
-    );
+    // Redis may have forgotten a queue whose operator is down.
+    const id = await this.#resolve(queue, async (it) => Boolean(await this.#leaseOf(it)?.read()));
     let reply = await this.#run(id, 'pause', { paused });
     const { decision } = reply;
     const deadline = systemClock.now() + timing.pauseConfirmMs;

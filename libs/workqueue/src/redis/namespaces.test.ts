@@ -2,7 +2,7 @@ import { connectRedis } from 'coppice/redis';
 import { startValkey } from 'coppice/testing';
 import { describe, test } from 'vitest';
 import { exportQueueGauges, QueueAdmin, redisQueues } from '../index.ts';
-import { as, observed, Runs, usersConfig } from '../rig.fixture.ts';
+import { as, hour, observed, Runs, usersConfig } from '../rig.fixture.ts';
 
 /** A Valkey of the test's own, with the platform's view of it. */
 async function setUp() {
@@ -55,6 +55,26 @@ describe.concurrent('namespaces', () => {
     it.backend('shared', 'shop').queue('q');
     const admin = new QueueAdmin(it.connect('shared'));
     await expect.poll(() => admin.list()).toEqual([{ name: 'q', namespace: 'shop' }]);
+  });
+
+  test('with a user of any name work, and do not keep asking for what is refused', async ({
+    expect,
+  }) => {
+    await using it = await setUp();
+    const queue = it.backend('renamed', 'shop').queue('q');
+    queue.add('a');
+    const runs = it.work(queue);
+    await expect.poll(() => runs.keys).toEqual(['a']);
+    await expect.poll(() => it.admin.list()).toEqual([{ name: 'q', namespace: 'shop' }]);
+
+    const count = async (section: string, pattern: RegExp) =>
+      Number(pattern.exec(await it.root.info(section))?.[1]);
+    const registrations = () => count('commandstats', /cmdstat_sadd:calls=(\d+)/);
+    const refusals = () => count('errorstats', /NOPERM:count=(\d+)/);
+    await expect.poll(registrations).toBeGreaterThan(1);
+    const [refused, registered] = [await refusals(), await registrations()];
+    await expect.poll(registrations).toBeGreaterThan(registered + 1);
+    expect(await refusals()).toBe(refused);
   });
 
   test("cannot hide, break or pass for another's queue", async ({ expect }) => {
@@ -114,6 +134,24 @@ describe.concurrent('what release 0.1 stored', () => {
     expect(await seen.sample('workqueue_redis_losses_total')).toBe(0);
   });
 
+  test('a change by one of its replicas, during a rollout, is not damage', async ({ expect }) => {
+    await using it = await setUp();
+    const prefix = 'coppice:v1:platform:queue:{coppice-x}:';
+    const worker = { slots: 0, beatAt: Date.now() + hour, counts: false };
+    await it.root.hset(`${prefix}workers`, 'old', JSON.stringify(worker));
+    const seen = observed();
+    it.backend('platform', 'coppice-system', seen).queue('coppice-x');
+    const lastHeartbeat = async () => Number(await it.root.hget(`${prefix}state`, 'recountUntil'));
+    await expect.poll(lastHeartbeat).toBeGreaterThan(0);
+    await it.root
+      .multi()
+      .hset(`${prefix}keys`, 't/old', '{"tenant":"t","timer":"normal"}')
+      .zadd(`${prefix}timers`, Date.now() + hour, 't/old')
+      .exec();
+    await expect.poll(lastHeartbeat).toBeGreaterThan((await lastHeartbeat()) + 500);
+    expect(await seen.sample('workqueue_redis_losses_total')).toBe(0);
+  });
+
   test("an operator's pause passes to each namespace before any key runs", async ({ expect }) => {
     await using it = await setUp();
     await writeOldQueue(it, old, 'q', { paused: 1 });
@@ -125,7 +163,6 @@ describe.concurrent('what release 0.1 stored', () => {
       await expect.poll(status).toMatchObject({ paused: true, workers: 1, depth: 1 });
       await it.admin.resume(`${namespace}:q`);
       await expect.poll(() => runs.keys).toEqual(['t/new']);
-      expect(await it.sample('workqueue_paused')).toBe(0);
     }
   });
 
@@ -134,6 +171,22 @@ describe.concurrent('what release 0.1 stored', () => {
     await writeOldQueue(it, old, 'q', { paused: 1 });
     it.backend('operator').queue('q');
     await expect.poll(() => it.sample('workqueue_paused', { operator_namespace: 'shop' })).toBe(1);
+  });
+
+  test('a pause that was lifted does not pass to a namespace that comes later', async ({
+    expect,
+  }) => {
+    await using it = await setUp();
+    await writeOldQueue(it, old, 'q', { paused: 1 });
+    const paused = (namespace: string) =>
+      it.sample('workqueue_paused', { operator_namespace: namespace });
+    it.backend('operator').queue('q');
+    await expect.poll(() => paused('shop')).toBe(1);
+    await it.admin.resume('q');
+    await expect.poll(() => paused('shop')).toBe(0);
+    it.backend('other').queue('q');
+    await expect.poll(() => paused('other')).toBeDefined();
+    expect(await paused('other')).toBe(0);
   });
 
   test('an old queue is reported until it is replaced, and then removed', async ({ expect }) => {

@@ -1,5 +1,5 @@
 // Release 0.1 kept every operator's queues and maps under one prefix, with no namespace. This file
-// reads what it left there and cannot be rebuilt from Kubernetes: a pause, and the entries of maps.
+// reads a pause and the entries of maps from there. Keys need no move: each replica adds them all.
 import type { RedisConnection } from 'coppice/redis';
 import { z } from 'zod';
 import type { QueueId } from '../identity.ts';

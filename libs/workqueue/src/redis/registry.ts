@@ -36,6 +36,7 @@ export function onRedisError<T>(codes: ('NOPERM' | 'WRONGTYPE')[], value: T) {
 export class QueueRegistry {
   readonly #redis: RedisConnection;
   #scan: { namespaces: Promise<string[]>; reuseUntil: number } | undefined;
+  #mayAnnounce = true;
 
   constructor(redis: RedisConnection) {
     this.#redis = redis;
@@ -45,7 +46,12 @@ export class QueueRegistry {
   async add(id: QueueId): Promise<void> {
     const { keys, namespace: own } = this.#redis;
     await this.#addMember(registryOf(keys, id), id.name);
-    if (id.namespace && !own) await this.#addMember(namespaceRegistry(keys), id.namespace);
+    if (!id.namespace || own || !this.#mayAnnounce) return;
+    // A user can be confined to a namespace though its name does not say so.
+    this.#mayAnnounce = await this.#addMember(namespaceRegistry(keys), id.namespace).then(
+      () => true,
+      onRedisError(['NOPERM'], false),
+    );
   }
 
   async remove(id: QueueId): Promise<void> {
@@ -139,18 +145,19 @@ export class QueueRegistry {
 
   async #scanAllNodes(): Promise<string[]> {
     const { client, keys } = this.#redis;
-    const [before = '', after = ''] = registryOf(keys, { name: '', namespace: 'x' }).split(
-      /x(?=:queues$)/,
-    );
     const namespaces: string[] = [];
     for (const node of 'nodes' in client ? client.nodes('master') : [client]) {
       let cursor = '0';
       do {
         const [next, found] = await node
-          .scan(cursor, 'MATCH', `${before}*${after}`, 'COUNT', 5_000)
+          .scan(cursor, 'MATCH', `${keys.operators}*:queues`, 'COUNT', 5_000)
           .catch(onRedisError<[string, string[]]>(['NOPERM'], ['0', []]));
-        const names = found.map((key) => key.slice(before.length, -after.length));
-        namespaces.push(...names.filter(isDnsLabel));
+        for (const key of found) {
+          const namespace = key.split(':').at(-2) ?? '';
+          const isRegistry =
+            isDnsLabel(namespace) && key === registryOf(keys, { name: '', namespace });
+          if (isRegistry) namespaces.push(namespace);
+        }
         cursor = next;
       } while (cursor !== '0');
     }
