@@ -61,11 +61,13 @@ health:
 webhook:
   # Replaces the Service in the webhook configurations. The sandbox sets it.
   url: ''
+  # For the webhook configuration. It has admissions.enforcer/disabled: 'true' already, for AKS.
+  annotations: {}
   certManager:
     # Has cert-manager issue the webhook's certificate. Otherwise Coppice issues and renews its own.
     enabled: false
 
-# Every app's pods. A key under `overrides.APP` replaces the one here for that app.
+# Every app's pods, and the uninstall hook's. A key under `overrides.APP` replaces the one here.
 apps:
   replicas: 2
   logLevel: info
@@ -76,11 +78,23 @@ apps:
   affinity: {}
   tolerations: []
   priorityClassName: ''
+  podLabels: {}
   podAnnotations: {}
+  # Each key replaces the chart's own, which meet the restricted Pod Security level and name no user.
+  podSecurityContext: {}
+  securityContext: {}
+  # Added to the chart's own, and written as in a Pod.
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  # Certificate authorities to trust besides the public ones: a ConfigMap or a Secret in the release
+  # namespace, and its key that has them in PEM (ca.crt by default). A pod reads them when it starts.
+  extraCAs: { configMap: '', secret: '', key: '' }
   overrides:
     hierarchy-watcher: {}
     scope-controller: {}
     health-observer: {}
+    uninstall: {}
 
 redis:
   # A Secret in the release namespace whose key `platform-url` is the URL of your own Redis.
@@ -96,7 +110,8 @@ valkey:
     repository: docker.io/valkey/valkey
     tag: 9.1.0
     pullPolicy: IfNotPresent
-  # The image's own user is root. Set this to null where the cluster assigns one, as OpenShift does.
+  # The image's own user is root. Set this to null where the cluster assigns one. On OpenShift the
+  # chart leaves 999 out by itself.
   runAsUser: 999
   # Writes are refused beyond this. It must be below the memory limit; leave a quarter spare.
   maxMemory: 384mb
@@ -111,7 +126,19 @@ valkey:
   affinity: {}
   tolerations: []
   priorityClassName: ''
+  # These are as under `apps`, for each container of the pod.
+  podLabels: {}
   podAnnotations: {}
+  podSecurityContext: {}
+  securityContext: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+flowControl:
+  # Gives the Leases of Coppice and of scope.operatorNamespaces a priority level of their own at the
+  # API server, so that a renewal never waits behind lists.
+  enabled: true
 
 networkPolicy:
   enabled: true

@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
+import { request } from 'node:https';
 import { ConfigMap, Secret } from 'coppice/kube';
 import { connectRedis, deriveOperatorUrl } from 'coppice/redis';
 import { createLogger } from 'coppice/telemetry';
@@ -85,6 +87,39 @@ test('follow mode is installed by someone with no cluster rights, after an admin
   expect(
     await install(installer.kubeconfig, { hierarchy, render: { clusterScoped: false } }),
   ).toContain('STATUS: deployed');
+});
+
+test("the server keeps Coppice's and operators' Leases apart from their lists", async () => {
+  /** The names of the FlowSchema and the priority level under which the server took a request. */
+  async function flowOf(account, method, path) {
+    const { token } = await plane.serviceAccount(...account);
+    const options = { method, ca: plane.ca, headers: { authorization: `Bearer ${token}` } };
+    const [response] = await once(request(plane.url + path, options).end(), 'response');
+    const uids = ['flowschema', 'prioritylevel'].map(
+      (name) => response.resume().headers[`x-kubernetes-pf-${name}-uid`],
+    );
+    return uids.map((uid) => flows.find(({ metadata }) => metadata.uid === uid).metadata.name);
+  }
+  const flows = JSON.parse(
+    await plane.kubectl(['get', 'flowschemas,prioritylevelconfigurations', '-o', 'json']),
+  ).items;
+  const leases = (name) => `/apis/coordination.k8s.io/v1/namespaces/${name}/leases`;
+  const own = ['coppice-leases', 'coppice-leases'];
+  const ordinary = ['service-accounts', 'workload-low'];
+
+  for (const account of [
+    [namespace, 'coppice-hierarchy-watcher'],
+    ['bundles-system', 'bundles'],
+  ]) {
+    const [home] = account;
+    await expect.poll(() => flowOf(account, 'PUT', `${leases(home)}/leader`)).toEqual(own);
+    expect(await flowOf(account, 'GET', `${leases(home)}/leader`)).toEqual(own);
+    expect(await flowOf(account, 'POST', leases(home))).toEqual(own);
+    expect(await flowOf(account, 'GET', leases(home))).toEqual(ordinary);
+    expect(await flowOf(account, 'GET', `/api/v1/namespaces/${home}/configmaps`)).toEqual(ordinary);
+  }
+  const tenant = ['tenants', 'someone'];
+  expect(await flowOf(tenant, 'PUT', `${leases('tenants')}/leader`)).toEqual(ordinary);
 });
 
 /** Runs what Valkey's pod runs, under the chart's own account. */

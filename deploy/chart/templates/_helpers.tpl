@@ -30,50 +30,36 @@ hierarchy-watcher scope-controller health-observer
 {{- if and (eq (index . 1) "hierarchy-watcher") (eq (index . 0).Values.hierarchy.mode "manage") }}true{{ end }}
 {{- end }}
 
-{{/* What every container of Coppice's own image has. */}}
-{{- define "coppice.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
-{{ include "coppice.restricted" . }}
-{{- end }}
-
-{{/* A container's part of the restricted Pod Security level. */}}
-{{- define "coppice.restricted" -}}
-terminationMessagePolicy: FallbackToLogsOnError
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities:
-    drop: [ALL]
-{{- end }}
-
-{{/* What every pod's spec has. Takes (list $ SETTINGS). */}}
-{{- define "coppice.pod" -}}
-{{- $ := index . 0 -}}
-enableServiceLinks: false
-securityContext:
-  runAsNonRoot: true
-  {{- with (index . 1).runAsUser }}
-  runAsUser: {{ int64 . }}
-  runAsGroup: {{ int64 . }}
-  {{- end }}
-  seccompProfile:
-    type: RuntimeDefault
-{{- with $.Values.image.pullSecrets }}
-imagePullSecrets:
-  {{- range . }}
-  - name: {{ . | quote }}
-  {{- end }}
-{{- end }}
-{{- range $key, $value := pick (index . 1) "nodeSelector" "affinity" "tolerations" "priorityClassName" }}
-{{- if $value }}
-{{ $key }}: {{ toJson $value }}
-{{- end }}
-{{- end }}
-{{- end }}
-
 {{/* The annotations that keep a CRD, and so its objects, when it leaves the release. */}}
 {{- define "coppice.keep" -}}
 helm.sh/resource-policy: keep
 argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end }}
+
+{{/* The annotations of a webhook configuration. */}}
+{{- define "coppice.webhook.annotations" -}}
+{{- /* AKS would otherwise rewrite each namespaceSelector, and the next apply would conflict. */}}
+{{- $annotations := dict "admissions.enforcer/disabled" "true" }}
+{{- if .Values.webhook.certManager.enabled }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (print .Release.Namespace "/coppice-hierarchy-watcher") }}
+{{- end }}
+{{- mergeOverwrite $annotations .Values.webhook.annotations | toYaml }}
+{{- end }}
+
+{{/*
+The matchExpressions that AKS has already put in a webhook's namespaceSelector, if any. AKS then owns
+the whole selector, and only an apply that agrees with it succeeds. Takes (list CONFIGURATION WEBHOOK).
+*/}}
+{{- define "coppice.webhook.enforcedExpressions" -}}
+{{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" (index . 0) }}
+{{- $name := index . 1 }}
+{{- $managers := list }}
+{{- range ($live.metadata).managedFields }}
+{{- $managers = append $managers .manager }}
+{{- end }}
+{{- range $live.webhooks }}
+{{- if and (eq .name $name) (has "admissionsenforcer" $managers) (.namespaceSelector).matchExpressions -}}
+matchExpressions: {{ toJson .namespaceSelector.matchExpressions }}
+{{- end }}
+{{- end }}
 {{- end }}

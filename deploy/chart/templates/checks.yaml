@@ -1,4 +1,8 @@
 {{- /* Renders nothing. It stops an install that could not work, and says why. */}}
+{{- /* Helm knows of kinds only when it has asked a cluster, and otherwise guesses the version. */}}
+{{- if and (.Capabilities.APIVersions.Has "v1/Namespace") (semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- fail (printf "Coppice needs Kubernetes 1.30 or later, for ValidatingAdmissionPolicy; this cluster has %s" .Capabilities.KubeVersion.Version) }}
+{{- end }}
 {{- /* `helm template` sees no cluster, and an installer with no cluster rights may not look. */}}
 {{- if and .Values.render.clusterScoped .Values.render.namespaced (lookup "v1" "Namespace" "" "kube-system") }}
 {{- $named := dict "hierarchy.roots" .Values.hierarchy.roots "scope.namespaces" .Values.scope.namespaces "scope.operatorNamespaces" .Values.scope.operatorNamespaces }}

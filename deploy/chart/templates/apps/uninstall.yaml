@@ -7,6 +7,7 @@ annotations:
 {{- end }}
 
 {{- if and .Values.uninstallHook.enabled .Values.render.clusterScoped .Values.render.namespaced (eq .Values.hierarchy.mode "manage") }}
+{{- $settings := include "coppice.appSettings" (list $ "uninstall") | fromJson }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -93,24 +94,19 @@ spec:
   activeDeadlineSeconds: 1800
   template:
     metadata:
-      labels:
-        {{- include "coppice.labels" . | nindent 8 }}
-        {{- include "coppice.selector" "uninstall" | nindent 8 }}
-      {{- with .Values.apps.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+      {{- include "coppice.podMetadata" (list $ "uninstall" $settings) | nindent 6 }}
     spec:
       restartPolicy: Never
       serviceAccountName: coppice-uninstall
-      {{- include "coppice.pod" (list $ .Values.apps) | nindent 6 }}
+      {{- include "coppice.pod" (list $ $settings list) | nindent 6 }}
       containers:
         - name: uninstall
-          {{- include "coppice.container" . | nindent 10 }}
+          {{- include "coppice.image" . | nindent 10 }}
+          {{- include "coppice.container" (list $settings list list) | nindent 10 }}
           args:
             - uninstall
             - --yes
             - --namespace={{ .Release.Namespace }}
             # `helm template | kubectl apply` would create this Job at install time.
             - --if-uninstalling={{ .Release.Name }}
-          resources: {{ toJson .Values.apps.resources }}
 {{- end }}

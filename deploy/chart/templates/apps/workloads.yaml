@@ -1,18 +1,52 @@
+{{- /* An app's environment. Takes (list $ APP SETTINGS). */}}
+{{- define "coppice.appEnv" -}}
+{{- $ := index . 0 }}
+{{- $app := index . 1 -}}
+- name: POD_NAMESPACE
+  valueFrom:
+    fieldRef: {fieldPath: metadata.namespace}
+- name: LOG_LEVEL
+  value: {{ (index . 2).logLevel | quote }}
+- name: REDIS_URL
+  valueFrom:
+    secretKeyRef:
+      name: {{ $.Values.redis.existingSecret | default "coppice-redis" | quote }}
+      key: platform-url
+{{- if eq $app "hierarchy-watcher" }}
+- name: HIERARCHY_MODE
+  value: {{ $.Values.hierarchy.mode }}
+{{- end }}
+{{- if include "coppice.servesWebhook" (list $ $app) }}
+{{- if $.Values.webhook.certManager.enabled }}
+- name: WEBHOOK_CERT_DIR
+  value: /etc/coppice/webhook
+{{- else }}
+- name: WEBHOOK_HOSTS
+  value: coppice-{{ $app }}.{{ $.Release.Namespace }}.svc
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- if .Values.render.namespaced }}
 {{- range $app := splitList " " (include "coppice.apps" .) }}
-{{- $settings := omit $.Values.apps "overrides" }}
-{{- range $key, $value := get $.Values.apps.overrides $app }}
-{{- $_ := set $settings $key $value }}
-{{- end }}
+{{- $settings := include "coppice.appSettings" (list $ $app) | fromJson }}
 {{- $webhook := include "coppice.servesWebhook" (list $ $app) }}
-{{- $issued := and $webhook $.Values.webhook.certManager.enabled }}
+{{- $volumes := list }}
+{{- $mounts := list }}
+{{- range $name, $secret := dict "redis-tls" $.Values.redis.tlsSecret "webhook" (and $webhook $.Values.webhook.certManager.enabled "coppice-webhook-issued") }}
+{{- if $secret }}
+{{- $volumes = prepend $volumes (dict "name" $name "secret" (dict "secretName" $secret)) }}
+{{- $mounts = prepend $mounts (dict "name" $name "mountPath" (print "/etc/coppice/" $name) "readOnly" true) }}
+{{- end }}
+{{- end }}
+{{- $env := include "coppice.appEnv" (list $ $app $settings) | fromYamlArray }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "coppice.metadata" (list $ $app) | nindent 2 }}
 spec:
-  replicas: {{ $settings.replicas }}
+  replicas: {{ int $settings.replicas }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
@@ -20,15 +54,10 @@ spec:
       {{- include "coppice.selector" $app | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "coppice.labels" $ | nindent 8 }}
-        {{- include "coppice.selector" $app | nindent 8 }}
-      {{- with $settings.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+      {{- include "coppice.podMetadata" (list $ $app $settings) | nindent 6 }}
     spec:
       serviceAccountName: coppice-{{ $app }}
-      {{- include "coppice.pod" (list $ $settings) | nindent 6 }}
+      {{- include "coppice.pod" (list $ $settings $volumes) | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -38,30 +67,9 @@ spec:
               {{- include "coppice.selector" $app | nindent 14 }}
       containers:
         - name: {{ $app }}
-          {{- include "coppice.container" $ | nindent 10 }}
+          {{- include "coppice.image" $ | nindent 10 }}
+          {{- include "coppice.container" (list $settings $env $mounts) | nindent 10 }}
           args: [run, {{ $app }}]
-          env:
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef: {fieldPath: metadata.namespace}
-            - name: LOG_LEVEL
-              value: {{ $settings.logLevel | quote }}
-            - name: REDIS_URL
-              valueFrom:
-                secretKeyRef:
-                  name: {{ $.Values.redis.existingSecret | default "coppice-redis" | quote }}
-                  key: platform-url
-            {{- if eq $app "hierarchy-watcher" }}
-            - name: HIERARCHY_MODE
-              value: {{ $.Values.hierarchy.mode }}
-            {{- end }}
-            {{- if $issued }}
-            - name: WEBHOOK_CERT_DIR
-              value: /etc/coppice/webhook
-            {{- else if $webhook }}
-            - name: WEBHOOK_HOSTS
-              value: coppice-{{ $app }}.{{ $.Release.Namespace }}.svc
-            {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
             {{- if $webhook }}
@@ -85,25 +93,6 @@ spec:
           lifecycle:
             preStop:
               sleep: {seconds: 5}
-          {{- end }}
-          resources: {{ toJson $settings.resources }}
-          {{- if or $issued $.Values.redis.tlsSecret }}
-          volumeMounts:
-            {{- if $issued }}
-            - {name: webhook, mountPath: /etc/coppice/webhook, readOnly: true}
-            {{- end }}
-            {{- if $.Values.redis.tlsSecret }}
-            - {name: redis-tls, mountPath: /etc/coppice/redis-tls, readOnly: true}
-            {{- end }}
-      volumes:
-        {{- if $issued }}
-        - name: webhook
-          secret: {secretName: coppice-webhook-issued}
-        {{- end }}
-        {{- with $.Values.redis.tlsSecret }}
-        - name: redis-tls
-          secret: {secretName: {{ quote . }}}
-        {{- end }}
           {{- end }}
 ---
 apiVersion: v1

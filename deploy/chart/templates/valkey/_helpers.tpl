@@ -5,3 +5,18 @@
 {{- $number := regexFind "^[0-9.]+" $text }}
 {{- with get $units (trimPrefix $number $text) }}{{ mulf $number . | int64 }}{{ end }}
 {{- end }}
+
+{{/* The volumes of Valkey's pod. Its own container does not mount `account`, and so has no token. */}}
+{{- define "coppice.valkey.volumes" -}}
+- name: config
+  emptyDir: {medium: Memory, sizeLimit: 16Mi}
+- name: account
+  projected:
+    sources:
+      - serviceAccountToken: {path: token}
+      - configMap:
+          name: kube-root-ca.crt
+          items: [{key: ca.crt, path: ca.crt}]
+      - downwardAPI:
+          items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]
+{{- end }}

@@ -1,10 +1,18 @@
 {{- if and .Values.render.namespaced (not .Values.redis.existingSecret) }}
-{{- $valkey := .Values.valkey }}
+{{- $valkey := deepCopy .Values.valkey }}
+{{- /* OpenShift gives each pod a user from its namespace's range, and refuses the image's. */}}
+{{- if and (.Capabilities.APIVersions.Has "security.openshift.io/v1") (eq (int $valkey.runAsUser) 999) }}
+{{- $_ := unset $valkey "runAsUser" }}
+{{- end }}
 {{- $limit := (($valkey.resources).limits).memory }}
 {{- $limitBytes := include "coppice.bytes" $limit | int64 }}
 {{- if and $limitBytes (ge (include "coppice.bytes" $valkey.maxMemory | int64) $limitBytes) }}
 {{- fail (printf "valkey.maxMemory (%s) must be below valkey.resources.limits.memory (%v), or a full Valkey is killed" $valkey.maxMemory $limit) }}
 {{- end }}
+{{- /* `helm upgrade --reuse-values` leaves out a default that the installed chart lacked. */}}
+{{- $reloader := set (deepCopy $valkey) "resources" ($valkey.reloaderResources | default $valkey.resources) }}
+{{- $config := dict "name" "config" "mountPath" "/etc/valkey" }}
+{{- $account := dict "name" "account" "mountPath" "/var/run/secrets/kubernetes.io/serviceaccount" "readOnly" true }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,33 +26,25 @@ spec:
       {{- include "coppice.selector" "valkey" | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "coppice.labels" . | nindent 8 }}
-        {{- include "coppice.selector" "valkey" | nindent 8 }}
-      {{- with $valkey.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+      {{- include "coppice.podMetadata" (list $ "valkey" $valkey) | nindent 6 }}
     spec:
       serviceAccountName: coppice-valkey
-      {{- include "coppice.pod" (list $ $valkey) | nindent 6 }}
+      {{- include "coppice.pod" (list $ $valkey (include "coppice.valkey.volumes" . | fromYamlArray)) | nindent 6 }}
       initContainers:
         # Writes the ACL file before Valkey starts. The platform's password is made here, once,
         # so that the chart renders the same every time.
         - name: users
-          {{- include "coppice.container" . | nindent 10 }}
+          {{- include "coppice.image" . | nindent 10 }}
+          {{- include "coppice.container" (list $valkey list (list $config $account)) | nindent 10 }}
           args:
             - valkey-users
             - --address=coppice-valkey.{{ .Release.Namespace }}.svc:6379
             - --output=/etc/valkey/users.acl
-          resources: {{ toJson $valkey.resources }}
-          volumeMounts:
-            - {name: config, mountPath: /etc/valkey}
-            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
       containers:
         - name: valkey
           image: {{ printf "%s:%s" $valkey.image.repository $valkey.image.tag | quote }}
           imagePullPolicy: {{ $valkey.image.pullPolicy }}
-          {{- include "coppice.restricted" . | nindent 10 }}
+          {{- include "coppice.container" (list $valkey list (list (merge (dict "readOnly" true) $config))) | nindent 10 }}
           command: [valkey-server, --aclfile, /etc/valkey/users.acl]
           args: [--save, '', --maxmemory, {{ $valkey.maxMemory | quote }}, --maxmemory-policy, noeviction]
           ports:
@@ -55,35 +55,15 @@ spec:
           readinessProbe:
             tcpSocket: {port: redis}
             periodSeconds: 2
-          resources: {{ toJson $valkey.resources }}
-          volumeMounts:
-            - {name: config, mountPath: /etc/valkey, readOnly: true}
         # Rewrites the ACL file when scope.operatorNamespaces changes, and has Valkey load it.
         - name: users-reloader
-          {{- include "coppice.container" . | nindent 10 }}
+          {{- include "coppice.image" . | nindent 10 }}
+          {{- include "coppice.container" (list $reloader list (list $config $account)) | nindent 10 }}
           args:
             - valkey-users
             - --address=127.0.0.1:6379
             - --output=/etc/valkey/users.acl
             - --watch
-          {{- /* `helm upgrade --reuse-values` leaves out a default that the installed chart lacked. */}}
-          resources: {{ toJson ($valkey.reloaderResources | default $valkey.resources) }}
-          volumeMounts:
-            - {name: config, mountPath: /etc/valkey}
-            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
-      volumes:
-        - name: config
-          emptyDir: {medium: Memory, sizeLimit: 16Mi}
-        # Valkey's own container does not mount this, and so has no token.
-        - name: account
-          projected:
-            sources:
-              - serviceAccountToken: {path: token}
-              - configMap:
-                  name: kube-root-ca.crt
-                  items: [{key: ca.crt, path: ca.crt}]
-              - downwardAPI:
-                  items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]
 ---
 apiVersion: v1
 kind: Service
