@@ -26,8 +26,12 @@ export interface LoggerOptions {
 
 const levels = ['debug', 'info', 'warn', 'error', 'silent'];
 
-/** Gives a logger the options that its maker left out. Each logger has one until it is used. */
-const completions = new WeakMap<Logger, (defaults: LoggerOptions) => void>();
+/** The method by which one of our loggers takes its defaults. A pino child inherits it. */
+const applyDefaults = Symbol('applyDefaults');
+
+interface OwnLogger extends Logger {
+  [applyDefaults]?: (logger: Logger, defaults: LoggerOptions) => void;
+}
 
 /**
  * A logger that writes one JSON object a line, so no logged text can pass for another line. Throws
@@ -49,21 +53,25 @@ export function createLoggerWith(options: LoggerOptions, fallback: LoggerOptions
     },
     { write: (line) => destination.write(line) },
   );
-  completions.set(logger, ({ name, level }) => {
+  const own: OwnLogger = logger;
+  own[applyDefaults] = (given, { name, level }) => {
     logger.level = checkedLevel(options.level ?? level);
-    if (options.name === undefined) logger.setBindings({ name });
+    // A child has a copy of its parent's fields, so the name goes on the one that was given.
+    if (options.name === undefined) logger.setBindings.call(given, { name });
     if (destination === fallback.destination) destination = fileDestination();
-  });
-  return logger;
+    own[applyDefaults] = undefined;
+  };
+  return own;
 }
 
 /**
- * Gives one of our own loggers the name and level that its maker left out, and standard output if
- * no destination was chosen. It changes no other logger. Throws for an unknown level.
+ * Gives one of our own loggers, or a child of one, the name and level that its maker left out, and
+ * standard output if no destination was chosen. Only the first call counts, and it changes no other
+ * logger. Throws for an unknown level.
  */
 export function useLogDefaults(logger: Logger, defaults: Omit<LoggerOptions, 'destination'>): void {
-  completions.get(logger)?.(defaults);
-  completions.delete(logger);
+  const own: OwnLogger = logger;
+  own[applyDefaults]?.(logger, defaults);
 }
 
 function checkedLevel(level = 'info'): string {

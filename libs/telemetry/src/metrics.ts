@@ -9,10 +9,12 @@ export interface MetricSpec<L extends string> {
   labels?: readonly L[];
 }
 
+/** A total that only rises. `inc` throws for a negative amount, or a label that was not declared. */
 export interface Counter<L extends string> {
   inc(labels: Labels<L>, by?: number): void;
 }
 
+/** Counts values into buckets. `observe` throws for a label that was not declared. */
 export interface Histogram<L extends string> {
   observe(labels: Labels<L>, value: number): void;
 }
@@ -50,6 +52,7 @@ export class Metrics {
     return known instanceof prom.Counter ? known : new prom.Counter(this.#configure(spec));
   }
 
+  /** `buckets` are upper bounds, in rising order. Those of the first call for a name stay. */
   histogram<const L extends string = never>(
     spec: MetricSpec<L> & { buckets: readonly number[] },
   ): Histogram<L> {

@@ -31,6 +31,7 @@ test.concurrent.for([
   { given: 'createTelemetry()', level: 'debug' },
   { given: 'createTelemetry()', level: 'error' },
   { given: '{ metrics: new Metrics(), log: createLogger() }', level: 'debug' },
+  { given: '{ ...createTelemetry(), log: createTelemetry().log.child({ a: 1 }) }', level: 'debug' },
 ])('$given gives the default telemetry at $level, and the new metric', async (row, { expect }) => {
   const [standard, own] = await Promise.all(
     ['undefined', row.given].map((it) => observe(it, row.level)),
