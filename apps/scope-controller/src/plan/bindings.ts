@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { parseKey, RoleBinding } from 'coppice/kube';
 import { grantMarks, hnc } from 'coppice/tenancy';
-import type { Account } from './effective-spec.ts';
+import type { ServiceAccountRef } from './effective-spec.ts';
 
 /** The controller's own account and ClusterRole. */
 export const controllerName = 'coppice-scope-controller';
@@ -32,7 +32,7 @@ interface Grant {
   readonly scope: string;
   readonly role: string;
   /** Left out on standby. A terminating namespace accepts a new subject, but no new binding. */
-  readonly account?: Account;
+  readonly account?: ServiceAccountRef;
 }
 
 export function operatorBinding(namespace: string, { scope, role, account }: Grant): RoleBinding {

@@ -11,11 +11,11 @@ export interface Problem {
   readonly clusterRole?: string;
 }
 
-export type Account = Readonly<{ namespace: string; name: string }>;
+export type ServiceAccountRef = Readonly<{ namespace: string; name: string }>;
 
 /** What an OperatorScope asks for, as far as the admin allows it. */
 export interface EffectiveSpec {
-  readonly account: Account;
+  readonly account: ServiceAccountRef;
   readonly roles: readonly string[];
   /** Every role that the admin allows it. */
   readonly allowedRoles: ReadonlySet<string>;

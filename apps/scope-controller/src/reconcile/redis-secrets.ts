@@ -23,6 +23,7 @@ export function registerRedisSecrets(
     sources: [(context) => secrets.watch(context)],
     keys: () => secrets.keys(),
     concurrency: 4,
+    timeoutMs: 30_000,
     backoff: { baseMs: 20, maxMs: 15_000 },
     // In a namespace that was just listed, the controller's RoleBinding takes a moment to apply.
     isRoutineError: (_, failures) => failures < 5,

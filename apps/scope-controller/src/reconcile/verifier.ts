@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { retry } from '#base';
 import type { ResourceName, RoleBinding } from 'coppice/kube';
 import { accessBinding, witnessPrefix } from '../plan/bindings.ts';
-import type { Account, EffectiveSpec } from '../plan/effective-spec.ts';
+import type { EffectiveSpec, ServiceAccountRef } from '../plan/effective-spec.ts';
 import { ProblemError } from './problem-error.ts';
 import type { ScopeRun } from './run.ts';
 
@@ -71,7 +71,7 @@ export class GrantVerifier {
     });
   }
 
-  async #ask(account: Account, attributes: ResourceName & { verb: string }) {
+  async #ask(account: ServiceAccountRef, attributes: ResourceName & { verb: string }) {
     const namespace = this.#namespace;
     const review = (await this.#run.client.request({
       method: 'POST',

@@ -63,7 +63,7 @@ export class Scopes {
     ];
     this.#followInventory(runtime);
 
-    // Before there was an inventory, this map named the watched namespaces. It only shrinks now.
+    // Release 0.1.0 stored the watched namespaces in this map. Entries are read and removed, never added.
     const homes = runtime.queues.sharedMap(`${runtime.name}.homes`);
     homes.onChange((namespace, value) => value && this.#watch(namespace));
     const unwatchIfDone = (namespace: string | undefined) => {
