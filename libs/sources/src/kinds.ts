@@ -9,6 +9,7 @@ import {
   type ObjectName,
   type Unstructured,
 } from 'coppice/kube';
+import type { Logger } from 'coppice/telemetry';
 import type { Predicate } from './predicates.ts';
 import type { EnqueueOptions, Source, SourceContext } from './source.ts';
 import { versionsOf } from './streams.ts';
@@ -21,7 +22,10 @@ export interface KindSourceOptions<T> extends WatchOptions<T> {
   when?: Predicate<T>;
 }
 
-/** Watches `kind`, and reconciles the objects that `map` names: for an update, before and after. */
+/**
+ * Watches `kind`, and reconciles the objects that `map` names: for an update, before and after. An
+ * error from `map` or `when` is logged. That call of `map` then names nothing, and `when` passes.
+ */
 export function watches<T extends KubeObject = Unstructured>(
   kind: KindRef<T>,
   map: Mapper<T>,
@@ -37,16 +41,39 @@ export function watches<T extends KubeObject = Unstructured>(
 /** Enqueues what `map` names for each of an informer's events. An eviction is no cause for work. */
 export function enqueueEvents<T extends KubeObject>(
   informer: Informer<T>,
-  { enqueue }: Pick<SourceContext, 'enqueue'>,
+  { enqueue, telemetry }: Pick<SourceContext, 'enqueue' | 'telemetry'>,
   { map, when }: { map: Mapper<T>; when?: Predicate<T> },
 ): Disposable {
+  const targetsOf = (object: T) => {
+    try {
+      return map(object);
+    } catch (err) {
+      telemetry.log.error({ err, object: keyOf(object.metadata) }, 'a mapper failed');
+      return [];
+    }
+  };
   return informer.addEventHandler((event) => {
-    if (event.type === 'evict' || when?.(event) === false) return;
-    const targets = [...(event.type === 'update' ? map(event.old) : []), ...map(event.object)];
+    if (event.type === 'evict' || !passes(when, event, telemetry.log)) return;
+    const states = event.type === 'update' ? [event.old, event.object] : [event.object];
+    const targets = states.flatMap(targetsOf);
     const options = optionsFor(event, informer);
-    for (const target of new Map(targets.map((it) => [keyOf(it), it])).values())
-      enqueue(target, options);
+    const distinct = new Map(targets.map((it) => [`${it.namespace ?? ''}/${it.name}`, it]));
+    for (const target of distinct.values()) enqueue(target, options);
   });
+}
+
+/** Asks `when`. If that throws, the event passes: a run too many is better than one too few. */
+export function passes<T extends KubeObject>(
+  when: Predicate<T> | undefined,
+  event: CacheEvent<T>,
+  log: Logger,
+): boolean {
+  try {
+    return when?.(event) !== false;
+  } catch (err) {
+    log.error({ err, key: keyOf(event.object.metadata) }, 'a predicate failed; reconciling anyway');
+    return true;
+  }
 }
 
 /** Maps an object to its controller, if that is of the kind `owner`, in whatever version. */

@@ -18,14 +18,18 @@ export const generationChanged: Predicate = changed(
   ({ metadata }) => metadata.generation ?? metadata.resourceVersion,
 );
 
+/** Passes the updates that change a label, and every other event. */
 export const labelsChanged: Predicate = changed(({ metadata }) => metadata.labels ?? {});
 
+/** Passes the updates that change an annotation, and every other event. */
 export const annotationsChanged: Predicate = changed(({ metadata }) => metadata.annotations ?? {});
 
+/** Passes an event that all of `predicates` pass. It stops at the first that does not. */
 export function and<T = KubeObject>(...predicates: Predicate<T>[]): Predicate<T> {
   return (event) => predicates.every((predicate) => predicate(event));
 }
 
+/** Passes an event that any of `predicates` passes. It stops at the first that does. */
 export function or<T = KubeObject>(...predicates: Predicate<T>[]): Predicate<T> {
   return (event) => predicates.some((predicate) => predicate(event));
 }

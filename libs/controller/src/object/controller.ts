@@ -1,6 +1,6 @@
 import type { CacheEvent, Informer } from 'coppice/cache';
-import { describeKind, keyOf, type Kind, type KubeObject } from 'coppice/kube';
-import { enqueueEvents, toOwner, type Source } from 'coppice/sources';
+import { describeKind, type Kind, type KubeObject } from 'coppice/kube';
+import { enqueueEvents, passes, toOwner, type Source } from 'coppice/sources';
 import type { ControllerDefinition } from '../keyed/definition.ts';
 import type { Runtime } from '../operator/runtime.ts';
 import type { ControllerOptions } from './options.ts';
@@ -23,16 +23,8 @@ export function objectController<T extends KubeObject>(
   let primary: Informer<T>;
   let owned: OwnedKinds;
 
-  const counts = (event: CacheEvent<T>): boolean => {
-    if (bearsOnDeletion(event)) return true;
-    try {
-      return options.when?.(event) ?? true;
-    } catch (err) {
-      const key = keyOf(event.object.metadata);
-      runtime.telemetry.log.error({ err, key }, 'a predicate failed; reconciling anyway');
-      return true;
-    }
-  };
+  const counts = (event: CacheEvent<T>) =>
+    bearsOnDeletion(event) || passes(options.when, event, runtime.telemetry.log);
 
   const watchKinds: Source = (context) => {
     using stack = new DisposableStack();
@@ -105,13 +97,20 @@ export function objectController<T extends KubeObject>(
   };
 }
 
-/** The start of a deletion, or a change of spec during one, which may let it be finalized. */
+/**
+ * The start of a deletion, or a change during one: of spec, which may let it be finalized, or of
+ * finalizers, whose positions the advice on an invalid object names.
+ */
 function bearsOnDeletion(event: CacheEvent<KubeObject>): boolean {
-  const { deletionTimestamp, generation } = event.object.metadata;
+  const { deletionTimestamp, generation, finalizers } = event.object.metadata;
   if (deletionTimestamp === undefined) return false;
   if (event.type !== 'update') return true;
   const old = event.old.metadata;
-  return old.deletionTimestamp === undefined || old.generation !== generation;
+  return (
+    old.deletionTimestamp === undefined ||
+    old.generation !== generation ||
+    old.finalizers?.length !== finalizers?.length
+  );
 }
 
 function asAdded<T extends KubeObject>(object: T): CacheEvent<T> {

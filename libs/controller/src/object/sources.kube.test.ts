@@ -1,5 +1,5 @@
 import { ConfigMap, crdOf, defineKind, Namespace, Secret } from 'coppice/kube';
-import { channel, generationChanged, labelsChanged, watches } from 'coppice/sources';
+import { changed, channel, generationChanged, labelsChanged, watches } from 'coppice/sources';
 import { describe, test } from 'vitest';
 import { z } from 'zod';
 import { admin, Chore, chore, configMap, read, setUp } from '../operator.fixture.ts';
@@ -57,6 +57,28 @@ describe.concurrent('a controller', () => {
       metadata: { namespace, name: 'last', labels: { for: 'c' } },
     });
     await expect.poll(() => runs.slice(3)).toEqual(['c']);
+  });
+
+  test.for([
+    { part: 'mapper', when: undefined },
+    { part: 'predicate', when: changed(({ data }) => data.for) },
+  ])('sees the correction of an object on which its $part threw', async (row, { expect }) => {
+    await using it = await setUp();
+    const { namespace } = it;
+    const runs = [];
+    const toChore = ({ data }) => [{ namespace, name: data.for }];
+    const options = { fieldSelector: 'metadata.name=m', when: row.when };
+    await admin.create(chore(namespace, 'a'));
+    const map = await admin.create(configMap(namespace, 'm'));
+    const replica = await it.control({
+      when: () => false,
+      sources: [watches(ConfigMap, toChore, options)],
+      reconcile: ({ metadata }) => void runs.push(metadata.name),
+    });
+    await expect.poll(() => replica.logs.some(({ level }) => level === 'error')).toBe(true);
+    await admin.patch(map, { data: { for: 'a' } });
+    await expect.poll(() => runs).toEqual(['a']);
+    expect(replica.logs.map(({ msg }) => msg).join()).toContain(`a ${row.part} failed`);
   });
 
   test('takes events from a channel', async ({ expect }) => {
