@@ -76,6 +76,23 @@ describe.concurrent('a Bundle', () => {
     expect([await read('theirs'), await read('fine')]).toEqual([theirs, undefined]);
   });
 
+  test('that is deleted with --cascade=orphan leaves all its objects', async ({ expect }) => {
+    // The owner's event and its objects' race, so there are several tries.
+    for (const name of ['orphan-a', 'orphan-b', 'orphan-c', 'orphan-d', 'orphan-e']) {
+      const names = Array.from({ length: 10 }, (_, n) => `${name}-${n}`);
+      const bundle = await write(
+        name,
+        names.map((it) => map(it)),
+      );
+      await expect.poll(() => outcome(name)).toMatchObject({ status: 'True' });
+      await client.delete(bundle, { propagationPolicy: 'Orphan' });
+      await expect.poll(() => client.find(Bundle, bundle.metadata)).toBeUndefined();
+      const objects = await Promise.all(names.map(read));
+      const orphans = objects.filter((it) => it && !it.metadata.ownerReferences);
+      expect(orphans.map(({ metadata }) => metadata.name)).toEqual(names);
+    }
+  });
+
   test('does not fight another that lists the same object', async ({ expect }) => {
     const names = ['left', 'right'];
     await Promise.all(names.map((name) => write(name, [map('shared', { by: name })])));

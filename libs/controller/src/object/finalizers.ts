@@ -39,25 +39,25 @@ export async function removeFinalizer(
 }
 
 /**
- * Whether `object` has a finalizer that this operator's own code wrote, and so must remove. The
+ * Finds a finalizer of `object` that this operator's own code wrote, and so must remove. The
  * server's record of who set each field tells. `managed` are those of the `finalizer` options.
  */
-export async function hasHandWrittenFinalizer(
+export async function findHandWrittenFinalizer(
   client: KubeClient,
   object: KubeObject,
   managed: ReadonlySet<string>,
-): Promise<boolean> {
+): Promise<string | undefined> {
   const names = new Set(object.metadata.finalizers)
     .difference(collectorFinalizers)
     .difference(managed);
-  if (names.size === 0) return false;
+  if (names.size === 0) return undefined;
   const stored = await client.with({}).find(object, object.metadata, { metadataOnly: true });
-  return (stored?.metadata.managedFields ?? []).some((it) => {
+  const ownFields = (stored?.metadata.managedFields ?? []).flatMap((it) => {
     const entry = finalizersEntry.safeParse(it).data;
-    if (entry?.manager !== client.fieldManager) return false;
-    const fields = entry.fieldsV1['f:metadata']['f:finalizers'];
-    return names.values().some((name) => `v:${JSON.stringify(name)}` in fields);
+    if (entry?.manager !== client.fieldManager) return [];
+    return Object.keys(entry.fieldsV1['f:metadata']['f:finalizers']);
   });
+  return names.values().find((name) => ownFields.includes(`v:${JSON.stringify(name)}`));
 }
 
 /** Tells the user of an invalid object how to let its deletion finish. */

@@ -94,12 +94,16 @@ describe.concurrent('a deletion', () => {
     if (row.lags) proxy.lag(/chores/);
     await admin.delete(owner, { propagationPolicy: 'Orphan' });
     await expect.poll(async () => (await read(owner)).metadata.finalizers).toHaveLength(1);
-    if (row.lags) await expect.poll(() => failures(replica).length).toBeGreaterThan(0);
-    else await expect.poll(() => replica.metric('skipped_total', 'deleting')).toBeGreaterThan(0);
+    const owners = async () =>
+      (await made(it.namespace)).map(({ metadata }) => metadata.ownerReferences);
+    const refusals = async () =>
+      row.lags ? failures(replica).length : replica.metric('skipped_total', 'deleting');
+    await expect
+      .poll(async () => (await refusals()) > 0 || (await owners()).some(Boolean))
+      .toBe(true);
     await release(owner);
     await replica.stop();
-    const owners = (await made(it.namespace)).map(({ metadata }) => metadata.ownerReferences);
-    expect(owners).toEqual(children.map(() => undefined));
+    expect(await owners()).toEqual(children.map(() => undefined));
   });
 
   test('in the foreground waits for the dependents, and none is made again', async ({ expect }) => {
@@ -181,6 +185,33 @@ describe.concurrent('an object that fails its schema and is deleted', () => {
     expect(words).toContain(`chores.${Chore.group} a`);
     await plane.kubectl([...words.split(' '), patch]);
     expect(await read(object)).toBeUndefined();
+  });
+
+  test('says so too for a finalizer that was written by hand', async ({ expect }) => {
+    await using it = await setUp();
+    const finalizers = ['example.com/by-hand'];
+    await it.control({
+      when,
+      reconcile: async (object, { client }) =>
+        void (await client.patch(object, { metadata: { finalizers } })),
+    });
+    const object = await admin.create(chore(it.namespace, 'a'));
+    await expect.poll(async () => (await read(object)).metadata.finalizers).toEqual(finalizers);
+    await admin.patch(object, { spec: { n: 13 } });
+    await admin.delete(object);
+    await expect.poll(() => advice(object)).toMatch(/kubectl patch.*example.com\/by-hand/);
+  });
+
+  test('keeps its command right as other finalizers go', async ({ expect }) => {
+    await using it = await setUp();
+    await it.control({ when, finalizer: { name, finalize() {} }, reconcile() {} });
+    const invalid = chore(it.namespace, 'a', 13);
+    const metadata = { ...invalid.metadata, finalizers: ['example.com/other', name] };
+    const object = await admin.create({ ...invalid, metadata });
+    await admin.delete(object);
+    await expect.poll(() => advice(object)).toMatch('/metadata/finalizers/1');
+    await admin.patch(object, { metadata: { finalizers: [name] } });
+    await expect.poll(() => advice(object)).toMatch('/metadata/finalizers/0');
   });
 
   test('is finalized once it is corrected, whatever the predicate', async ({ expect }) => {

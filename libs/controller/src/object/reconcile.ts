@@ -8,7 +8,7 @@ import {
 import { callReconcile, type RunOutcome } from '../keyed/definition.ts';
 import { TerminalError, type ReconcileResult } from '../keyed/options.ts';
 import {
-  hasHandWrittenFinalizer,
+  findHandWrittenFinalizer,
   howToFinishDeletion,
   removeFinalizer,
   setFinalizers,
@@ -40,12 +40,14 @@ export async function reconcileObject<T extends KubeObject>(
   const { deletionTimestamp, finalizers = [] } = stored.metadata;
   const isDeleting = deletionTimestamp !== undefined;
   const finalizing = isDeleting && finalizer;
+  /** The finalizer of ours that the deletion waits for. */
+  let awaited: string | undefined;
   if (isDeleting) {
-    // Reconciling would undo the garbage collector's work, so only a finalizer of ours is a reason.
-    const waitsForUs = finalizer
-      ? finalizers.includes(finalizer.name)
-      : await hasHandWrittenFinalizer(client, stored, managedFinalizers);
-    if (!waitsForUs) return 'deleting';
+    awaited = finalizer
+      ? finalizers.find((name) => name === finalizer.name)
+      : await findHandWrittenFinalizer(client, stored, managedFinalizers);
+    // Reconciling would undo the garbage collector's work, so only such a finalizer is a reason.
+    if (!awaited) return 'deleting';
   }
 
   const status = new StatusChanges();
@@ -89,8 +91,8 @@ export async function reconcileObject<T extends KubeObject>(
         callReconcile(finalizing.finalizeInvalid, stored as KubeObject as Unstructured, context),
       );
     // An Event's message is cut short, and the advice must not be.
-    const message = finalizing
-      ? `${messageOf(error).slice(0, 400)}. ${howToFinishDeletion(stored, resource, finalizing.name)}`
+    const message = awaited
+      ? `${messageOf(error).slice(0, 400)}. ${howToFinishDeletion(stored, resource, awaited)}`
       : messageOf(error);
     const report = { reason: schemaViolation, message };
     log.warn(report, 'the object fails its schema');
