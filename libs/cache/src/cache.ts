@@ -192,7 +192,10 @@ export class Cache implements AsyncDisposable {
     }
   }
 
-  /** Waits until every kind watched now has synced, or failed to, in every namespace. */
+  /**
+   * Waits until every kind watched now has synced, or failed to, in every namespace. Rejects if
+   * `signal` aborts.
+   */
   async settled(signal?: AbortSignal): Promise<void> {
     for (const { kind } of [...this.#kinds]) {
       await kind.waiters.until(undefined, () => !kind.syncing(undefined), { signal });
@@ -230,6 +233,7 @@ export type WatchedKind = Pick<
   | 'relistListeners'
   | 'waiters'
   | 'store'
+  | 'covers'
   | 'state'
   | 'syncing'
   | 'hasVersion'

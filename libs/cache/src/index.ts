@@ -2,7 +2,7 @@ export { Cache } from './cache.ts';
 export type { CacheEvent, EventHandler } from './event.ts';
 export type { Informer, Registration } from './informer.ts';
 export type { StateListener } from './kind-cache.ts';
-export type { Trouble } from './metrics.ts';
+export type { UnsyncedStream } from './metrics.ts';
 export { allNamespaces, type Namespaces } from './namespaces.ts';
 export type { Index } from './object-index.ts';
 export type * from './options.ts';

@@ -10,7 +10,7 @@ import type { CacheEvent, EventHandler } from './event.ts';
 import { readPastCache } from './fresh.ts';
 import type { KindCache, StateListener } from './kind-cache.ts';
 import { HandlerQueue } from './handler-queue.ts';
-import type { Trouble } from './metrics.ts';
+import type { UnsyncedStream } from './metrics.ts';
 import { checkedName, checkedNames } from './namespaces.ts';
 import { ObjectIndex, type Index } from './object-index.ts';
 import type { Freshness, ReadOptions, VersionWaitOptions, WaitOptions } from './options.ts';
@@ -108,7 +108,10 @@ export class Informer<T extends KubeObject> implements Disposable {
     };
   }
 
-  /** Gives `handler` an `add` for each cached object, then every change. It is never called from here. */
+  /**
+   * Gives `handler` an `add` for each cached object, then every change, in order and never during
+   * this call. An error from it is logged. Throws if the informer is closed.
+   */
   addEventHandler(handler: EventHandler<T>): Registration {
     const { store, waiters, telemetry, eventListeners } = this.#kind;
     const queue = new HandlerQueue(handler, telemetry.log, () => waiters.recheck());
@@ -157,8 +160,8 @@ export class Informer<T extends KubeObject> implements Disposable {
   }
 
   /** Each namespace that is not `synced`. An entry with no namespace stands for them all. */
-  troubles(): Trouble[] {
-    return this.#kind.troubles();
+  troubles(): UnsyncedStream[] {
+    return this.#kind.unsyncedStreams();
   }
 
   /** Calls `listener` when a namespace's state changes. A call with no namespace is for them all. */
@@ -209,11 +212,13 @@ export class Informer<T extends KubeObject> implements Disposable {
     this.#kind.rescope();
   }
 
+  /** Starts watching `namespace`, if the cache's scope covers it. */
   addNamespace(namespace: string): void {
     this.#onlyNamespaces().add(checkedName(namespace));
     this.#kind.rescope(namespace);
   }
 
+  /** Stops watching `namespace`, and evicts its objects. */
   removeNamespace(namespace: string): void {
     this.#onlyNamespaces().delete(namespace);
     this.#kind.rescope(namespace);
@@ -235,12 +240,18 @@ export class Informer<T extends KubeObject> implements Disposable {
     this.#kind.assertReadable(namespace);
   }
 
-  /** Throws if the caller is a reconcile, and the index knows nothing of its namespace. */
+  /**
+   * Throws if the caller is a reconcile, and the index knows nothing of its namespace. A key from
+   * none of the watched namespaces needs the lists of the start, and one namespace that can be read.
+   */
   #assertIndexKnown(): void {
     const reading = currentReading();
-    if (!reading || (reading.namespace === undefined && !this.#kind.isStarting)) return;
-    const [reason] = this.#kind.readProblem(reading.namespace) ?? [];
-    if (reason === 'not-synced' || reason === 'forbidden') this.#assertReadable(reading.namespace);
+    if (!reading) return;
+    const kind = this.#kind;
+    const namespace = kind.covers(reading.namespace) ? reading.namespace : undefined;
+    if (namespace === undefined && !kind.isStarting && kind.isReadableAnywhere()) return;
+    const [reason] = kind.readProblem(namespace) ?? [];
+    if (reason === 'not-synced' || reason === 'forbidden') this.#assertReadable(namespace);
   }
 
   /** A cluster-scoped kind has no namespaces, whichever the caller names. */

@@ -12,7 +12,7 @@ import {
 import type { Telemetry } from 'coppice/telemetry';
 import type { CacheEvent } from './event.ts';
 import type { ListLimiter } from './list-limiter.ts';
-import type { CacheCounters, KindStats, Trouble } from './metrics.ts';
+import type { CacheCounters, KindStats, UnsyncedStream } from './metrics.ts';
 import { NamespaceWaiters } from './namespace-waiters.ts';
 import { allNamespaces } from './namespaces.ts';
 import type { WatchOptions } from './options.ts';
@@ -180,7 +180,7 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     if (stream && stream.state !== 'synced') this.limiter.prioritize(stream);
   }
 
-  troubles(): Trouble[] {
+  unsyncedStreams(): UnsyncedStream[] {
     const now = this.telemetry.clock.now();
     if (!this.#streams)
       return [{ namespace: undefined, state: this.#idle.state, forMs: now - this.#idle.since }];
@@ -212,6 +212,12 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
         return ['not-synced', where];
     }
     return undefined;
+  }
+
+  isReadableAnywhere(): boolean {
+    if (!this.#streams) return false;
+    const { size, unsynced } = this.#streams;
+    return size > unsynced.size || unsynced.values().some((it) => !this.readProblem(it.namespace));
   }
 
   assertReadable(namespace: string | undefined): void {

@@ -7,7 +7,7 @@ export interface CacheCounters {
 }
 
 /** A kind in one namespace, or in the whole cluster, that is not `synced`. */
-export interface Trouble {
+export interface UnsyncedStream {
   namespace: string | undefined;
   state: StreamState;
   forMs: number;
@@ -17,7 +17,7 @@ export interface KindStats {
   readonly label: string;
   readonly objectCount: number;
   readonly streamCount: number;
-  troubles(): Trouble[];
+  unsyncedStreams(): UnsyncedStream[];
 }
 
 /** The most namespaces that metrics name for a kind and state. The counts cover them all. */
@@ -55,12 +55,12 @@ export function cacheGauges(metrics: Metrics, kinds: () => Iterable<KindStats>):
       },
       (set) => {
         for (const kind of kinds()) {
-          const troubles = kind.troubles();
+          const unsynced = kind.unsyncedStreams();
           set(
             { kind: kind.label, state: 'synced' },
-            Math.max(kind.streamCount - troubles.length, 0),
+            Math.max(kind.streamCount - unsynced.length, 0),
           );
-          for (const { state } of troubles) set({ kind: kind.label, state }, 1);
+          for (const { state } of unsynced) set({ kind: kind.label, state }, 1);
         }
       },
     ),
@@ -72,8 +72,8 @@ export function cacheGauges(metrics: Metrics, kinds: () => Iterable<KindStats>):
       },
       (set) => {
         for (const kind of kinds()) {
-          const troubles = kind.troubles().sort((a, b) => b.forMs - a.forMs);
-          const byState = Map.groupBy(troubles, ({ state }) => state);
+          const unsynced = kind.unsyncedStreams().sort((a, b) => b.forMs - a.forMs);
+          const byState = Map.groupBy(unsynced, ({ state }) => state);
           const longest = byState.values().flatMap((group) => group.slice(0, maxNamed));
           for (const { namespace = '', state, forMs } of longest) {
             set({ kind: kind.label, watched_namespace: namespace, state }, forMs / 1000);

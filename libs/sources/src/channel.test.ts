@@ -5,7 +5,11 @@ import { channel } from './channel.ts';
 function attach({ source }) {
   const names = [];
   let flushed = Promise.withResolvers();
-  const running = source({ enqueue: ({ name }) => names.push(name), flush: () => flushed.promise });
+  const running = source({
+    signal: new AbortController().signal,
+    enqueue: ({ name }) => names.push(name),
+    flush: () => flushed.promise,
+  });
   const confirm = () => {
     flushed.resolve();
     flushed = Promise.withResolvers();

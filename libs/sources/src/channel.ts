@@ -17,7 +17,8 @@ export interface Channel {
 
 /**
  * A channel that buffers up to `capacity` events, 1,024 by default, which the queue has yet to
- * confirm. It fills up before the controller starts, and while Redis is away.
+ * confirm. It fills up before the controller starts, and while Redis is away. Throws `RangeError`
+ * for a capacity below 1.
  */
 export function channel({ capacity = 1024 }: { capacity?: number } = {}): Channel {
   if (!(capacity >= 1)) throw new RangeError("a channel's capacity must be at least 1");
@@ -69,7 +70,9 @@ class BoundedChannel implements Channel {
   }
 
   #refusal(): Error | undefined {
-    const stopped = this.#hasStopped ? "the channel's controller has stopped" : undefined;
+    // The controller takes no more keys once its signal aborts, though its last runs go on.
+    const hasStopped = this.#hasStopped || this.#context?.signal.aborted;
+    const stopped = hasStopped ? "the channel's controller has stopped" : undefined;
     const reason = this.#standbyReason?.() ?? stopped;
     return reason === undefined ? undefined : new Error(`cannot send: ${reason}`);
   }

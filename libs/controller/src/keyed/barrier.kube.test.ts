@@ -1,8 +1,9 @@
-import { ConfigMap, Secret } from 'coppice/kube';
+import { ConfigMap, Namespace, Secret } from 'coppice/kube';
 import { generationChanged, watches } from 'coppice/sources';
-import { describe, test } from 'vitest';
+import { describe, test, vi } from 'vitest';
 import { admin, chore, Chore, configMap, occupier, setUp } from '../operator.fixture.ts';
 import { startSlowProxy } from '../slow-proxy.fixture.ts';
+import { Barrier } from './barrier.ts';
 
 const when = generationChanged;
 const selected = { labelSelector: 'input' };
@@ -98,6 +99,26 @@ describe.concurrent('a change that a replica with a lagging watch is given', () 
     await expect.poll(() => seen).toEqual([undefined, 'written']);
   });
 
+  test('is queued again with its version, which the queue keeps only for minutes', async ({
+    expect,
+  }) => {
+    await using it = await setUp();
+    const proxy = it.use(await startSlowProxy());
+    const { cache, signal } = await it.start(() => undefined, proxy);
+    using informer = cache.watch(ConfigMap);
+    await expect.poll(() => informer.state(it.namespace)).toBe('synced');
+    const requeue = vi.fn();
+    const barrier = new Barrier({ cache, declared: new Set(), cacheWaitMs: 0, requeue, signal });
+
+    proxy.lag(/configmaps/);
+    const stored = await admin.create(input(it.namespace, 'first'));
+    const { metadata } = await admin.patch(stored, { data: { value: 'second' } });
+    const versions = { [`configmaps./${it.namespace}`]: metadata.resourceVersion };
+    await barrier.admit(metadata, versions, signal);
+    proxy.catchUp();
+    await expect.poll(() => requeue.mock.calls).toEqual([[metadata, { versions }]]);
+  });
+
   test('does not wait for a watch whose selector excludes the change', async ({ expect }) => {
     await using it = await setUp();
     const replica = await it.control({
@@ -146,6 +167,58 @@ describe.concurrent('an index', () => {
       expect(seen).toEqual([[quick, 1]]);
       listed.resolve();
       await expect.poll(() => seen.at(-1)).toEqual([slow, 1]);
+    },
+  );
+
+  test.for(['a source', 'a task'])(
+    'of a shared namespace, which %s opens, is never seen empty from another namespace',
+    async (opener, { expect }) => {
+      await using it = await setUp({ count: 2 });
+      const [shared, own] = it.namespaces;
+      const listed = Promise.withResolvers();
+      const beforeList = ({ pathname }) => pathname.endsWith('/configmaps') && listed.promise;
+      const proxy = it.use(await startSlowProxy({ beforeList }));
+      await admin.create(input(shared, 'there'));
+      await admin.create(chore(own, 'a'));
+      const seen = [];
+      let index;
+      const open = ({ cache }) =>
+        (index = byNamespace(cache.watch(ConfigMap, { ...selected, namespaces: [shared] })));
+      const replica = await it.start((operator) => {
+        if (opener === 'a task') operator.task((runtime) => void open(runtime));
+        operator.controller(Chore, {
+          when,
+          sources: opener === 'a source' ? [open] : [],
+          reconcile: () => void seen.push(index.get(shared).length),
+        });
+      }, proxy);
+      const ended = async () =>
+        (await replica.metric('reconcile_total')) + (await replica.metric('skipped_total'));
+      await expect.poll(ended).toBeGreaterThan(0);
+      listed.resolve();
+      await expect.poll(() => seen.length).toBeGreaterThan(0);
+      expect(seen).not.toContain(0);
+      if (opener === 'a source') expect(await replica.metric('reconcile_errors_total')).toBe(0);
+    },
+  );
+
+  test.for([Secret, Namespace])(
+    'of a $kind that is forbidden everywhere fails the run of a key with no namespace',
+    async (kind, { expect }) => {
+      await using it = await setUp();
+      const outcomes = [];
+      let index;
+      await it.start((operator) =>
+        operator.keyedController({
+          name: 'all',
+          keys: () => [{ name: 'all' }],
+          sources: [({ cache }) => (index = cache.watch(kind).index(() => ['any']))],
+          isRoutineError: (error) => outcomes.push(error.reason) > 0,
+          reconcile: () => void outcomes.push(index.get('any')),
+        }),
+      );
+      await expect.poll(() => outcomes.length).toBeGreaterThan(0);
+      expect(outcomes[0]).toBe('forbidden');
     },
   );
 

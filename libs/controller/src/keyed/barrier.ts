@@ -1,8 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
 import { versionReaches, type Cache, type WatchedKind } from 'coppice/cache';
-import { keyOf, type ObjectName } from 'coppice/kube';
-import { versionsFor } from 'coppice/sources';
+import type { ObjectName } from 'coppice/kube';
+import { streamOf, versionsFor } from 'coppice/sources';
 import type { Versions } from 'coppice/workqueue';
+import { toQueueKey } from './queue-key.ts';
 
 /** A first list is usually this quick once it has priority, so a run waits that long in its slot. */
 const listWaitMs = 250;
@@ -12,7 +13,7 @@ interface BarrierOptions {
   /** The kinds that the controller's sources watch. */
   declared: ReadonlySet<WatchedKind>;
   cacheWaitMs: number;
-  requeue: (key: ObjectName) => void;
+  requeue: (key: ObjectName, options?: { versions: Versions }) => void;
   /** Aborts when the controller stops. */
   signal: AbortSignal;
 }
@@ -71,7 +72,7 @@ export class Barrier {
   /** Queues `key` once `namespace` has settled. */
   defer(key: ObjectName, namespace = key.namespace): void {
     const keys = this.#deferred.get(namespace) ?? new Map<string, ObjectName>();
-    keys.set(keyOf(key), key);
+    keys.set(toQueueKey(key), key);
     if (this.#deferred.has(namespace)) return;
     this.#deferred.set(namespace, keys);
     this.#release(namespace, keys).catch(() => undefined); // The controller has stopped.
@@ -79,7 +80,7 @@ export class Barrier {
 
   /** Call it when a first list queues `key`, which then need not be queued a second time. */
   cancelDeferral(key: ObjectName): void {
-    this.#deferred.get(key.namespace)?.delete(keyOf(key));
+    this.#deferred.get(key.namespace)?.delete(toQueueKey(key));
   }
 
   async #release(namespace: string | undefined, keys: Map<string, ObjectName>): Promise<void> {
@@ -89,22 +90,27 @@ export class Barrier {
     for (const key of keys.values()) this.#options.requeue(key);
   }
 
-  /** A key with no namespace waits for the lists of the start, and not for every later namespace. */
+  /**
+   * A key with no namespace waits for the lists of the start, and not for every later namespace. So
+   * does any key for a source that watches only other namespaces, such as one that all share.
+   */
   async #settle(
     namespace: string | undefined,
     limits: { signal: AbortSignal; timeoutMs?: number },
   ): Promise<boolean> {
     const { cache, declared } = this.#options;
-    const isSettled = (kind: WatchedKind) =>
-      namespace === undefined ? !kind.isStarting : !kind.syncing(namespace);
-    const unsettled = cache
-      .watchedKinds()
-      .filter((kind) => (declared.has(kind) || kind.indexCount > 0) && !isSettled(kind));
+    const unsettled = cache.watchedKinds().flatMap((kind) => {
+      if (!declared.has(kind) && kind.indexCount === 0) return [];
+      const where = declared.has(kind) && !kind.covers(namespace) ? undefined : namespace;
+      return isSettled(kind, where) ? [] : { kind, where };
+    });
     if (unsettled.length === 0) return true;
     if (limits.timeoutMs === 0) return false;
-    if (namespace !== undefined) for (const kind of unsettled) kind.prioritize(namespace);
+    for (const { kind, where } of unsettled) if (where !== undefined) kind.prioritize(where);
     const results = await Promise.all(
-      unsettled.map((kind) => kind.waiters.until(namespace, () => isSettled(kind), limits)),
+      unsettled.map(({ kind, where }) =>
+        kind.waiters.until(where, () => isSettled(kind, where), limits),
+      ),
     );
     return results.every(Boolean);
   }
@@ -134,7 +140,7 @@ export class Barrier {
     const { kind, namespace } = lag;
     const { requeue, signal } = this.#options;
     const followed = this.#followed.get(kind) ?? new Map<string, Lag>();
-    const id = JSON.stringify([keyOf(key), namespace]);
+    const id = JSON.stringify([toQueueKey(key), namespace]);
     const earlier = followed.get(id);
     if (earlier) {
       if (versionReaches(lag.version, earlier.version)) earlier.version = lag.version;
@@ -148,11 +154,20 @@ export class Barrier {
       .then(
         () => {
           followed.delete(id);
-          if (hasChanged()) requeue(key);
+          if (hasChanged()) requeue(key, { versions: versionsOf(lag) });
         },
         () => undefined, // The controller has stopped.
       );
   }
+}
+
+/** The watch may have more to deliver, and by then the queue may have forgotten the key's versions. */
+function versionsOf({ kind, namespace, version }: Lag): Versions {
+  return kind.resource ? { [streamOf(kind.resource, namespace)]: version } : {};
+}
+
+function isSettled(kind: WatchedKind, namespace: string | undefined): boolean {
+  return namespace === undefined ? !kind.isStarting : !kind.syncing(namespace);
 }
 
 function isBehind({ kind, namespace, version }: Lag): boolean {

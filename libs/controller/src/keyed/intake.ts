@@ -1,5 +1,5 @@
 import { allNamespaces } from 'coppice/cache';
-import { keyOf, type ObjectName } from 'coppice/kube';
+import type { ObjectName } from 'coppice/kube';
 import type { EnqueueOptions, SourceContext } from 'coppice/sources';
 import type { AddOptions, Workqueue } from 'coppice/workqueue';
 import { LRUCache } from 'lru-cache';
@@ -7,6 +7,7 @@ import type { Runtime } from '../operator/runtime.ts';
 import { Barrier } from './barrier.ts';
 import type { ControllerDefinition } from './definition.ts';
 import type { KeysRequest } from './options.ts';
+import { toQueueKey } from './queue-key.ts';
 
 /** Relists come in bursts, so their keys are gathered for this long and queued once. */
 const gatherRelistsMs = 250;
@@ -67,31 +68,44 @@ export class Intake implements Disposable {
 
   readonly enqueue = (target: ObjectName, options: EnqueueOptions = {}): void => {
     const { initial, afterMs = 0, ...rest } = options;
-    const { normalize, tenantOf } = this.#definition;
-    const { namespace, name } = normalize?.(target) ?? target;
+    const { namespace, name } = this.#definition.normalize?.(target) ?? target;
     const key = { namespace, name };
     const isOriginal =
       this.#original === allNamespaces || namespace === undefined || this.#original.has(namespace);
     const priority = initial && isOriginal ? 'low' : rest.priority;
-    const tenant = tenantOf?.(key) ?? this.#runtime.tenantOf(namespace ?? name);
+    const tenant = this.#ownTenantOf(key) ?? this.#runtime.tenantOf(namespace ?? name);
     // A source may queue keys as it starts, before there is a barrier.
     if (initial) (this.barrier as Barrier | undefined)?.cancelDeferral(key);
-    this.#queue.addAfter(keyOf(key), afterMs, { ...rest, priority, tenant });
+    this.#queue.addAfter(toQueueKey(key), afterMs, { ...rest, priority, tenant });
   };
 
   /** Another replica's scope may be ahead of ours, so `key` is queued again if ours follows. */
   noteDropped(key: ObjectName): void {
-    this.#dropped.set(keyOf(key), key);
+    this.#dropped.set(toQueueKey(key), key);
   }
 
   [Symbol.dispose](): void {
     this.#resources.dispose();
   }
 
+  /** The key must be queued whatever the author's function does. */
+  #ownTenantOf(key: ObjectName): string | undefined {
+    try {
+      return this.#definition.tenantOf?.(key);
+    } catch (err) {
+      const fields = { err, controller: this.#definition.name, key: toQueueKey(key) };
+      this.#runtime.telemetry.log.error(
+        fields,
+        "a controller's `tenantOf` threw; using the default",
+      );
+      return undefined;
+    }
+  }
+
   #enqueueKeys(requests: KeysRequest[], options: AddOptions = { priority: 'low' }): void {
     const keys = new Map<string, ObjectName>();
     for (const request of requests)
-      for (const key of this.#definition.keys(request)) keys.set(keyOf(key), key);
+      for (const key of this.#definition.keys(request)) keys.set(toQueueKey(key), key);
     for (const key of keys.values()) this.enqueue(key, options);
   }
 

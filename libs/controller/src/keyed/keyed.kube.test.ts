@@ -103,6 +103,41 @@ describe.concurrent('a keyed controller', () => {
     await expect.poll(() => seen).toEqual(['run on first', 'first stops leading', 'run on second']);
   });
 
+  test('runs a name that contains a slash as that name', async ({ expect }) => {
+    await using it = await setUp({ redis: true });
+    const { namespace } = it;
+    const given = [
+      { name: 'example.com/a' },
+      { name: `${namespace}/a` },
+      { namespace, name: 'a' },
+      { namespace, name: 'a/b' },
+    ];
+    const seen = [];
+    const reconcile = (key) => void seen.push(key);
+    await it.start((operator) =>
+      operator.keyedController({ name: 'any', keys: () => given, reconcile }),
+    );
+    await expect.poll(() => seen).toEqual(expect.arrayContaining(given));
+  });
+
+  test('runs a key whose tenantOf throws, under the default tenant', async ({ expect }) => {
+    await using it = await setUp();
+    const [events, tenants] = [channel(), []];
+    const replica = await it.start((operator) =>
+      operator.keyedController({
+        name: 'any',
+        keys,
+        sources: [events.source],
+        tenantOf: () => JSON.parse('{'),
+        reconcile: (_, { tenant }) => void tenants.push(tenant),
+      }),
+    );
+    await replica.ready();
+    await events.send({ namespace: it.namespace, name: 'a' });
+    await expect.poll(() => tenants).toEqual([it.namespace]);
+    expect(replica.logs.find(({ level }) => level === 'error').msg).toContain('`tenantOf` threw');
+  });
+
   test('needs its keys', ({ expect }) => {
     const operator = new Operator({ name: 'x', scope: [] });
     expect(() => operator.keyedController({ name: 'y', reconcile() {} })).toThrow('needs `keys`');
@@ -133,6 +168,45 @@ describe.concurrent('with no Redis', () => {
     await expect.poll(() => leads(standby)).toBe(1);
     await standby.events.send(metadata);
     await expect.poll(() => runs).toEqual(['leader', 'standby']);
+  });
+
+  test('a channel refuses while the last runs end, since its key would not run', async ({
+    expect,
+  }) => {
+    await using it = await setUp();
+    const { metadata } = await admin.create(chore(it.namespace, 'a'));
+    const [events, busy] = [channel(), occupier()];
+    const controller = { sources: [events.source], reconcile: busy.block };
+    const replica = await it.control(controller, { shutdownGraceMs: 120_000 });
+    await busy.taken;
+    const stopped = replica.stop();
+    const answer = await events.send(metadata).then(() => 'accepted', String);
+    busy.release();
+    await stopped;
+    expect(answer).toContain('controller has stopped');
+  });
+
+  test('a replica that cannot work yet leaves the Lease to one that can', async ({ expect }) => {
+    await using it = await setUp();
+    await admin.create(chore(it.namespace, 'a'));
+    const runs = [];
+    await it.control({ reconcile() {} }, { scope: movingScope(undefined).source });
+    await it.control({ reconcile: ({ metadata }) => void runs.push(metadata.name) });
+    await expect.poll(() => runs).toContain('a');
+  });
+
+  test('a leader that is ready accepts on a channel that a set-up added', async ({ expect }) => {
+    await using it = await setUp();
+    const events = channel();
+    const reconcile = () => undefined;
+    const replica = await it.start((operator) =>
+      operator.setup(
+        () =>
+          void operator.keyedController({ name: 'x', keys, sources: [events.source], reconcile }),
+      ),
+    );
+    await replica.ready();
+    expect(events.trySend({ name: 'a' })).toBe(true);
   });
 
   test("an operator that has no controller leaves its name's Lease alone", async ({ expect }) => {

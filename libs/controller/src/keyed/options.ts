@@ -93,7 +93,10 @@ export interface KeyedControllerOptions extends CommonControllerOptions {
   queue?: 'shared' | 'leader';
   /** Every key that may have work. They are queued at low priority whenever work may have been lost. */
   keys: (request: KeysRequest) => Iterable<ObjectName>;
-  /** The tenant that a key's runs count against. By default, that of its namespace, or of its name. */
+  /**
+   * The tenant that a key's runs count against. By default, and if this throws, that of its namespace,
+   * or of its name.
+   */
   tenantOf?: (key: ObjectName) => string;
   /** Called whether or not an object of that name exists, but not for a namespace out of scope. */
   reconcile: ReconcileFunction<ObjectName, KeyedContext>;

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { readingFor } from 'coppice/cache';
-import { ConflictError, parseKey, type ObjectName } from 'coppice/kube';
+import { ConflictError, type ObjectName } from 'coppice/kube';
 import type { Logger } from 'coppice/telemetry';
 import type { Run, RunResult } from 'coppice/workqueue';
 import type { Runtime } from '../operator/runtime.ts';
@@ -9,6 +9,7 @@ import type { ControllerDefinition, RunOutcome } from './definition.ts';
 import type { Intake } from './intake.ts';
 import type { ControllerMetrics } from './metrics.ts';
 import { TerminalError } from './options.ts';
+import { fromQueueKey } from './queue-key.ts';
 import { RunClient } from './run-client.ts';
 import { RunVersions } from './run-versions.ts';
 
@@ -59,7 +60,7 @@ export class KeyRunner {
       tenant: run.tenant,
       reconcileID: randomUUID(),
     });
-    const active = { key: parseKey(run.key), run, abort: new AbortController(), log };
+    const active = { key: fromQueueKey(run.key), run, abort: new AbortController(), log };
     const lockLost = () => active.abort.abort(run.signal.reason);
     if (run.signal.aborted) lockLost();
     run.signal.addEventListener('abort', lockLost);

@@ -39,6 +39,11 @@ export class Leadership implements AsyncDisposable {
     return this.#decided.promise;
   }
 
+  /** Like `campaign`, but resolves at once if nothing has begun one. */
+  async decided(): Promise<void> {
+    if (this.#campaign) await this.#decided.promise;
+  }
+
   /**
    * Calls `job` in each term until `signal` aborts, which also aborts the signal of the term that
    * it was given. Resolves when its last call has ended. If `job` throws, the Lease passes on.

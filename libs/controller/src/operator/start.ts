@@ -62,10 +62,13 @@ export async function startOperator(
   telemetry.log.info({ namespace, queue: redis ? 'redis' : 'memory' }, 'starting');
   for (const { queue, sources = [] } of registry.controllers) {
     const queues = queue === 'leader' ? leadership.queues : runtime.queues;
-    // A channel must know from the first send whether this replica is the leader.
-    if (queues === leadership.queues) await leadership.campaign();
     const standbyReason = () => leadership.standbyReason(queues);
-    for (const source of sources) source.prepare?.({ standbyReason });
+    for (const source of sources) {
+      // A channel must know from the first send whether this replica is the leader. Without one, the
+      // campaign waits until there is a controller to run.
+      if (source.prepare && queues === leadership.queues) await leadership.campaign();
+      source.prepare?.({ standbyReason });
+    }
   }
   supervisor.supervise(scope.follow(options.scope, runtime.cache, { ...connections, env, signal }));
 

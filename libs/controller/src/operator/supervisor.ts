@@ -103,6 +103,8 @@ export class Supervisor {
     for (const task of registry.tasks) this.supervise((async () => task(runtime, leadership))());
 
     this.#phase = 'syncing';
+    // A replica that is ready knows whether it leads, and if it does, has started its controllers.
+    await Promise.race([leadership.decided(), untilAborted(signal)]);
     // A narrowed informer's namespaces are its owner's business, and may be thousands.
     const lists = runtime.cache
       .watchedKinds()
