@@ -26,7 +26,12 @@ export interface HierarchyConfiguration extends KubeObject {
     annotations?: ManagedEntry[];
   };
   /** Whoever can write the object can write this too: check a child's own `spec.parent`. */
-  status?: { children?: string[]; conditions?: Condition[] };
+  status?: {
+    children?: string[];
+    /** The orphans whose nearest remaining ancestor this is. Check their tree labels. HNC sets none. */
+    orphans?: string[];
+    conditions?: Condition[];
+  };
 }
 /** The kind of hierarchies. */
 export const HierarchyConfiguration = kindOf<HierarchyConfiguration>(

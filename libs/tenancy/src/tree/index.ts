@@ -2,6 +2,7 @@ export type { TreeFollower } from './follower.ts';
 export { labelledAncestorsOf, labelledTenancyOf } from './labels.ts';
 export {
   ancestorsOf,
+  lineageOf,
   tenancyBelow,
   tenancyOf,
   subtreeOf,

@@ -41,6 +41,18 @@ export function ancestorsOf(tree: Pick<TreeLinks, 'has' | 'parentOf'>, name: str
 }
 
 /**
+ * All that `name` belongs under, nearest first: its ancestors and, if those end at an orphan, the
+ * ones that the orphan had. Some of the latter may be gone.
+ */
+export function lineageOf(tree: Omit<TreeLinks, 'childrenOf' | 'isRoot'>, name: string): string[] {
+  const ancestors = ancestorsOf(tree, name);
+  const top = ancestors.at(-1) ?? name;
+  return tree.parentOf(top) === undefined
+    ? ancestors
+    : [...ancestors, ...tree.formerAncestorsOf(top)];
+}
+
+/**
  * Those of `tops` that are in the tree, and all below them, parents before their children. The cost
  * is in proportion to the result.
  */
@@ -61,10 +73,7 @@ export function withDescendants(tree: TreeLinks, names: Iterable<string>): Set<s
  * that it had, and one that is outside the trees is its own tenant.
  */
 export function tenancyOf(tree: Omit<TreeLinks, 'childrenOf'>, name: string): Tenancy {
-  const ancestors = ancestorsOf(tree, name);
-  const top = ancestors.at(-1) ?? name;
-  if (tree.parentOf(top) !== undefined) ancestors.push(...tree.formerAncestorsOf(top));
-  return tenancyBelow(name, ancestors, (it) => tree.isRoot(it));
+  return tenancyBelow(name, lineageOf(tree, name), (it) => tree.isRoot(it));
 }
 
 /** The only rule for "which tenant?". `ancestors` has the parent first. */

@@ -2,12 +2,12 @@ import { Wakeup } from '#base';
 import { isDnsLabel } from 'coppice/kube';
 import type { Scope } from 'coppice/sources';
 import type { TreeFollower } from './follower.ts';
-import { ancestorsOf } from './links.ts';
+import { lineageOf } from './links.ts';
 import type { Tree } from './tree.ts';
 
 /** Which namespaces of the trees a scope contains. */
 export interface TreeScopeOptions {
-  /** Only these namespaces and all below them. By default, every namespace of every tree. */
+  /** Only these namespaces and all below them, orphans included. By default, every namespace of every tree. */
   subtrees?: readonly string[];
   /**
    * `false` leaves out the trees that have no root, which a RoleBinding in the roots does not reach.
@@ -37,7 +37,7 @@ export async function* scopesOf(
   function tenantInScope(tree: Tree, name: string): string | undefined {
     const node = tree.get(name);
     if (!adopted && node?.root === undefined) return undefined;
-    const isChosen = !tops || [name, ...ancestorsOf(tree, name)].some((it) => tops.has(it));
+    const isChosen = !tops || [name, ...lineageOf(tree, name)].some((it) => tops.has(it));
     return isChosen ? node?.tenant : undefined;
   }
 

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { labelledAncestorsOf, labelledTenancyOf } from './labels.ts';
-import { ancestorsOf, tenancyOf, subtreeOf } from './links.ts';
+import { ancestorsOf, lineageOf, tenancyOf, subtreeOf } from './links.ts';
 import { MutableTree, treeOf } from './tree.ts';
 
 const withParents = (parents: Record<string, string | undefined>) =>
@@ -42,6 +42,19 @@ test('a namespace whose parent has gone keeps the tenant that its labels name', 
   const orphan = { name: 'b', parent: 'a', labels: labelsOf(['b', 'a', 'team', 'root']) };
   const nodes = [{ name: 'c', parent: 'b' }, orphan, { name: 'root' }];
   expect(treeOf(nodes).get('c')).toMatchObject({ root: 'root', tenant: 'team' });
+});
+
+test('an orphan and its subtree stay under the ancestors that it had, until it gets a parent', () => {
+  const orphan = { name: 'b', parent: 'a', labels: labelsOf(['b', 'a', 'team', 'root']) };
+  const tree = new MutableTree();
+  tree.apply(withParents({ root: undefined, team: 'root', other: 'root', c: 'b' }));
+  tree.apply([['b', orphan]]);
+  expect(lineageOf(tree, 'c')).toEqual(['b', 'a', 'team', 'root']);
+  expect(tree.namespacesUnder('team')).toEqual(new Set(['team', 'b', 'c']));
+
+  tree.apply([['b', { ...orphan, parent: 'other' }]]);
+  expect(tree.namespacesUnder('team')).toEqual(new Set(['team']));
+  expect(tree.namespacesUnder('other')).toEqual(new Set(['other', 'b', 'c']));
 });
 
 test('a tenant that is given is not worked out again', () => {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { labelledAncestorsOf } from './labels.ts';
-import { tenancyOf, withDescendants, type Tenancy, type TreeLinks } from './links.ts';
+import { lineageOf, tenancyOf, withDescendants, type Tenancy, type TreeLinks } from './links.ts';
 
 /**
  * A namespace as it is put into a tree. If `tenant` is left out, the tree works out both `root` and
@@ -24,7 +24,13 @@ export interface TreeNode extends TreeNodeInput {
 }
 
 /** Every namespace that takes part, by name, with an index of children. It may contain many trees. */
-export interface Tree extends ReadonlyMap<string, TreeNode>, TreeLinks {}
+export interface Tree extends ReadonlyMap<string, TreeNode>, TreeLinks {
+  /**
+   * `top` and all that belongs under it: its subtree, and the orphans that were cut off from that,
+   * with their subtrees. The cost is in proportion to the result.
+   */
+  namespacesUnder(top: string): Set<string>;
+}
 
 /** A namespace's new node, or `undefined` if it has gone. */
 export type TreeChange = readonly [name: string, node: TreeNodeInput | undefined];
@@ -40,6 +46,8 @@ export function treeOf(nodes: Iterable<TreeNodeInput> = []): Tree {
 export class MutableTree extends Map<string, TreeNode> implements Tree {
   readonly #inputs = new Map<string, TreeNodeInput>();
   readonly #children = new Map<string, Set<string>>();
+  /** The namespaces that have each ancestor's tree label. */
+  readonly #labelled = new Map<string, Set<string>>();
 
   override has(name: string): boolean {
     return this.#inputs.has(name);
@@ -61,6 +69,14 @@ export class MutableTree extends Map<string, TreeNode> implements Tree {
 
   formerAncestorsOf(name: string): string[] {
     return labelledAncestorsOf({ metadata: this.#inputs.get(name) ?? { name } });
+  }
+
+  namespacesUnder(top: string): Set<string> {
+    // After a move, labels lag behind the links.
+    const labelled = [...(this.#labelled.get(top) ?? [])].filter((name) =>
+      lineageOf(this, name).includes(top),
+    );
+    return withDescendants(this, this.has(top) ? [top, ...labelled] : labelled);
   }
 
   /**
@@ -97,16 +113,25 @@ export class MutableTree extends Map<string, TreeNode> implements Tree {
     const { name, parent } = node;
     this.#inputs.set(name, node);
     if (parent === undefined) return;
-    this.#children.set(parent, (this.#children.get(parent) ?? new Set()).add(name));
+    addTo(this.#children, parent, name);
+    for (const it of this.formerAncestorsOf(name)) addTo(this.#labelled, it, name);
   }
 
   #unlink({ name, parent }: TreeNodeInput): void {
+    for (const it of this.formerAncestorsOf(name)) removeFrom(this.#labelled, it, name);
+    if (parent !== undefined) removeFrom(this.#children, parent, name);
     this.#inputs.delete(name);
-    if (parent === undefined) return;
-    const siblings = this.#children.get(parent);
-    siblings?.delete(name);
-    if (siblings?.size === 0) this.#children.delete(parent);
   }
+}
+
+function addTo(index: Map<string, Set<string>>, key: string, name: string): void {
+  index.set(key, (index.get(key) ?? new Set()).add(name));
+}
+
+function removeFrom(index: Map<string, Set<string>>, key: string, name: string): void {
+  const names = index.get(key);
+  names?.delete(name);
+  if (names?.size === 0) index.delete(key);
 }
 
 function hasTenant(node: TreeNodeInput): node is TreeNode {
