@@ -31,6 +31,8 @@ hierarchy:
   # Labels and annotations that are left off copies.
   unpropagatedLabels: []
   unpropagatedAnnotations: []
+  # Objects with one of these labels, each as key=value, are never copied.
+  noPropagationLabels: []
   # What the HNCConfiguration may list, each as {group, resource}. The watcher gets rights on these
   # inside the trees, and nowhere else.
   propagatableResources:
@@ -38,6 +40,10 @@ hierarchy:
   # Levels below a root.
   maxDepth: 64
   maxNamespacesPerTenant: 5000
+  # What one tenant may hand down: the number of source objects, and their total size as JSON.
+  # Those in a root are not counted.
+  maxSourcesPerTenant: 2000
+  maxSourceMiBPerTenant: 16
 
 scope:
   # The namespaces whose OperatorScopes are honoured. Each must exist, outside the trees.

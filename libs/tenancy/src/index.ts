@@ -1,5 +1,6 @@
 export * from './feed/index.ts';
 export * from './hnc/index.ts';
 export * from './operator-scope/index.ts';
+export * from './propagation/index.ts';
 export * from './tree/index.ts';
 export * from './walk/index.ts';

@@ -4,7 +4,7 @@ import type { Unstructured } from 'coppice/kube';
 import { makesCopies } from '../plan/copies.ts';
 import { isSource } from '../plan/copy.ts';
 import { nameOf } from '../plan/resources.ts';
-import { selectionOf, selectorKeys } from '../plan/selectors.ts';
+import { selectionOf, selectorKeys } from 'coppice/tenancy';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { CollisionSearch } from './collisions.ts';
 

@@ -1,5 +1,5 @@
 import type { Unstructured } from 'coppice/kube';
-import type { PropagationMode } from 'coppice/tenancy';
+import { selectionOf, type PropagationMode } from 'coppice/tenancy';
 import {
   copyOf,
   isSource,
@@ -9,7 +9,6 @@ import {
   updateOf,
   type UnpropagatedKeys,
 } from './copy.ts';
-import { selectionOf } from './selectors.ts';
 
 /** One namespace and one kind, with all that affects its copies. */
 export interface CopyInputs {

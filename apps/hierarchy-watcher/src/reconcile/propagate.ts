@@ -12,7 +12,7 @@ import {
 } from '../plan/copies.ts';
 import { isSource, originOf } from '../plan/copy.ts';
 import { isRoleBindings, isPrerequisite, type PropagatedResource } from '../plan/resources.ts';
-import { selectionOf } from '../plan/selectors.ts';
+import { selectionOf } from 'coppice/tenancy';
 import { attempt, isStale, retryWhileNew, type NamespaceRun } from './run.ts';
 
 interface KindInputs {

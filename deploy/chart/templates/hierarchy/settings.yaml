@@ -6,8 +6,10 @@
 {{- fail (printf "hierarchy.roots: %q is a system, operator or excluded namespace, and cannot be a root" .) }}
 {{- end }}
 {{- end }}
-{{- $settings := pick $values "roots" "unpropagatedLabels" "unpropagatedAnnotations" "propagatableResources" "maxDepth" "maxNamespacesPerTenant" }}
-{{- $_ := set $settings "excluded" $excluded }}
+{{- $settings := pick $values "roots" "unpropagatedLabels" "unpropagatedAnnotations" "noPropagationLabels" "propagatableResources" "maxDepth" "maxNamespacesPerTenant" }}
+{{- $_ := set $settings "maxSourcesPerTenant" ($values.maxSourcesPerTenant | default 2000) }}
+{{- $_ = set $settings "maxSourceMiBPerTenant" ($values.maxSourceMiBPerTenant | default 16) }}
+{{- $_ = set $settings "excluded" $excluded }}
 {{- $_ = set $settings "adopt" (include "coppice.hierarchy.pattern" (list $values.adopt)) }}
 {{- $_ = set $settings "managedLabels" (include "coppice.hierarchy.pattern" $values.managedLabels) }}
 {{- $_ = set $settings "managedAnnotations" (include "coppice.hierarchy.pattern" $values.managedAnnotations) }}

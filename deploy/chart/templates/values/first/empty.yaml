@@ -12,6 +12,7 @@ hierarchy:
   managedAnnotations: []
   unpropagatedLabels: []
   unpropagatedAnnotations: []
+  noPropagationLabels: []
 scope: {operatorNamespaces: [], clusterRoles: [], namespaces: [], resources: []}
 health: {podCIDRs: []}
 webhook: {annotations: {}, certManager: {}}
