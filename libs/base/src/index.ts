@@ -3,5 +3,6 @@ export { sleep, systemClock, untilAborted, type Clock } from './clock.ts';
 export { ignoring } from './errors.ts';
 export { Listeners } from './listeners.ts';
 export { backoffMs, retry, type Backoff, type RetryOptions } from './retry.ts';
+export { readTextFile } from './text-file.ts';
 export { Waiters, type WaitLimits } from './waiters.ts';
 export { Wakeup } from './wakeup.ts';
