@@ -1,3 +1,4 @@
+import { stringifyJson } from 'coppice/kube';
 import { Document, visit } from 'yaml';
 
 export type Format = 'json' | 'yaml';
@@ -37,7 +38,7 @@ export function age(ms: number): string {
 
 /** `data` in a format whose parser gives it back exactly, with nothing unprintable left raw. */
 export function serialize(data: unknown, format: Format): string {
-  if (format === 'json') return asLines(JSON.stringify(data, undefined, 2));
+  if (format === 'json') return asLines(stringifyJson(data, 2));
   const document = new Document(data, { aliasDuplicateObjects: false, compat: 'yaml-1.1' });
   visit(document, {
     Scalar(_key, node) {

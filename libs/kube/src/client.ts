@@ -30,9 +30,10 @@ const patchTypes = {
 };
 
 /**
- * Reads and writes any kind as raw JSON, so no field is ever lost. A refusal is an `ApiError` or
- * one of its subclasses. A request is repeated only when that is safe: after Retry-After, after a
- * renewed credential or a refused stream, and once for a read whose connection failed.
+ * Reads and writes any kind as raw JSON, so no field is ever lost, and an integer too large for a
+ * number is a `bigint` (see `parseJson`). A refusal is an `ApiError` or one of its subclasses. A
+ * request is repeated only when that is safe: after Retry-After, after a renewed credential or a
+ * refused stream, and once for a read whose connection failed.
  */
 export class KubeClient implements AsyncDisposable {
   readonly #rest: Rest;
@@ -109,11 +110,29 @@ export class KubeClient implements AsyncDisposable {
   }
 
   /** Fetches every page of one consistent list. It gives all of it or fails. */
-  list<T extends KubeObject = Unstructured>(
+  async list<T extends KubeObject = Unstructured>(
     kind: KindRef<T>,
     options: ListOptions = {},
   ): Promise<ObjectList<T>> {
-    return this.#rest.list(kind, options);
+    const items: T[] = [];
+    const { resourceVersion } = await this.#rest.listEach(kind, options, (item) =>
+      items.push(item),
+    );
+    return { items, resourceVersion };
+  }
+
+  /**
+   * Like `list`, but hands each item to `visit` as it arrives and keeps none, so a list of any size
+   * needs only a few megabytes. It always asks the server. If `visit` returns a promise, the next
+   * item waits for it; a page must still be read within the request's time limit. It rejects with
+   * what `visit` throws, and can reject after some items were visited: the list is then incomplete.
+   */
+  listEach<T extends KubeObject = Unstructured>(
+    kind: KindRef<T>,
+    options: ListOptions,
+    visit: (item: T) => unknown,
+  ): Promise<{ resourceVersion: string }> {
+    return this.#rest.listEach(kind, options, visit);
   }
 
   /** One watch request: it ends within 10 minutes and is not resumed. A `Cache` keeps one going. */

@@ -17,6 +17,7 @@ export {
   UnknownKindError,
   type ApiStatus,
 } from './errors.ts';
+export { parseJson, stringifyJson } from './json.ts';
 export * from './kind.ts';
 export * from './object.ts';
 export type * from './options.ts';
@@ -31,3 +32,5 @@ export type { Environment } from './transport/kubeconfig.ts';
 
 /** @internal */
 export { formatSelector } from './selector.ts';
+/** @internal */
+export { throughJson } from './json.ts';

@@ -7,13 +7,13 @@ import {
   UnknownKindError,
   type ApiStatus,
 } from './errors.ts';
+import { parseJson } from './json.ts';
 import { describeKind, type KindRef } from './kind.ts';
 import { locate } from './locate.ts';
 import type { KubeObject, ObjectName } from './object.ts';
 import type {
   GetOptions,
   ListOptions,
-  ObjectList,
   RawRequest,
   RequestHooks,
   SelectOptions,
@@ -22,7 +22,9 @@ import type {
   WriteOptions,
 } from './options.ts';
 import { formatSelector } from './selector.ts';
+import { notJson } from './transport/body.ts';
 import type { WatchLines } from './transport/lines.ts';
+import type { ListPiece } from './transport/list-splitter.ts';
 import type { Call, Transport } from './transport/transport.ts';
 
 interface ServerConnection {
@@ -39,11 +41,6 @@ interface Verb {
   query?: Call['query'];
   /** The object itself by default. */
   body?: object;
-}
-
-interface Page<T> {
-  items: T[] | null;
-  metadata: { resourceVersion: string; continue?: string };
 }
 
 function accept({ metadataOnly }: GetOptions, as: string): Call['headers'] {
@@ -86,23 +83,35 @@ export class Rest {
     return stamp(object, resource);
   }
 
-  async list<T extends KubeObject>(kind: KindRef<T>, options: ListOptions): Promise<ObjectList<T>> {
+  async listEach<T extends KubeObject>(
+    kind: KindRef<T>,
+    options: ListOptions,
+    visit: (item: T) => unknown,
+  ): Promise<{ resourceVersion: string }> {
     const resource = await this.connection.discovery.resolve(kind);
     const call = this.#select('list', resource, options);
     const { pageSize = 500, limit = Infinity } = options;
-    const items: T[] = [];
-    for (let token: string | undefined; ;) {
+    let count = 0;
+    let page: ListPiece['metadata'];
+    do {
       const query = {
         ...call.query,
-        limit: Math.min(pageSize, limit - items.length),
-        continue: token,
+        limit: Math.min(pageSize, limit - count),
+        continue: page?.continue,
       };
-      const page = await this.#send<Page<T>>(resource, { ...call, query });
-      for (const item of page.items ?? []) items.push(stamp(item, resource));
-      token = page.metadata.continue;
-      if (!token || items.length >= limit)
-        return { items, resourceVersion: page.metadata.resourceVersion };
-    }
+      for await (const { items, metadata } of this.#listPage<T>(resource, { ...call, query })) {
+        page = metadata;
+        for (const item of items ?? []) {
+          count++;
+          const visiting = visit(stamp(item, resource));
+          if (!(visiting instanceof Promise)) continue;
+          await visiting;
+          for (const signal of call.signals) signal?.throwIfAborted();
+        }
+      }
+      if (!page) throw new ConnectionError(call.action, 'the answer is not a list');
+    } while (page.continue && count < limit);
+    return { resourceVersion: page.resourceVersion };
   }
 
   async *watch<T extends KubeObject>(
@@ -163,6 +172,14 @@ export class Rest {
     for (const hooks of this.#hooks) hooks.beforeWrite?.();
   };
 
+  async *#listPage<T>(resource: Resource, call: Call): AsyncGenerator<ListPiece<T>> {
+    try {
+      yield* this.connection.transport.list(call) as AsyncGenerator<ListPiece<T>>;
+    } catch (error) {
+      throw this.#explain(resource, error);
+    }
+  }
+
   async #openWatch(resource: Resource, request: WatchRequest): Promise<WatchLines> {
     const call = this.#select('watch', resource, request);
     const { resourceVersion, namespace, name } = request;
@@ -206,7 +223,7 @@ export class Rest {
       throw this.#explain(resource, error);
     }
     if (typeof answer === 'object' && answer) return answer as T;
-    throw new ConnectionError(call.action, 'the answer is not JSON; is a proxy in the way?');
+    throw new ConnectionError(call.action, notJson);
   }
 
   /** A 404 that names no object means that the kind itself has gone. */
@@ -232,7 +249,7 @@ function parseEvent<T extends KubeObject>(
   const action = () => locate('watch', resource, { namespace }).action;
   let event: WatchEvent<T> | { type: 'ERROR'; object: ApiStatus };
   try {
-    event = JSON.parse(line) as typeof event;
+    event = parseJson(line) as typeof event;
   } catch {
     throw new ConnectionError(action(), 'an event is not JSON');
   }

@@ -1,5 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
-import { describeKind, messageOf, SchemaError, type Kind, type KubeObject } from 'coppice/kube';
+import {
+  describeKind,
+  messageOf,
+  SchemaError,
+  stringifyJson,
+  throughJson,
+  type Kind,
+  type KubeObject,
+} from 'coppice/kube';
 import { z } from 'zod';
 import {
   Denial,
@@ -76,11 +84,11 @@ export function mutatingHandler<T extends KubeObject>(
         ? new Denial(messageOf(parseError), { code: 422 })
         : error;
     }
-    const operations = diff(before, JSON.parse(JSON.stringify(after ?? request.object)));
+    const operations = diff(before, throughJson(after ?? request.object));
     if (operations.length === 0) return undefined;
     return {
       patchType: 'JSONPatch',
-      patch: Buffer.from(JSON.stringify(operations)).toString('base64'),
+      patch: Buffer.from(stringifyJson(operations)).toString('base64'),
     };
   });
 }

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { messageOf, type KubeClient } from 'coppice/kube';
+import { messageOf, parseJson, stringifyJson, type KubeClient } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
 import { HttpError, type Route } from './route.ts';
 
@@ -87,7 +87,7 @@ export class Dispatcher implements Disposable {
       const answer = readJson(request, route.maxBodyBytes).then((body) =>
         route.answer(body, context),
       );
-      const text = JSON.stringify(await Promise.race([aborted.promise, answer]));
+      const text = stringifyJson(await Promise.race([aborted.promise, answer]));
       response.writeHead(200, { 'content-type': 'application/json' }).end(text);
     } catch (err) {
       if (err instanceof HttpError) {
@@ -130,7 +130,7 @@ async function readJson(request: IncomingMessage, limit: number): Promise<unknow
     chunks.push(chunk);
   }
   try {
-    return JSON.parse(Buffer.concat(chunks).toString()) as unknown;
+    return parseJson(Buffer.concat(chunks).toString());
   } catch {
     throw new HttpError(400, 'the body is not JSON');
   }

@@ -1,8 +1,6 @@
 import type { Readable } from 'node:stream';
+import { maxObjectBytes } from './body.ts';
 import type { Deadline } from './deadline.ts';
-
-/** etcd stores no object above a few megabytes, so a line this long is not from an API server. */
-const maxLineBytes = 64 * 2 ** 20;
 
 /**
  * Splits the body of an open watch into lines. Thousands of watches sit idle at once, so this keeps
@@ -51,7 +49,8 @@ export class WatchLines implements Disposable {
     if (whole) [this.#partial, this.#partialBytes] = [[], 0];
     if (end < chunk.length) this.#partial.push(chunk.subarray(end));
     this.#partialBytes += chunk.length - end;
-    if (this.#partialBytes > maxLineBytes) throw this.#deadline.explain('an event is over 64 MiB');
+    if (this.#partialBytes > maxObjectBytes)
+      throw this.#deadline.explain('an event is over 64 MiB');
     return whole ? whole.toString().split('\n') : this.take();
   }
 }

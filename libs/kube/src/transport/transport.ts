@@ -1,12 +1,14 @@
 import { sleep } from '#base';
 import type { Counter, Telemetry } from 'coppice/telemetry';
 import { apiError, ConnectionError } from '../errors.ts';
-import { parseStatus, readText } from './body.ts';
+import { parseJson, stringifyJson } from '../json.ts';
+import { notJson, parseStatus, readText } from './body.ts';
 import { CredentialCache } from './credential-cache.ts';
 import type { HttpResponse, StreamSlot } from './exchange.ts';
 import type { Credential } from './credential-reader.ts';
 import { Deadline } from './deadline.ts';
 import { WatchLines } from './lines.ts';
+import { ListSplitter, type ListPiece } from './list-splitter.ts';
 import { loadKubeconfig, type KubeconfigOptions, type ResolvedKubeconfig } from './kubeconfig.ts';
 import { ConnectionPool } from './pool.ts';
 import { resendDelayMs, retryDelayMs } from './retry.ts';
@@ -90,7 +92,24 @@ export class Transport {
     const { headers, body } = await this.#open(call, deadline);
     try {
       const text = await readText(body);
-      return headers['content-type']?.includes('json') ? JSON.parse(text) : text;
+      return headers['content-type']?.includes('json') ? parseJson(text) : text;
+    } catch (error) {
+      throw deadline.explain(error);
+    }
+  }
+
+  /** Yields one page of a list in pieces, and reads no further until each has been taken. */
+  async *list(call: Call): AsyncGenerator<ListPiece> {
+    using deadline = new Deadline(call, this.#timeoutMs, this.#telemetry.clock);
+    const { headers, body } = await this.#open(call, deadline);
+    try {
+      if (!headers['content-type']?.includes('json')) throw new Error(notJson);
+      const splitter = new ListSplitter();
+      for await (const chunk of body as AsyncIterable<Buffer>) {
+        const piece = splitter.push(chunk);
+        if (piece) yield piece;
+      }
+      yield splitter.end();
     } catch (error) {
       throw deadline.explain(error);
     }
@@ -214,7 +233,7 @@ export class Transport {
         ...headers,
         ...credential.headers,
       },
-      body: body === undefined ? undefined : JSON.stringify(body),
+      body: body === undefined ? undefined : stringifyJson(body),
     };
   }
 }
