@@ -145,6 +145,29 @@ describe.concurrent('follow mode', () => {
     expect(history.get('mover')).toEqual(['from', 'to', 'absent']);
   });
 
+  test('keeps a subtree while HNC restarts, and drops an orphan', async ({ expect }) => {
+    await hnc.add(root, 'steady');
+    await hnc.add('steady', 'steady-a');
+    await catchUp(expect, 'steady-a', 'steady-a1');
+    const recover = await hnc.restart(['steady-a1', 'steady-a', 'steady']);
+    await hnc.list(root, 'steady', false);
+    await catchUp(expect, root, 'during-restart');
+    await recover();
+    await hnc.list(root, 'steady');
+    await catchUp(expect, 'steady-a1', 'steady-a2');
+    expect(['steady', 'steady-a', 'steady-a1'].map((name) => history.get(name))).toEqual([
+      [root],
+      ['steady'],
+      ['steady-a'],
+    ]);
+
+    // A parent that is really missing leaves the same marks.
+    await hnc.delete('steady');
+    await hnc.restart(['steady-a', 'steady-a1', 'steady-a2']);
+    await expect.poll(() => feed.tree.has('steady-a2')).toBe(false);
+    expect(feed.tree.has('steady-a')).toBe(false);
+  });
+
   test('keeps a terminating namespace, past the 403s, until it is gone', async ({ expect }) => {
     await catchUp(expect, root, 'doomed');
     const { uid } = feed.tree.get('doomed');

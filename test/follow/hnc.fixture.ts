@@ -47,8 +47,8 @@ export class HncStandIn {
     await this.#applyHierarchy(name, 'spec', parent ? { parent } : {});
   }
 
-  async label(name) {
-    const depths = this.#line(name).map((it, depth) => [it + depthSuffix, String(depth)]);
+  async label(name, line = this.#line(name)) {
+    const depths = line.map((it, depth) => [it + depthSuffix, String(depth)]);
     const labels = { [included]: 'true', ...Object.fromEntries(depths) };
     await this.#client.apply({ ...Namespace, metadata: { name, labels } });
   }
@@ -60,6 +60,25 @@ export class HncStandIn {
     children[listed ? 'add' : 'delete'](name);
     const write = () => this.#applyHierarchy(parent, 'status', { children: [...children].sort() });
     return (this.#listing = this.#listing.then(write));
+  }
+
+  /**
+   * What HNC writes as it starts, if it comes to each of `names` before that one's parent: it is
+   * halted, with no children and no ancestors. The function that is returned puts all of it right.
+   */
+  async restart(names) {
+    const conditions = [{ type: 'ActivitiesHalted', status: 'True', reason: 'ParentMissing' }];
+    for (const name of names) {
+      await this.#applyHierarchy(name, 'status', { conditions });
+      await this.label(name, [name]);
+    }
+    return async () => {
+      for (const name of names) {
+        const children = [...(this.#children.get(name) ?? [])].sort();
+        await this.#applyHierarchy(name, 'status', { children });
+        await this.label(name);
+      }
+    };
   }
 
   async copyRights(name) {

@@ -6,25 +6,24 @@ import { planWalk, triedPerTenant } from './plan.ts';
 const names = [...'rabcde'];
 const name = fc.constantFrom(...names);
 const observed = fc.record({
-  hierarchy: fc.option(fc.record({ parent: name, children: fc.subarray(names) }), {
-    nil: undefined,
-  }),
+  hierarchy: fc.record({ parent: name, children: fc.subarray(names) }),
   namespace: fc.constant({ uid: '1', terminating: false, ancestors: [] }),
 });
 const world = fc.record(Object.fromEntries(names.map((it) => [it, observed])));
 const plan = (seen, previous = treeOf()) =>
   planWalk({ roots: ['r'], previous, observationOf: (it) => seen[it] });
 
-test('the tree is exactly what hangs from the root by links on which both sides agree', async () => {
+test('the tree is exactly what hangs from the root by links on which both sides agree, or did and the child still does', async () => {
   await fc.assert(
     fc.property(world, world, (before, seen) => {
+      const previous = plan(before).tree;
       const agreed = names.flatMap((it) => {
-        if (it === 'r' && (seen.r.hierarchy || before.r.hierarchy)) return [[it, { name: it }]];
-        if (!seen[it].hierarchy) return [];
+        if (it === 'r') return [[it, { name: it }]];
         const { parent } = seen[it].hierarchy;
-        return seen[parent].hierarchy?.children.includes(it) ? [[it, { name: it, parent }]] : [];
+        const isListed = seen[parent].hierarchy.children.includes(it);
+        return isListed || previous.parentOf(it) === parent ? [[it, { name: it, parent }]] : [];
       });
-      const { tree, watched } = plan(seen, plan(before).tree);
+      const { tree, watched } = plan(seen, previous);
       expect(new Set(tree.keys())).toEqual(subtreeOf(treeOf(new Map(agreed).values()), 'r'));
       expect(watched.isSupersetOf(tree)).toBe(true);
       expect(plan(seen, tree).tree).toEqual(tree);
@@ -33,16 +32,25 @@ test('the tree is exactly what hangs from the root by links on which both sides 
   );
 });
 
+const cutShort = { uid: '1', terminating: false, ancestors: [] };
 const inTree = { uid: '1', terminating: false, ancestors: ['r'] };
 const terminating = { uid: '1', terminating: true, ancestors: [] };
+const naming = (parent) => ({ hierarchy: { parent, children: [] } });
 
 test.each([
   ['stays while its labels name the root', { namespace: inTree }, true],
   ['stays while it terminates, whatever its labels', { namespace: terminating }, true],
-  ['leaves once its labels name no root', { namespace: { ...inTree, ancestors: ['x'] } }, false],
+  ['leaves once it and its labels name no root', { namespace: cutShort, ...naming('x') }, false],
+  ['stays while it names its parent', { namespace: cutShort, ...naming('r') }, true],
+  ['stays until its parent has been read', { namespace: cutShort }, true],
+  ['leaves if it can no longer say', { namespace: cutShort, ...naming('r'), refused: true }, false],
   ['leaves once it is gone', { gone: true }, false],
   ['leaves once it is lost from sight', { namespace: terminating, lost: true }, false],
-  ['leaves if its name has been reused', { namespace: { ...inTree, uid: '2' } }, false],
+  [
+    'leaves if its name has been reused',
+    { namespace: { ...inTree, uid: '2' }, ...naming('r') },
+    false,
+  ],
 ])('a member that its parent has dropped %s', (_, a, stays) => {
   const r = { hierarchy: { children: [] }, namespace: { ...inTree, ancestors: [] } };
   const previous = treeOf([{ name: 'a', uid: '1', parent: 'r' }]);

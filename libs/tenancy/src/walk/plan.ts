@@ -48,7 +48,8 @@ export const triedPerTenant = 128;
 /**
  * Decides what the tree is. A namespace joins when it and a member name each other, since a tenant
  * can write either side alone. It does not leave merely because they stop doing so: that also
- * happens halfway through a move, and at the start of a deletion.
+ * happens halfway through a move, and at the start of a deletion. Nor does it leave while it names
+ * the same parent: a starting HNC cuts both `status.children` and the tree labels short.
  */
 export function planWalk(state: WalkState): WalkPlan {
   const { roots, previous, observationOf } = state;
@@ -58,7 +59,9 @@ export function planWalk(state: WalkState): WalkPlan {
     const members = [top];
     tree.set(top.name, top);
     for (const { name: parent } of members) {
-      for (const name of observationOf(parent)?.hierarchy?.children ?? []) {
+      const listed = observationOf(parent)?.hierarchy?.children ?? [];
+      const former = [...previous.childrenOf(parent)].filter((it) => isStillReadable(it, state));
+      for (const name of [...listed, ...former]) {
         const observed = observationOf(name);
         if (observed?.hierarchy?.parent !== parent || !isPresent(observed)) continue;
         if (tree.has(name) || roots.includes(name)) continue;
@@ -122,16 +125,24 @@ function isPresent({ namespace, gone, lost }: ObservedNamespace): boolean {
   return namespace !== undefined && !gone && !lost;
 }
 
+/** Whether what is read under a member's name is current, and is of the same namespace. */
+function isStillReadable(name: string, { previous, observationOf }: WalkState): boolean {
+  const { namespace, refused } = observationOf(name) ?? {};
+  return !refused && namespace?.uid === previous.get(name)?.uid;
+}
+
 /** Whether a member that no parent lists just now keeps its place. */
 function keepsItsPlace(
   node: TreeNode,
   tree: ReadonlyMap<string, unknown>,
   { roots, observationOf }: WalkState,
 ): boolean {
-  const { namespace, gone, lost, refused } = observationOf(node.name) ?? {};
+  const { namespace, hierarchy, gone, lost, refused } = observationOf(node.name) ?? {};
   if (gone || lost) return false;
   if (namespace) {
     if (namespace.uid !== node.uid) return false;
+    // Until its own parent has been read, short labels may only mean that HNC is starting.
+    if (!hierarchy && !refused && tree.has(node.parent ?? '')) return true;
     const line = [node.name, ...namespace.ancestors];
     return namespace.terminating || line.some((name) => roots.includes(name));
   }
