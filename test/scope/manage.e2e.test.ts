@@ -465,6 +465,15 @@ describe.concurrent('refusing', () => {
     expect(new Set(places)).toEqual(new Set(['operators']));
   });
 
+  test("a tenant's namespace cannot be listed as an operator's", async ({ expect }) => {
+    const team = await addTeam();
+    const scope = { operatorNamespaces: ['operators', team] };
+    await expect(world.sandbox.upgrade({ scope })).rejects.toThrow(
+      `scope.operatorNamespaces has "${team}", which is in a tree below "tenants"`,
+    );
+    expect((await world.admin.list(Secret, { namespace: team })).items).toEqual([]);
+  });
+
   test('RBAC itself stops the controller from binding an unlisted role', async ({ expect }) => {
     const own = await world.clientOf('coppice-system', 'coppice-scope-controller');
     const { roleRef, ...binding } = await world.reached('tenants');

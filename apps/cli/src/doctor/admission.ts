@@ -4,7 +4,7 @@ import { SubnamespaceAnchor } from 'coppice/tenancy';
 import { isFollowMode, listApps, Policy, PolicyBinding, releaseSettings } from '../release.ts';
 import { fault, pass, reinstall, type CheckResult } from './finding.ts';
 
-const inEveryMode = ['coppice-held-grants'];
+const inEveryMode = ['coppice-held-grants', 'coppice-operator-namespaces'];
 
 /** The chart's ValidatingAdmissionPolicies in each mode. Each has a binding of the same name. */
 export const policyNames = {

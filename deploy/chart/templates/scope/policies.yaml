@@ -33,14 +33,30 @@ spec:
       message: >-
         RoleBindings named coppice-grant-*, labelled coppice.dev/grant or held by coppice.dev/hold
         belong to Coppice's scope controller; change the OperatorScope instead
+{{- /*
+The API server looks up the namespace of each request that a binding matches, and refuses the request
+if that fails. So a deletion is matched by the grant's label alone, and other writes only where a
+grant can be.
+*/}}
+{{- $writes := list (dict "apiGroups" (list "*") "apiVersions" (list "*") "resources" (list "*") "operations" (list "CREATE" "UPDATE")) }}
+{{- $labelled := dict "matchExpressions" (list (dict "key" "coppice.dev/grant" "operator" "Exists")) }}
+{{- $inTrees := dict "matchLabels" (dict "hnc.x-k8s.io/included-namespace" "true") }}
+{{- $bindings := dict "" (dict "objectSelector" $labelled) "-in-trees" (dict "namespaceSelector" $inTrees "resourceRules" $writes) }}
+{{- with concat .Values.scope.namespaces .Values.scope.operatorNamespaces | uniq }}
+{{- $listed := dict "matchExpressions" (list (dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" .)) }}
+{{- $_ := set $bindings "-listed" (dict "namespaceSelector" $listed "resourceRules" $writes) }}
+{{- end }}
+{{- range $suffix, $match := $bindings }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: coppice-held-grants
+  name: coppice-held-grants{{ $suffix }}
   labels:
-    {{- include "coppice.labels" . | nindent 4 }}
+    {{- include "coppice.labels" $ | nindent 4 }}
 spec:
   policyName: coppice-held-grants
   validationActions: [Deny]
+  matchResources: {{ toJson $match }}
+{{- end }}
 {{- end }}
