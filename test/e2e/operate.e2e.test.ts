@@ -146,7 +146,7 @@ test('a full Redis raises an alert and is named by the doctor, and no work is lo
 });
 
 test('the doctor passes a sound installation, and says how to fix a broken one', async () => {
-  expect(await admin('doctor')).toMatch(/^(ok .*\n){10}$/);
+  expect(await admin('doctor')).toMatch(/^(ok .*\n){12}$/);
 
   await plane.client.create({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'real' } });
   await expect(admin('doctor')).rejects.toThrow(/FAULT +Apps +.* 0\/0.*\n +To fix it, scale/);

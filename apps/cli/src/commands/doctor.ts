@@ -9,7 +9,8 @@ export function doctorCommand(): Command {
   return withRedisFlags(new Command('doctor'))
     .description('check an installation, and say how to fix each fault')
     .action(async (flags: RedisFlags & OutputFlags) => {
-      const { describeFindings, runChecks } = await import('../doctor/index.ts');
+      const { runChecks } = await import('../doctor/index.ts');
+      const { describeFindings } = await import('../doctor/report.ts');
       const findings = await runChecks(flags);
       printItems(findings, flags.output, describeFindings);
       if (findings.some(({ ok }) => !ok)) process.exitCode = 1;

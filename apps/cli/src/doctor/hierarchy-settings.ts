@@ -1,0 +1,45 @@
+import { ConfigMap, type KubeClient } from 'coppice/kube';
+import { RE2JS } from 're2js';
+import { z } from 'zod';
+
+/** The ConfigMap in which the chart gives the hierarchy watcher its values. */
+export const hierarchySettingsName = 'coppice-hierarchy';
+
+const pattern = z.string().transform((text) => RE2JS.compile(text));
+const names = z.array(z.string()).default([]);
+
+const schema = z.object({
+  roots: names,
+  adopt: pattern,
+  excluded: pattern,
+  managedLabels: pattern,
+  managedAnnotations: pattern,
+  unpropagatedLabels: names,
+  unpropagatedAnnotations: names,
+  noPropagationLabels: names,
+  propagatableResources: z
+    .array(z.object({ group: z.string().default(''), resource: z.string() }))
+    .default([]),
+  maxDepth: z.int(),
+  maxNamespacesPerTenant: z.int(),
+});
+
+/** The chart's `hierarchy` values. `excluded` covers the names that the chart itself excludes. */
+export type HierarchySettings = z.output<typeof schema>;
+
+/** Whether `managedLabels` or `managedAnnotations` covers a key. HNC's and Kubernetes' never count. */
+export function isManagedKey(managed: RE2JS, key: string): boolean {
+  return (
+    managed.matches(key) && !/(?:^|\.)hnc\.x-k8s\.io\/|^kubernetes\.io\/metadata\.name$/.test(key)
+  );
+}
+
+export function parseHierarchySettings({ data }: ConfigMap): HierarchySettings {
+  return schema.parse(JSON.parse(data?.['settings.json'] ?? '{}'));
+}
+
+/** The values of the release in `namespace`. Rejects if there is none. */
+export async function readHierarchySettings(client: KubeClient, namespace: string) {
+  const name = hierarchySettingsName;
+  return parseHierarchySettings(await client.get(ConfigMap, { namespace, name }));
+}
