@@ -9,8 +9,13 @@ export interface TempDir extends AsyncDisposable {
 }
 
 /** Makes a private directory, which is removed on disposal or when this process ends in any way. */
-export async function tempDir(): Promise<TempDir> {
-  const dir = await mkdtemp(path.join(tmpdir(), 'coppice-'));
+export function tempDir(): Promise<TempDir> {
+  return tempDirIn(tmpdir());
+}
+
+/** `tempDir`, in a directory other than the system's. */
+export async function tempDirIn(parent: string): Promise<TempDir> {
+  const dir = await mkdtemp(path.join(parent, 'coppice-'));
   // This shell waits for its input to close, which happens when this process ends. It then sleeps,
   // so that the programs that write to the directory have died first.
   const cleaner = spawn('/bin/sh', ['-c', 'read _; sleep 1; rm -rf "$0"', dir], {

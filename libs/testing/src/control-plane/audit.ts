@@ -27,7 +27,10 @@ export const auditPolicy = {
   kind: 'Policy',
   omitStages: ['RequestReceived'],
   rules: [
-    { level: 'None', users: ['system:apiserver', 'system:kube-controller-manager'] },
+    {
+      level: 'None',
+      users: ['system:apiserver', 'system:kube-controller-manager', 'egress-proxy'],
+    },
     { level: 'None', userGroups: ['system:serviceaccounts:kube-system'] },
     { level: 'Metadata' },
   ],

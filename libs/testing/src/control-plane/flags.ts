@@ -10,6 +10,7 @@ export interface ControlPlaneFiles {
   tokens: string;
   auditPolicy: string;
   auditLog: string;
+  egressConfiguration: string;
 }
 
 export interface ControlPlanePorts {
@@ -44,6 +45,7 @@ export function apiServerFlags(files: ControlPlaneFiles, ports: ControlPlanePort
     // Endpoints may not contain a loopback address.
     'endpoint-reconciler-type': 'none',
     'service-cluster-ip-range': '10.96.0.0/16',
+    'egress-selector-config-file': files.egressConfiguration,
     'authorization-mode': 'RBAC',
     'token-auth-file': files.tokens,
     'service-account-issuer': 'https://kubernetes.default.svc',

@@ -6,7 +6,7 @@ import { ClusterRole, ConfigMap, ServiceAccount, type KubeClient } from 'coppice
 import { freePort, loopback } from '../port.ts';
 import { startProcess } from '../process.ts';
 import { findProgram } from '../programs/index.js';
-import { tempDir } from '../temp-dir.ts';
+import { tempDir, tempDirIn } from '../temp-dir.ts';
 import {
   connectAsAdmin,
   writeKubeconfig,
@@ -14,6 +14,7 @@ import {
   type ControlPlaneEndpoint,
 } from './access.ts';
 import { auditPolicy } from './audit.ts';
+import { egressConfiguration, startEgressProxy } from './egress/index.ts';
 import * as flags from './flags.ts';
 
 export interface ControlPlaneOptions {
@@ -37,9 +38,10 @@ export interface ControlPlane extends ControlPlaneAccess, AsyncDisposable {
 
 /**
  * Starts an empty cluster with no nodes on loopback ports: etcd, kube-apiserver with RBAC, and the
- * controllers for namespaces, garbage, service accounts, quotas, role aggregation and the root CA.
- * Resolves once those controllers work. If a program exits or is not ready in two minutes, it stops
- * the others and rejects with that program's last output.
+ * controllers for namespaces, garbage, service accounts, quotas, role aggregation, claims and the
+ * root CA. It dials only loopback and looks up no name: a Service leads to its `targetPort` on
+ * 127.0.0.1. Resolves once the controllers work. If a program exits or is not ready in two minutes,
+ * it stops the others and rejects with that program's last output.
  */
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
   const { audit = true, apiServerArgs = [], signal } = options;
@@ -62,8 +64,11 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       }),
     );
 
-  const tokens = { admin: randomUUID(), controllers: randomUUID() };
-  const files = await writeFiles(dir, tokens);
+  // A socket's path has about 100 bytes at most, and TMPDIR may be longer.
+  const socketDir = Buffer.byteLength(dir) < 90 ? dir : stack.use(await tempDirIn('/tmp')).path;
+  const socket = path.join(socketDir, 'egress.sock');
+  const tokens = { admin: randomUUID(), controllers: randomUUID(), egress: randomUUID() };
+  const files = await writeFiles(dir, tokens, socket);
   const ports = { etcd: await freePort(), peer: await freePort(), api: await freePort() };
   const url = `https://${loopback}:${ports.api}`;
 
@@ -93,6 +98,9 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     'kube-controller-manager',
     flags.controllerManagerFlags(files, writeKubeconfig(endpoint, { token: tokens.controllers })),
   );
+  const api = { url, caFile: files.ca, token: tokens.egress };
+  const logFile = path.join(logs, 'egress-proxy.log');
+  stack.use(await startEgressProxy({ socket, api, logFile, signal }));
   const access = await connectAsAdmin(endpoint);
   stack.use(access.client);
   await manager.until('the controllers', () => controllersAreReady(access.client), signal);
@@ -113,7 +121,11 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   };
 }
 
-async function writeFiles(dir: string, tokens: { admin: string; controllers: string }) {
+async function writeFiles(
+  dir: string,
+  tokens: Record<'admin' | 'controllers' | 'egress', string>,
+  egressSocket: string,
+) {
   const files: flags.ControlPlaneFiles = {
     etcd: path.join(dir, 'etcd'),
     certificates: dir,
@@ -122,13 +134,16 @@ async function writeFiles(dir: string, tokens: { admin: string; controllers: str
     tokens: path.join(dir, 'tokens.csv'),
     auditPolicy: path.join(dir, 'audit-policy.json'),
     auditLog: path.join(dir, 'audit.log'),
+    egressConfiguration: path.join(dir, 'egress.json'),
   };
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   await writeFile(files.signingKey, privateKey.export({ type: 'sec1', format: 'pem' }));
   await writeFile(files.auditPolicy, JSON.stringify(auditPolicy));
+  await writeFile(files.egressConfiguration, JSON.stringify(egressConfiguration(egressSocket)));
   await writeFile(
     files.tokens,
     `${tokens.admin},admin,admin,system:masters\n` +
+      `${tokens.egress},egress-proxy,egress,system:masters\n` +
       `${tokens.controllers},system:kube-controller-manager,controllers\n`,
   );
   return files;
