@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ConfigMap, Namespace, Pod, RoleBinding, Secret } from 'coppice/kube';
+import { ConfigMap, Job, Namespace, Pod, RoleBinding, Secret } from 'coppice/kube';
 import { until } from 'coppice/testing';
 import { packageFile } from '../../apps/cli/src/installation.ts';
 import {
@@ -17,7 +17,7 @@ import {
 import { operatorPatch, ownRedis, redisNamespace } from './own-redis.ts';
 import { connect } from './target.ts';
 
-const { client, coppice, helm, kubectl, image, imageValues, describe } = await connect();
+const { client, coppice, helm, helmUntil, kubectl, image, imageValues, describe } = await connect();
 const system = 'coppice-system';
 const created = ['tenants', 'partners', 'bundles-system', 'more-operators', redisNamespace, system];
 const subnamespaces = [];
@@ -197,13 +197,30 @@ const steps = {
     assert.match(await coppice('doctor'), /^ok +Eviction/m);
   },
 
+  async 'the hook of an interrupted helm uninstall cleans up, and gives up its rights'() {
+    const name = { namespace: system, name: 'coppice-uninstall' };
+    const interrupt = new AbortController();
+    const uninstalling = helmUntil(interrupt.signal, 'uninstall', 'coppice', '-n', system);
+    await until("the hook's Job", () => client.find(Job, name));
+    interrupt.abort();
+    await assert.rejects(uninstalling);
+
+    await until('the Job to succeed', async () => (await client.get(Job, name)).status?.succeeded);
+    assert.deepEqual((await client.list(RoleBinding, { namespace: 'acme-dev' })).items, []);
+    const gone = async (kinds) =>
+      (await kubectl(['get', kinds, name.name, '-n', system, '--ignore-not-found'])) === '';
+    await until('its rights to go', () => gone('clusterrolebinding,clusterrole,rolebinding,role'));
+    await client.patch(await client.get(Job, name), { spec: { ttlSecondsAfterFinished: 0 } });
+    await until('the Job and its account to go', () => gone('job,serviceaccount'));
+  },
+
   async 'helm uninstall leaves the data and the CRDs, and nothing that blocks a deletion'() {
     await helm('uninstall', 'coppice', '-n', system, '--wait');
     await client.get(ConfigMap, { namespace: 'acme-dev', name: 'hello' });
     await kubectl(['get', 'crd', 'operatorscopes.coppice.dev', 'subnamespaceanchors.hnc.x-k8s.io']);
     assert.deepEqual((await client.list(RoleBinding, { namespace: 'acme-dev' })).items, []);
     const cluster =
-      'clusterrolebindings,validatingwebhookconfigurations,validatingadmissionpolicies';
+      'clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies,flowschemas';
     assert.equal(await kubectl(['get', cluster, '-l', 'app.kubernetes.io/part-of=coppice']), '');
 
     const all = [...subnamespaces, ...created];

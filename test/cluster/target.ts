@@ -34,6 +34,8 @@ export async function connect() {
     kubectl,
     coppice: (...args) => run(process.execPath, [...nodeFlags, appScript('cli'), ...args], { env }),
     helm: async (...args) => run(await findProgram('helm'), args, { env }),
+    /** Kills Helm when `signal` aborts. */
+    helmUntil: async (signal, ...args) => run(await findProgram('helm'), args, { env, signal }),
     /** The pods, warnings and last log lines of each namespace. */
     async describe(namespaces) {
       const commands = namespaces.flatMap((namespace) =>

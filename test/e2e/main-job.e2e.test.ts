@@ -104,13 +104,22 @@ test('uninstalling removes every grant, webhook and finalizer, and no data', asy
       subjects?.some(({ namespace }) => /^(coppice|bundles)-system$/.test(namespace)),
     );
   const admission = () =>
-    plane.kubectl(['get', 'validatingwebhookconfigurations,validatingadmissionpolicybindings']);
+    plane.kubectl([
+      'get',
+      'mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicybindings',
+    ]);
 
   await expect(uninstall()).rejects.toThrow('add --yes');
   await expect(uninstall('--yes', '-n', 'default')).rejects.toThrow(
     'Coppice is installed in "coppice-system"',
   );
   expect(await uninstall('--yes', '--if-uninstalling', 'coppice')).toContain('nothing was done');
+  const planned = await uninstall('--dry-run', '--yes');
+  for (const { metadata } of await ourBindings()) {
+    expect(planned).toContain(`\n  RoleBinding stays/${metadata.name}\n`);
+  }
+  expect(planned).toMatch(/Would remove the finalizers.*:\n( .*\n)* {2}\w+Anchor tenants\/stays\n/);
+  expect(await uninstall('--dry-run')).toBe(planned);
   expect(await ourBindings()).not.toEqual([]);
   expect(await admission()).toContain('coppice');
 

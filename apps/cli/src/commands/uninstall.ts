@@ -1,9 +1,10 @@
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { connect, releaseOption, withClusterFlags, type ClusterFlags } from './flags.ts';
 
 interface UninstallFlags extends ClusterFlags {
   namespace: string;
   yes?: boolean;
+  dryRun?: boolean;
   ifUninstalling?: string;
 }
 
@@ -15,23 +16,29 @@ export function uninstallCommand(): Command {
     )
     .addOption(releaseOption())
     .option('--yes', 'go ahead')
+    .addOption(
+      new Option('--dry-run', 'list what would be changed, and change nothing').conflicts(
+        'ifUninstalling',
+      ),
+    )
     .option('--if-uninstalling <release>', 'do nothing unless Helm is uninstalling this release')
-    .action(async ({ namespace, yes, ifUninstalling, ...cluster }: UninstallFlags) => {
+    .action(async ({ namespace, yes, dryRun, ifUninstalling, ...cluster }: UninstallFlags) => {
       await using client = await connect(cluster);
-      if (!yes) {
+      if (!yes && !dryRun) {
         throw new Error(
-          `this stops Coppice on ${client.server} and revokes every operator's grants; add --yes to do it`,
+          `this stops Coppice on ${client.server} and revokes every operator's grants; add --yes to do it, or --dry-run to see what it would change`,
         );
       }
-      const { isBeingUninstalled, removeHook, uninstall } = await import('../uninstall/index.ts');
-      if (ifUninstalling && !(await isBeingUninstalled(client, namespace, ifUninstalling))) {
-        console.log(`Helm is not uninstalling ${ifUninstalling}, so nothing was done.`);
+      const report = console.log;
+      if (ifUninstalling) {
+        const stop = new AbortController();
+        process.once('SIGTERM', () => stop.abort());
+        const { runHook } = await import('../uninstall/hook.ts');
+        await runHook(client, { namespace, release: ifUninstalling, report, signal: stop.signal });
         return;
       }
-      await uninstall(client, { namespace, report: console.log });
-      // The hook may not delete itself: Helm is waiting for it to end.
-      if (!ifUninstalling && (await removeHook(client, namespace))) {
-        console.log('Removed the Job and the account of an earlier helm uninstall.');
-      }
+      const { uninstall } = await import('../uninstall/index.ts');
+      await uninstall(client, { namespace, dryRun, removeHook: true, report });
+      if (dryRun) report(`This was a dry run: nothing on ${client.server} was changed.`);
     });
 }

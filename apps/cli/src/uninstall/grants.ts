@@ -12,20 +12,28 @@ export async function releaseGrants(
   client: KubeClient,
 ): Promise<{ scopes: number; bindings: number }> {
   const finalizers = [grantMarks.finalizer];
-  const scopes = (await listScopes(client)).filter(({ metadata }) =>
-    metadata.finalizers?.includes(grantMarks.finalizer),
-  );
+  const { scopes, bindings } = await findGrants(client);
   await forEachObject(scopes, (scope) =>
     client.patch(scope, { status: emptiedStatus(scope) }, { subresource: 'status' }),
   );
-  const { items } = await client.list(RoleBinding, { labelSelector: grantMarks.label });
-  const bindings = items.filter(({ metadata }) => metadata.name.startsWith(grantMarks.prefix));
   await forEachObject(bindings, async (binding) => {
     await dropFinalizers(client, binding, finalizers);
     await client.delete(binding);
   });
   await forEachObject(scopes, (scope) => dropFinalizers(client, scope, finalizers));
   return { scopes: scopes.length, bindings: bindings.length };
+}
+
+/** The OperatorScopes that have the scope controller's finalizer, and the RoleBindings that it made. */
+export async function findGrants(
+  client: KubeClient,
+): Promise<{ scopes: OperatorScope[]; bindings: RoleBinding[] }> {
+  const scopes = (await listScopes(client)).filter(({ metadata }) =>
+    metadata.finalizers?.includes(grantMarks.finalizer),
+  );
+  const { items } = await client.list(RoleBinding, { labelSelector: grantMarks.label });
+  const bindings = items.filter(({ metadata }) => metadata.name.startsWith(grantMarks.prefix));
+  return { scopes, bindings };
 }
 
 async function listScopes(client: KubeClient): Promise<OperatorScope[]> {

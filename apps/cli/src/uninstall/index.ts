@@ -2,14 +2,17 @@ import { sleep, systemClock } from '#base';
 import {
   CustomResourceDefinition,
   type Deployment,
+  keyOf,
+  MutatingWebhookConfiguration,
   Pod,
   RoleBinding,
-  Secret,
   ValidatingWebhookConfiguration,
+  type KindRef,
   type KubeClient,
   type KubeObject,
 } from 'coppice/kube';
 import { hnc, HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
+import { asText } from '../output.ts';
 import {
   appSelector,
   isFollowMode,
@@ -18,27 +21,29 @@ import {
   PolicyBinding,
   workloadNames,
 } from '../release.ts';
-import { releaseGrants } from './grants.ts';
+import { findGrants, releaseGrants } from './grants.ts';
+import { findHookObjects } from './hook-objects.ts';
 import { dropFinalizers, forEachObject } from './objects.ts';
-
-export { removeHook } from './hook.ts';
 
 export interface UninstallOptions {
   /** The release's namespace. */
   namespace: string;
-  /** Called with a sentence after each step. */
-  report: (done: string) => void;
+  /** Changes nothing, and reports each object that would be changed. */
+  dryRun?: boolean;
+  /** Also deletes what an earlier `helm uninstall` has left. The hook itself must not. */
+  removeHook?: boolean;
+  /** Called with a line after each step. */
+  report: (line: string) => void;
 }
 
-const releaseSelector = `${partOf}=coppice`;
+interface Step {
+  /** What follows "Removed" or "Would remove". */
+  what: string;
+  objects: KubeObject[];
+  perform(): Promise<unknown>;
+}
+
 const stopTimeoutMs = 180_000;
-
-/** Whether Helm's record of the release, in its Secrets, says that an uninstall is under way. */
-export async function isBeingUninstalled(client: KubeClient, namespace: string, release: string) {
-  const labelSelector = { matchLabels: { owner: 'helm', name: release, status: 'uninstalling' } };
-  const { items } = await client.list(Secret, { namespace, labelSelector, metadataOnly: true });
-  return items.length > 0;
-}
 
 /**
  * Stops the apps, then removes the admission rules, RoleBindings and finalizers that would do harm
@@ -46,34 +51,70 @@ export async function isBeingUninstalled(client: KubeClient, namespace: string, 
  * does not stop, or an object cannot be changed. It can be run again, even after the release is gone.
  */
 export async function uninstall(client: KubeClient, options: UninstallOptions): Promise<void> {
-  const { namespace, report } = options;
+  const { namespace, dryRun, report } = options;
+  function announce(heading: string, objects: KubeObject[]) {
+    report(objects.length > 0 ? `${heading}:` : `${heading}: there are none.`);
+    for (const { kind, metadata } of objects) report(`  ${kind} ${asText(keyOf(metadata))}`);
+  }
+
   const deployments = await findApps(client, namespace);
   const managed = await managesHierarchy(client, deployments);
-  await stopApps(client, namespace, deployments);
-  report('Stopped the apps.');
-
-  for (const kind of [ValidatingWebhookConfiguration, PolicyBinding]) {
-    const { items } = await client.list(kind, { labelSelector: releaseSelector });
-    await forEachObject(items, (object) => client.delete(object));
+  if (dryRun) announce('Would stop the apps', deployments);
+  else {
+    await stopApps(client, namespace, deployments);
+    report('Stopped the apps.');
   }
-  report('Removed the webhooks and the admission policies.');
+  for await (const step of removals(client, options, managed)) {
+    if (dryRun) announce(`Would remove ${step.what}`, step.objects);
+    else {
+      await step.perform();
+      report(`Removed ${step.what} (${step.objects.length}).`);
+    }
+  }
+}
 
-  const { bindings } = await releaseGrants(client);
-  report(`Removed ${bindings} grants to operators.`);
+/** The steps in order. Each reads its objects only once the one before it is done. */
+async function* removals(
+  client: KubeClient,
+  { namespace, removeHook }: UninstallOptions,
+  managed: boolean,
+): AsyncGenerator<Step> {
+  async function listAll(kinds: KindRef<KubeObject>[], labelSelector?: string) {
+    const lists = await Promise.all(kinds.map((kind) => client.list(kind, { labelSelector })));
+    return lists.flatMap(({ items }) => items);
+  }
+  const deletion = (what: string, objects: KubeObject[]): Step => ({
+    what,
+    objects,
+    perform: () => forEachObject(objects, (object) => client.delete(object)),
+  });
+
+  const admission = [MutatingWebhookConfiguration, ValidatingWebhookConfiguration, PolicyBinding];
+  const rules = await listAll(admission, `${partOf}=coppice`);
+  yield deletion('the webhooks and the admission policies', rules);
+
+  const { scopes, bindings } = await findGrants(client);
+  const objects = [...scopes, ...bindings];
+  yield { what: 'the grants to operators', objects, perform: () => releaseGrants(client) };
+
   // An HNC that is being followed removes its own copies, and needs its own finalizers.
-  if (!managed) return;
+  if (managed) {
+    const own = (await client.list(RoleBinding)).items.filter((b) => isOwnGrant(b, namespace));
+    yield deletion('the grants to Coppice itself', own);
 
-  const own = (await client.list(RoleBinding)).items.filter((b) => isOwnGrant(b, namespace));
-  await forEachObject(own, (binding) => client.delete(binding));
-  report(`Removed ${own.length} grants to Coppice itself.`);
-
-  for (const kind of [SubnamespaceAnchor, HierarchyConfiguration]) {
-    const { items } = await client.list<KubeObject>(kind);
-    await forEachObject(items, (item) =>
-      dropFinalizers(client, item, Object.values(hnc.finalizers)),
+    const names: string[] = Object.values(hnc.finalizers);
+    const held = (await listAll([SubnamespaceAnchor, HierarchyConfiguration])).filter(
+      ({ metadata }) => metadata.finalizers?.some((name) => names.includes(name)),
     );
+    yield {
+      what: 'the finalizers from anchors and hierarchies',
+      objects: held,
+      perform: () => forEachObject(held, (object) => dropFinalizers(client, object, names)),
+    };
   }
-  report('Removed the finalizers from anchors and hierarchies.');
+
+  const left = removeHook ? await findHookObjects(client, namespace) : [];
+  if (left.length > 0) yield deletion('the Job and the account of an earlier helm uninstall', left);
 }
 
 /** Throws if the apps are in another namespace, where they would run on without admission rules. */

@@ -1,4 +1,4 @@
-{{- /* Takes a weight. Helm makes these objects for an uninstall, and deletes them after it. */}}
+{{- /* Takes a weight. Helm makes these objects for an uninstall. The Job gives up its rights itself, in case Helm is interrupted. */}}
 {{- define "coppice.uninstall.hook" -}}
 annotations:
   helm.sh/hook: pre-delete
@@ -27,6 +27,15 @@ rules:
   - apiGroups: ['']
     resources: [pods, secrets]
     verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    resourceNames: [coppice-uninstall]
+    verbs: [get]
+  # To give these an owner. OpenShift asks for the right to delete as well.
+  - apiGroups: ['', rbac.authorization.k8s.io]
+    resources: [serviceaccounts, roles]
+    resourceNames: [coppice-uninstall]
+    verbs: [get, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -40,7 +49,10 @@ rules:
     resources: [deployments]
     verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, validatingadmissionpolicybindings]
+    resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+      - validatingadmissionpolicybindings
     verbs: [list, delete]
   # The chart's policies exempt whoever could delete them anyway.
   - apiGroups: [admissionregistration.k8s.io]
@@ -53,6 +65,10 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [get, list, patch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    resourceNames: [coppice-uninstall]
+    verbs: [get, patch, delete]
   - apiGroups: [coppice.dev]
     resources: [operatorscopes]
     verbs: [get, list, patch]
@@ -90,8 +106,10 @@ metadata:
   {{- include "coppice.metadata" (list $ "uninstall") | nindent 2 }}
   {{- include "coppice.uninstall.hook" 3 | nindent 2 }}
 spec:
-  backoffLimit: 2
+  # A second pod would have no rights. The first retries its writes.
+  backoffLimit: 0
   activeDeadlineSeconds: 1800
+  ttlSecondsAfterFinished: 600
   template:
     metadata:
       {{- include "coppice.podMetadata" (list $ "uninstall" $settings) | nindent 6 }}
