@@ -1,4 +1,5 @@
 import { KubeClient } from 'coppice/kube';
+import { asText } from './output.ts';
 
 /** kubectl's flags for choosing a cluster, and who to be in it. */
 export interface ClusterFlags {
@@ -9,18 +10,21 @@ export interface ClusterFlags {
   server?: string;
   token?: string;
   as?: string;
+  asUid?: string;
   asGroup?: string[];
   requestTimeout?: number;
 }
 
+/** Connects to the cluster that kubectl would, as the same user. */
 export function connect(flags: ClusterFlags): Promise<KubeClient> {
-  const { kubeconfig, context, cluster, user, server, token, as, asGroup } = flags;
-  if (asGroup && !as) throw new Error('--as-group needs --as');
+  const { kubeconfig, context, cluster, user, server, token, as, asUid, asGroup } = flags;
   return KubeClient.connect({
-    kubeconfig,
+    kubeconfig: kubeconfig === '' ? undefined : kubeconfig,
     context,
-    overrides: { cluster, user, server, token, as, asGroups: asGroup },
+    podAccount: 'last',
+    overrides: { cluster, user, server, token, as, asUid, asGroups: asGroup },
     requestTimeoutMs: flags.requestTimeout,
+    onWarning: (warning) => console.error(`Warning: ${asText(warning)}`),
   });
 }
 
@@ -29,6 +33,7 @@ export function kubectlArgs(flags: ClusterFlags): string[] {
   const names = ['kubeconfig', 'context', 'cluster', 'user', 'server', 'token', 'as'] as const;
   return [
     ...names.flatMap((name) => (flags[name] ? [`--${name}=${flags[name]}`] : [])),
+    ...(flags.asUid ? [`--as-uid=${flags.asUid}`] : []),
     ...(flags.asGroup ?? []).map((group) => `--as-group=${group}`),
   ];
 }

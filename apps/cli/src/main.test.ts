@@ -70,7 +70,7 @@ test.each([
   [['run', 'nothing'], {}, /Allowed choices are hierarchy-watcher/],
   [['run', 'example-operator'], { LOG_LEVEL: 'loud' }, /LOG_LEVEL: .*"loud"/],
   [['--kubeconfig', 'tree', 'scopes'], {}, /no kubeconfig at \["tree"\]/],
-  [['tree', '--as-group=a'], {}, /--as-group needs --as/],
+  [['tree', '--as-group=a', '--server=https://127.0.0.1:1'], {}, /no "as" to name a user/],
   [['queues'], { COPPICE_REDIS_URL: 'nonsense' }, /Redis URL is not valid/],
   [['tree', '--kubeconfig=/absent'], {}, /no kubeconfig at \["\/absent"\]/],
   [['create', 'Upper'], {}, /lower-case letters/],

@@ -28,3 +28,8 @@ test.each([
 test("YAML quotes what Kubernetes' older parser would take for a boolean", () => {
   expect(serialize({ enum: ['on', 'no'] }, 'yaml')).toBe('enum:\n  - "on"\n  - "no"');
 });
+
+test('an int64 is printed exactly, as a number', () => {
+  expect(serialize({ id: 1234567890123456789n }, 'yaml')).toBe('id: 1234567890123456789');
+  expect(serialize({ id: 1234567890123456789n }, 'json')).toBe('{\n  "id": 1234567890123456789\n}');
+});

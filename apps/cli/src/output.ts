@@ -1,4 +1,4 @@
-import { stringifyJson } from 'coppice/kube';
+import { stringifyJson } from '#base';
 import { Document, visit } from 'yaml';
 
 export type Format = 'json' | 'yaml';

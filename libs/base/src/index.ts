@@ -1,6 +1,7 @@
 // Plumbing for the other libraries and the apps, which import it as `#base`. Users cannot.
 export { sleep, systemClock, untilAborted, type Clock } from './clock.ts';
 export { ignoring } from './errors.ts';
+export { parseJson, stringifyJson, throughJson } from './json.ts';
 export { Listeners } from './listeners.ts';
 export { backoffMs, retry, type Backoff, type RetryOptions } from './retry.ts';
 export { readTextFile } from './text-file.ts';

@@ -216,3 +216,21 @@ describe.concurrent('the client', () => {
     expect(await fenced.find(ConfigMap, { namespace, name: 'late' })).toBeUndefined();
   });
 });
+
+test('listEach goes through every page, waits for its visitor, and stops at its error', async ({
+  expect,
+}) => {
+  const names = ['each-1', 'each-2', 'each-3'];
+  for (const name of names)
+    await client.create(map(name, { metadata: { namespace, name, labels: { each: '' } } }));
+  const select = { namespace, labelSelector: 'each', pageSize: 2 };
+  const seen = [];
+  const { resourceVersion } = await client.listEach(ConfigMap, select, async (item) => {
+    seen.push((await client.get(item, item.metadata)).metadata.name);
+  });
+  expect([seen, resourceVersion]).toEqual([names, expect.stringMatching(/^\d+$/)]);
+  const failure = new Error('enough');
+  await expect(client.listEach(ConfigMap, select, () => Promise.reject(failure))).rejects.toBe(
+    failure,
+  );
+});

@@ -17,7 +17,7 @@ export {
   UnknownKindError,
   type ApiStatus,
 } from './errors.ts';
-export { parseJson, stringifyJson } from './json.ts';
+export { parseJson, stringifyJson } from '#base';
 export * from './kind.ts';
 export * from './object.ts';
 export type * from './options.ts';
@@ -33,4 +33,4 @@ export type { Environment } from './transport/kubeconfig.ts';
 /** @internal */
 export { formatSelector } from './selector.ts';
 /** @internal */
-export { throughJson } from './json.ts';
+export { throughJson } from '#base';

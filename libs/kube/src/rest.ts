@@ -1,3 +1,4 @@
+import { parseJson } from '#base';
 import { basePath, type Discovery, type Resource } from './discovery.ts';
 import {
   ApiError,
@@ -7,7 +8,6 @@ import {
   UnknownKindError,
   type ApiStatus,
 } from './errors.ts';
-import { parseJson } from './json.ts';
 import { describeKind, type KindRef } from './kind.ts';
 import { locate } from './locate.ts';
 import type { KubeObject, ObjectName } from './object.ts';

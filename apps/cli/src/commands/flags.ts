@@ -19,8 +19,9 @@ export function withClusterFlags(command: Command): Command {
     .option('--cluster <name>', "the kubeconfig's cluster to use")
     .option('--user <name>', "the kubeconfig's user to use")
     .option('-s, --server <url>', "the API server's address")
-    .option('--token <token>', "a bearer token, in place of the user's credentials")
+    .option('--token <token>', "a bearer token, in place of the user's")
     .option('--as <user>', 'a user to impersonate')
+    .option('--as-uid <uid>', 'the uid to impersonate')
     .option('--as-group <group>', 'a group to impersonate; can be repeated', collect)
     .option('--request-timeout <duration>', 'how long one request may take', parseMs);
 }

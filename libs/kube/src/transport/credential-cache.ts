@@ -1,6 +1,7 @@
 import type { Clock } from '#base';
 import { messageOf } from '../errors.ts';
 import { CredentialReader, type Credential } from './credential-reader.ts';
+import { hasTerminal } from './exec-plugin.ts';
 import type { ResolvedKubeconfig } from './kubeconfig.ts';
 
 /** Token and certificate files are read again this often, as client-go does. */
@@ -15,9 +16,13 @@ const minAgeMs = 1_000;
  * another.
  */
 const pluginTimeoutMs = 50_000;
+/** The same at a terminal, where a person may be signing in. */
+const signInTimeoutMs = 15 * 60_000;
 
 /** Caches the current credential. Requests that need a new one at the same time share one read. */
 export class CredentialCache {
+  /** Whether a read may wait for a person, which should not count against a request's time. */
+  readonly mayPrompt: boolean;
   readonly #clock: Clock;
   readonly #reload: () => Promise<ResolvedKubeconfig>;
   #config: ResolvedKubeconfig;
@@ -32,6 +37,7 @@ export class CredentialCache {
     this.#reader = new CredentialReader(config);
     this.#reload = reload;
     this.#clock = clock;
+    this.mayPrompt = Boolean(config.user.exec) && hasTerminal();
   }
 
   get(): Credential | Promise<Credential> {
@@ -61,11 +67,15 @@ export class CredentialCache {
     return (this.#pending = reading.finally(() => (this.#pending = undefined)));
   }
 
-  #withTimeout(work: Promise<Credential>): Promise<Credential> {
+  #readInTime(): Promise<Credential> {
+    const timeoutMs = this.mayPrompt ? signInTimeoutMs : pluginTimeoutMs;
+    const stop = new AbortController();
     return new Promise((resolve, reject) => {
-      const late = () =>
-        reject(new Error(`the exec plugin gave no answer in ${pluginTimeoutMs} ms`));
-      void work.then(resolve, reject).finally(this.#clock.after(pluginTimeoutMs, late));
+      const cancelTimer = this.#clock.after(timeoutMs, () => {
+        reject(new Error(`the exec plugin gave no answer in ${timeoutMs} ms`));
+        stop.abort();
+      });
+      void this.#reader.read(stop.signal).then(resolve, reject).finally(cancelTimer);
     });
   }
 
@@ -79,7 +89,7 @@ export class CredentialCache {
 
   async #read(): Promise<Credential> {
     try {
-      this.#current = await this.#withTimeout(this.#reader.read());
+      this.#current = await this.#readInTime();
     } catch (cause) {
       throw new Error(`cannot get credentials for the API server: ${messageOf(cause)}`, { cause });
     }

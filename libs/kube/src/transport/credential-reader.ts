@@ -1,7 +1,11 @@
 import { readFile } from 'node:fs/promises';
 import type { RequestOptions } from 'node:https';
-import type { ConnectionOptions } from 'node:tls';
+import { isIP } from 'node:net';
+import { checkServerIdentity, type ConnectionOptions } from 'node:tls';
 import type { KubeConfig } from '@kubernetes/client-node';
+import { messageOf } from '../errors.ts';
+import { runExecPlugin, type ExecCredential } from './exec-plugin.ts';
+import type { UserEntry } from './kubeconfig-file.ts';
 import type { ResolvedKubeconfig } from './kubeconfig.ts';
 
 /** What authenticates a client: headers for each request, and TLS options for each connection. */
@@ -17,74 +21,121 @@ export interface Credential {
  */
 export class CredentialReader {
   readonly #config: ResolvedKubeconfig;
-  #plugin: KubeConfig | undefined;
+  #fromPlugin: ExecCredential | undefined;
+  #provider: KubeConfig | undefined;
 
   constructor(config: ResolvedKubeconfig) {
     this.#config = config;
   }
 
-  async read(): Promise<Credential> {
+  /** `signal` kills the exec plugin. */
+  async read(signal: AbortSignal): Promise<Credential> {
     const { cluster, user } = this.#config;
-    const plugin = user.exec || user['auth-provider'] ? await this.#askPlugin() : {};
-    const token = user.tokenFile ? await readFile(user.tokenFile, 'utf8') : user.token;
-    const basic = user.username && Buffer.from(`${user.username}:${user.password ?? ''}`);
-    const headers = {
-      ...(basic && { Authorization: `Basic ${basic.toString('base64')}` }),
-      ...(plugin.headers as Credential['headers'] | undefined),
-      ...(token && { Authorization: `Bearer ${token.trim()}` }),
-      ...(user.as && { 'Impersonate-User': user.as }),
-      ...(user['as-groups'] && { 'Impersonate-Group': user['as-groups'] }),
-    };
+    const headers = impersonationHeaders(user);
+    const ca = await readPem(cluster, 'certificate-authority');
+    let cert = await readPem(user, 'client-certificate');
+    let key = cert && (await readPem(user, 'client-key'));
+    let authorization = (await staticAuthorization(user)) ?? (await this.#askProvider());
+    if (user.exec && !authorization && !cert) {
+      const expiry = this.#fromPlugin?.expirationTimestamp;
+      if (!this.#fromPlugin || (expiry && Date.parse(expiry) <= Date.now()))
+        this.#fromPlugin = await runExecPlugin(user.exec, { cluster, ca, signal });
+      const { token, clientCertificateData, clientKeyData } = this.#fromPlugin;
+      if (token) authorization = `Bearer ${token.trim()}`;
+      if (clientCertificateData && clientKeyData)
+        [cert, key] = [Buffer.from(clientCertificateData), Buffer.from(clientKeyData)];
+    }
     const tls = {
-      ca: await pem(cluster['certificate-authority-data'], cluster['certificate-authority']),
-      cert: plugin.cert ?? (await pem(user['client-certificate-data'], user['client-certificate'])),
-      key: plugin.key ?? (await pem(user['client-key-data'], user['client-key'])),
+      ca,
+      // Go trusts every certificate in the bundle; OpenSSL by default only the self-signed ones.
+      allowPartialTrustChain: ca !== undefined,
+      cert,
+      key,
       rejectUnauthorized: !cluster['insecure-skip-tls-verify'],
-      ...(cluster['tls-server-name'] && { servername: cluster['tls-server-name'] }),
+      ...expectingName(cluster['tls-server-name']),
     };
-    return { headers, tls, certificate: String(tls.cert ?? '') };
+    if (authorization) headers.authorization = authorization;
+    return { headers, tls, certificate: String(cert ?? '') };
   }
 
-  async #askPlugin(): Promise<RequestOptions> {
-    const options = {};
-    this.#plugin ??= await loadPlugin(this.#config);
-    await this.#plugin.applyToHTTPSOptions(options);
-    return options;
+  /** client-node refreshes OIDC tokens. Importing it costs 70 MB, so it is loaded only for that. */
+  async #askProvider(): Promise<string | undefined> {
+    const authProvider = this.#config.user['auth-provider'];
+    if (!authProvider) return undefined;
+    if (!this.#provider) {
+      this.#provider = new (await import('@kubernetes/client-node')).KubeConfig();
+      this.#provider.loadFromOptions({
+        currentContext: 'it',
+        contexts: [{ name: 'it', cluster: 'it', user: 'it' }],
+        // client-node needs an address to make its HTTP agent, which is never used.
+        clusters: [{ name: 'it', server: 'https://unused', skipTLSVerify: false }],
+        users: [{ name: 'it', authProvider }],
+      });
+    }
+    const options: RequestOptions = {};
+    await this.#provider.applyToHTTPSOptions(options);
+    return (options.headers as Record<string, string> | undefined)?.Authorization;
   }
 }
 
-async function pem(data: string | null | undefined, file: string | null | undefined) {
-  if (data) return Buffer.from(data, 'base64');
-  return file ? readFile(file) : undefined;
+/** A token file comes before a token, which stands in while the file cannot be read. */
+async function staticAuthorization({ token, tokenFile, username, password }: UserEntry) {
+  const fromFile =
+    tokenFile &&
+    (await readFile(tokenFile, 'utf8').catch((cause: unknown) => {
+      if (!token) throw new Error(`tokenFile: ${messageOf(cause)}`, { cause });
+      return undefined;
+    }));
+  const bearer = [fromFile?.trim(), token?.trim()].find(Boolean);
+  if (bearer) return `Bearer ${bearer}`;
+  if (!username) return undefined;
+  return `Basic ${Buffer.from(`${username}:${password ?? ''}`).toString('base64')}`;
 }
 
-/**
- * client-node runs exec plugins and auth providers. Importing it costs 70 MB, so it is loaded only
- * for them.
- */
-async function loadPlugin({ cluster, user }: ResolvedKubeconfig): Promise<KubeConfig> {
-  const { KubeConfig } = await import('@kubernetes/client-node');
-  const config = new KubeConfig();
-  config.loadFromOptions({
-    currentContext: 'it',
-    contexts: [{ name: 'it', cluster: 'it', user: 'it' }],
-    // client-node needs an address to make its HTTP agent, which is never used.
-    clusters: [{ name: 'it', server: 'https://unused', skipTLSVerify: false }],
-    users: [
-      { name: 'it', exec: withExecInfo(user.exec, cluster), authProvider: user['auth-provider'] },
-    ],
-  });
-  return config;
+/** Reads `field`, which names a file, or its twin that holds the data. */
+async function readPem<Field extends string>(
+  entry: Partial<Record<NoInfer<Field | `${Field}-data`>, string | null>>,
+  field: Field,
+): Promise<Buffer | undefined> {
+  const [file, data] = [entry[field], entry[`${field}-data`]];
+  const pem = data
+    ? Buffer.from(data, 'base64')
+    : file &&
+      (await readFile(file).catch((cause: unknown) => {
+        throw new Error(`${field}: ${messageOf(cause)}`, { cause });
+      }));
+  if (!pem) return undefined;
+  if (pem.includes('-----BEGIN ')) return pem;
+  throw new Error(`${data ? `${field}-data` : `the ${field} ${JSON.stringify(file)}`} is not PEM`);
 }
 
-/** Plugins learn from KUBERNETES_EXEC_INFO which API version to answer in; client-node omits it. */
-function withExecInfo(
-  exec: ResolvedKubeconfig['user']['exec'],
-  cluster: ResolvedKubeconfig['cluster'],
-) {
-  if (!exec) return undefined;
-  const spec = { interactive: false, cluster: exec.provideClusterInfo ? cluster : undefined };
-  const value = JSON.stringify({ apiVersion: exec.apiVersion, kind: 'ExecCredential', spec });
-  const env: unknown[] = Array.isArray(exec.env) ? exec.env : [];
-  return { ...exec, env: [...env, { name: 'KUBERNETES_EXEC_INFO', value }] };
+/** SNI cannot carry an address, so one is only checked against the certificate. */
+function expectingName(name: string | null | undefined): ConnectionOptions {
+  if (!name) return {};
+  if (!isIP(name)) return { servername: name };
+  return { checkServerIdentity: (_host, certificate) => checkServerIdentity(name, certificate) };
+}
+
+function impersonationHeaders(user: UserEntry): Credential['headers'] {
+  const extra = Object.entries(user['as-user-extra'] ?? {}).map(
+    // The server lower-cases a header's name and then decodes it, as client-go expects.
+    ([key, values]) => [`extra-${encodeKey(key)}`, values] as const,
+  );
+  const fields = [
+    ['user', [user.as]],
+    ['uid', [user['as-uid']]],
+    ['group', user['as-groups']],
+    ...extra,
+  ] as const;
+  const headers: Credential['headers'] = {};
+  for (const [name, values] of fields) {
+    // Node writes a header's characters as single bytes, and the server reads UTF-8.
+    const encoded = (values ?? []).flatMap((it) => (it ? Buffer.from(it).toString('latin1') : []));
+    if (encoded.length > 0) headers[`impersonate-${name}`] = encoded;
+  }
+  return headers;
+}
+
+function encodeKey(key: string): string {
+  return encodeURIComponent(key).replaceAll('(', '%28').replaceAll(')', '%29');
 }

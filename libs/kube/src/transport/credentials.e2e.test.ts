@@ -172,6 +172,7 @@ describe.concurrent('credentials', () => {
     const client = await connect({
       exec: {
         apiVersion: 'client.authentication.k8s.io/v1',
+        interactiveMode: 'Never',
         command: process.execPath,
         args: ['-e', script, token, runs],
       },
@@ -187,12 +188,13 @@ describe.concurrent('credentials', () => {
   test("a failing exec plugin's complaint is passed on", async ({ expect }) => {
     const client = await connect({
       exec: {
+        apiVersion: 'client.authentication.k8s.io/v1beta1',
         command: process.execPath,
         args: ['-e', 'console.error("log in first"); process.exit(1)'],
       },
     });
     await expect(whoAmI(client)).rejects.toThrow(
-      'cannot get credentials for the API server: log in first',
+      /cannot get credentials for the API server: .* ended with status 1: log in first/,
     );
   });
 });

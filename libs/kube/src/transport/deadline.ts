@@ -76,6 +76,15 @@ export class Deadline implements Disposable {
     });
   }
 
+  /** Like `race`, but the time is not counted: only a signal ends the wait. */
+  async pauseFor<T>(work: T | Promise<T>): Promise<T> {
+    const { remainingMs } = this;
+    this.#cancelTimer?.();
+    const value = await this.race(work);
+    this.restart(remainingMs);
+    return value;
+  }
+
   throwIfExpired(): void {
     if (this.#expiry) throw this.#expiry.reason;
   }

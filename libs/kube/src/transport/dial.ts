@@ -43,7 +43,7 @@ export async function dial(
 
 const defaultPorts: Record<string, number> = { 'http:': 80, 'https:': 443 };
 
-function hostAndPort(url: URL): { host: string; port: number } {
+export function hostAndPort(url: URL): { host: string; port: number } {
   const port = url.port ? Number(url.port) : (defaultPorts[url.protocol] ?? 1080);
   return { host: url.hostname.replace(/^\[|\]$/g, ''), port };
 }

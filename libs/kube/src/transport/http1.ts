@@ -39,7 +39,14 @@ export class Http1Agent extends http.Agent {
       release: () => undefined,
       send: ({ method, path, headers, body }) => {
         const host = this.#address.server.host;
-        const request = http.request({ agent: this, method, path, headers: { host, ...headers } });
+        const request = http.request({
+          agent: this,
+          method,
+          path,
+          headers: { host, ...headers },
+          maxHeaderSize: 2 ** 20, // An answer can carry thousands of warnings.
+        });
+        request.maxHeadersCount = 0;
         let answer: http.IncomingMessage | undefined;
         const response = new Promise<HttpResponse>((resolve, reject) => {
           request.on('error', reject).on('response', (message) => {

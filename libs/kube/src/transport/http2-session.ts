@@ -31,6 +31,7 @@ export class Http2Session {
       createConnection: () => socket,
       settings: { enablePush: false, initialWindowSize: 4 * 2 ** 20 },
       maxSessionMemory: 1024, // In MB. Past the default of 10, a few large lists fail every stream.
+      maxHeaderListPairs: 8192, // Each warning is a header, and the server sends up to 4,096.
     });
     this.#session.on('error', () => undefined); // Each stream is given the error.
     this.#session.on('remoteSettings', ({ maxConcurrentStreams = 100 }: http2.Settings) => {
@@ -44,8 +45,7 @@ export class Http2Session {
     const timer = setInterval(() => {
       if (!answered) this.destroy(new Error('the connection to the API server went silent'));
       else if (this.#streams === 0 && ++this.#idlePings >= maxIdlePings) this.retire();
-      else if (this.usable) this.#session.ping((error) => (answered = !error));
-      // A retired session cannot send PINGs, so it is destroyed if it lasts one more interval.
+      else this.#probe((error) => (answered = !error));
       answered = false;
     }, silenceMs / 2).unref();
     const closed = new AbortController();
@@ -82,6 +82,15 @@ export class Http2Session {
   destroy(error: Error): void {
     this.#session.destroy(error);
     this.#socket.destroy(); // Otherwise it would wait for a dead peer to close its side.
+  }
+
+  /**
+   * After a GOAWAY, either side's, open streams go on but Node sends no PING. It does send
+   * SETTINGS, which the server must acknowledge too.
+   */
+  #probe(done: (error: Error | null) => void): void {
+    if (this.usable) this.#session.ping(done);
+    else if (!this.#session.destroyed) this.#session.settings({}, done);
   }
 
   readonly #release = () => {

@@ -1,4 +1,4 @@
-import { writeFile } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { tempDir } from 'coppice/testing';
 import { afterAll, expect, test } from 'vitest';
@@ -14,7 +14,7 @@ async function file(name, text) {
 const config = (name, server) => `current-context: ${name}
 contexts: [{name: ${name}, context: {cluster: shared, user: ${name}, namespace: ns-${name}}}]
 clusters: [{name: shared, cluster: {server: "${server}", certificate-authority: certs/ca.crt}}]
-users: [{name: ${name}, user: {tokenFile: token, exec: {command: ./plugin}}}]
+users: [{name: ${name}, user: {tokenFile: token, exec: {command: ./plugin, apiVersion: client.authentication.k8s.io/v1beta1}}}]
 `;
 
 test('several files merge as for kubectl: missing and empty ones are skipped, and the first entry wins', async () => {
@@ -33,7 +33,7 @@ test('several files merge as for kubectl: missing and empty ones are skipped, an
   });
 });
 
-test("overrides pick other entries, and replace the server and the user's credentials", async () => {
+test('overrides pick other entries, and replace the server and the token', async () => {
   const files = [
     await file('c', config('c', 'https://c')),
     await file(
@@ -47,8 +47,8 @@ test("overrides pick other entries, and replace the server and the user's creden
     namespace: 'ns-c',
     user: { tokenFile: path.join(dir.path, 'd-token'), as: 'bob' },
   });
-  const { server, user } = await load({ server: 'e:6443', token: 'mine' });
-  expect({ server, user }).toEqual({ server: 'https://e:6443', user: { token: 'mine' } });
+  const { server, user } = await load({ server: 'https://e:6443', token: 'mine' });
+  expect([server, user.token]).toEqual(['https://e:6443', 'mine']);
   await expect(load({ user: 'nobody' })).rejects.toThrow('the kubeconfig has no user "nobody"');
 });
 
@@ -60,7 +60,10 @@ test('a fault in the YAML is given by its line, which is not quoted', async () =
 });
 
 test('a file from Windows is read, and its paths are relative to it', async () => {
-  const kubeconfig = await file('crlf', `\uFEFF${config('a', 'a:6443').replaceAll('\n', '\r\n')}`);
+  const kubeconfig = await file(
+    'crlf',
+    `\uFEFF${config('a', 'https://a:6443').replaceAll('\n', '\r\n')}`,
+  );
   expect(await loadKubeconfig({ kubeconfig })).toMatchObject({
     server: 'https://a:6443',
     cluster: { 'certificate-authority': path.join(dir.path, 'certs/ca.crt') },
@@ -82,6 +85,31 @@ test('a pod uses its own account, unless KUBECONFIG is set', async () => {
   expect(await loadKubeconfig({ env: { ...env, KUBECONFIG } }, dir.path)).toMatchObject({
     server: 'https://a',
   });
+});
+
+test("kubectl's order takes the pod's account only when no file gives a server", async () => {
+  await file('namespace', 'own\n');
+  await mkdir(path.join(dir.path, 'home/.kube'), { recursive: true });
+  const env = {
+    KUBERNETES_SERVICE_HOST: 'pod',
+    HOME: path.join(dir.path, 'home'),
+    HTTPS_PROXY: 'proxy:3128',
+  };
+  const load = (more = {}) => loadKubeconfig({ env, podAccount: 'last', ...more }, dir.path);
+  const pod = { server: 'https://pod:443', namespace: 'own' };
+  expect(await load()).toMatchObject({ ...pod, proxy: new URL('http://proxy:3128') });
+  expect(await load({ env: { ...env, KUBECONFIG: '/no/such/file' } })).toMatchObject(pod);
+  await expect(load({ kubeconfig: '/no/such/file' })).rejects.toThrow('found no kubeconfig');
+  // The pod's token does not go to a server that a flag names.
+  expect((await load({ overrides: { server: 'https://other' } })).user).toEqual({});
+
+  await file('home/.kube/config', config('a', 'https://a').replace('current-context: a', ''));
+  expect(await load()).toMatchObject(pod);
+  await file('home/.kube/config', config('a', 'https://a'));
+  expect(await load()).toMatchObject({ server: 'https://a', namespace: 'ns-a' });
+  expect(await load({ podAccount: 'first' })).toMatchObject({ ...pod, proxy: undefined });
+  await file('home/.kube/config', config('a', 'https://a').replace(', namespace: ns-a', ''));
+  expect(await load()).toMatchObject({ server: 'https://a', namespace: 'own' });
 });
 
 test('there is no default server', async () => {

@@ -1,6 +1,6 @@
+import { stringifyJson } from '#base';
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { stringifyJson } from '../json.ts';
 import { ListSplitter } from './list-splitter.ts';
 
 function split(text, { chunkBytes, pieceBytes }) {

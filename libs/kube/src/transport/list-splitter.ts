@@ -1,4 +1,4 @@
-import { parseJson } from '../json.ts';
+import { parseJson } from '#base';
 import { maxObjectBytes } from './body.ts';
 
 /** Some of a page's items. Only the last piece of a page has its metadata. */

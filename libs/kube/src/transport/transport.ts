@@ -1,7 +1,6 @@
-import { sleep } from '#base';
+import { parseJson, sleep, stringifyJson } from '#base';
 import type { Counter, Telemetry } from 'coppice/telemetry';
 import { apiError, ConnectionError } from '../errors.ts';
-import { parseJson, stringifyJson } from '../json.ts';
 import { notJson, parseStatus, readText } from './body.ts';
 import { CredentialCache } from './credential-cache.ts';
 import type { HttpResponse, StreamSlot } from './exchange.ts';
@@ -12,12 +11,15 @@ import { ListSplitter, type ListPiece } from './list-splitter.ts';
 import { loadKubeconfig, type KubeconfigOptions, type ResolvedKubeconfig } from './kubeconfig.ts';
 import { ConnectionPool } from './pool.ts';
 import { resendDelayMs, retryDelayMs } from './retry.ts';
+import { ServerWarnings } from './warnings.ts';
 
 export interface TransportOptions extends KubeconfigOptions {
   /** A connection that has gone silent is given up within this time: 30 s by default. */
   silenceMs?: number;
   /** The time limit on a request other than a watch, with its retries: 60 s by default. */
   requestTimeoutMs?: number;
+  /** Is given each distinct warning from the API server, once. By default they are logged. */
+  onWarning?: (warning: string) => void;
 }
 
 /** One request to the API server, with all its attempts. */
@@ -47,6 +49,7 @@ export class Transport {
   /** The path under which a gateway serves the API. */
   readonly #prefix: string;
   readonly #credentials: CredentialCache;
+  readonly #warnings: ServerWarnings;
   readonly #priority: ConnectionPool;
   readonly #bulk: ConnectionPool;
   readonly #silenceMs: number;
@@ -60,19 +63,22 @@ export class Transport {
     options: TransportOptions & { userAgent: string; telemetry: Telemetry },
   ) {
     const { silenceMs = 30_000, requestTimeoutMs = 60_000, telemetry } = options;
-    const proxy = config.cluster['proxy-url'];
     const server = new URL(config.server);
     this.#host = server.host;
     this.#prefix = server.pathname.replace(/\/$/, '');
     const address = {
       server,
-      proxy: proxy ? new URL(proxy) : undefined,
+      proxy: config.proxy,
       connectTimeoutMs: Math.min(silenceMs, 10_000),
     };
     const reload = () => loadKubeconfig({ ...options, context: config.context });
     this.server = config.server;
     this.namespace = config.namespace;
     this.#credentials = new CredentialCache(config, reload, telemetry.clock);
+    this.#warnings = new ServerWarnings((warning, request) => {
+      if (options.onWarning) options.onWarning(warning);
+      else telemetry.log.warn({ warning, request }, 'the API server sent a warning');
+    });
     this.#priority = new ConnectionPool(address, silenceMs);
     this.#bulk = new ConnectionPool(address, silenceMs);
     this.#silenceMs = silenceMs;
@@ -147,11 +153,15 @@ export class Transport {
   async #open(call: Call, deadline: Deadline): Promise<HttpResponse> {
     let renewed = false;
     for (let attempt = 1; ; attempt++) {
-      const credential = await deadline.race(this.#credentials.get());
+      const reading = this.#credentials.get();
+      const credential = await (this.#credentials.mayPrompt
+        ? deadline.pauseFor(reading)
+        : deadline.race(reading));
       let response: HttpResponse;
       let errorBody: string;
       try {
         response = await this.#attempt(call, credential, deadline);
+        if (response.headers.warning) this.#warnings.add(response.headers.warning, call.action);
         if (response.status < 300) return response;
         errorBody = await readText(response.body).catch(() => '');
       } catch (error) {
