@@ -108,9 +108,11 @@ function credentialsIn({ data = {} }: Secret): ProbeCredentials {
   if (ca && !ca.includes('-----BEGIN CERTIFICATE-----')) throw new Error('ca.crt is not PEM');
   // A client certificate needs both; a CA's Secret often has the public half alone.
   const identity = cert && key ? { cert, key } : {};
+  // With this flag, an intermediate CA is trusted without its root.
+  const trust = ca ? { ca, allowPartialTrustChain: true } : {};
   const basic = username && Buffer.from(`${username}:${password ?? ''}`).toString('base64');
   return {
-    secureContext: (ca ?? key) ? createSecureContext({ ca, ...identity }) : undefined,
+    secureContext: (ca ?? key) ? createSecureContext({ ...trust, ...identity }) : undefined,
     authorization: token ? `Bearer ${token.trim()}` : basic && `Basic ${basic}`,
   };
 }

@@ -23,3 +23,9 @@ test.each([
 ])('%s picks %j', (path, value) => {
   expect(pickFields(body, { field: path })).toEqual({ field: value });
 });
+
+test('an int64 is picked exactly', () => {
+  expect(pickFields('{"term":1234567890123456789}', { term: '.term' })).toEqual({
+    term: '1234567890123456789',
+  });
+});

@@ -1,3 +1,4 @@
+import { parseJson, stringifyJson } from 'coppice/kube';
 import { fieldPathSteps } from 'coppice/sources';
 
 /** What was picked from an answer, by name. */
@@ -9,7 +10,7 @@ const maxFieldLength = 256;
 export function pickFields(body: string, paths: Record<string, string>): ObservedFields {
   let document: unknown;
   try {
-    document = JSON.parse(body);
+    document = parseJson(body);
   } catch {
     // The parser's own message would quote the answer.
     throw new Error('the answer is not JSON, so no field can be picked from it');
@@ -17,7 +18,7 @@ export function pickFields(body: string, paths: Record<string, string>): Observe
   const picked = Object.entries(paths).flatMap(([name, path]): [string, string][] => {
     const value = fieldPathSteps(path).reduce(member, document);
     if (value === undefined || value === null) return [];
-    const text = typeof value === 'string' ? value : JSON.stringify(value);
+    const text = typeof value === 'string' ? value : stringifyJson(value);
     if (text.length <= maxFieldLength) return [[name, text.toWellFormed()]];
     throw new Error(`the field "${name}" is longer than ${maxFieldLength} characters`);
   });
