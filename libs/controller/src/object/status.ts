@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import {
   ConflictError,
   NotFoundError,
+  throughJson,
   withCondition,
   type Condition,
   type ConditionUpdate,
@@ -41,7 +42,7 @@ export class StatusChanges {
         ? withCondition(conditions, update)
         : conditions?.filter((it) => it.type !== type);
     }
-    const json = JSON.parse(JSON.stringify(wanted)) as StatusFields;
+    const json = throughJson(wanted) as StatusFields;
     if (!status)
       return Object.keys(json).length > 0 ? [{ op: 'add', path: '/status', value: json }] : [];
     return Object.keys(wanted)

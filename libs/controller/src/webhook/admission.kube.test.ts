@@ -19,6 +19,7 @@ const Door = defineKind({
       .default(80)
       .refine((width) => width % 2 === 0, 'must be even'),
     keys: z.array(z.string()).optional(),
+    serials: z.array(z.int64()).optional(),
     frame: z.object({ wood: z.string() }),
   }),
 });
@@ -61,6 +62,7 @@ const webhooks = new Webhooks({
       'example.com/by': userInfo.username,
     };
     object.spec.keys = object.spec.keys?.filter((key) => key !== 'master');
+    object.spec.serials?.push(...object.spec.serials.map((serial) => serial + 1n));
     object.spec.frame.wood = object.spec.frame.wood.toLowerCase();
   })
   .validate('/any', ({ name, resource }) => {
@@ -168,4 +170,9 @@ test('a handler on a path takes any kind', async () => {
 test("a handler's own failure is left to the failure policy", async () => {
   await expect(client.create(door('bug'))).rejects.toThrow(/failed calling webhook.*a bug/);
   expect((await client.create(configMap('bug'))).metadata).toHaveProperty('uid');
+});
+
+test('an int64 reaches a mutator, and comes back in its patch, exactly', async () => {
+  const { spec } = await client.create(door('serials', { serials: [1, 1234567890123456789n] }));
+  expect(spec.serials).toEqual([1, 1234567890123456789n, 2, 1234567890123456790n]);
 });

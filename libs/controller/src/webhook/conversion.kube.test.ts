@@ -8,8 +8,12 @@ import { host } from './call.fixture.ts';
 import { Webhooks } from './webhooks.ts';
 
 const names = { group: 'conversion.test.coppice.dev', kind: 'Link', plural: 'links' };
-const target = z.object({ host: z.string(), port: z.int() });
-const V1 = defineKind({ ...names, version: 'v1', spec: z.object({ address: z.string() }) });
+const target = z.object({ host: z.string(), port: z.int(), id: z.int64().optional() });
+const V1 = defineKind({
+  ...names,
+  version: 'v1',
+  spec: z.object({ address: z.string(), id: z.int64().optional() }),
+});
 const V2 = defineKind({ ...names, version: 'v2', spec: target });
 const V3 = defineKind({ ...names, version: 'v3', spec: z.object({ to: target }) });
 
@@ -38,9 +42,9 @@ const webhooks = new Webhooks({
     toHub({ spec }) {
       const [host = '', port] = spec.address.split(':');
       if (!port) throw new Error('the address has no port');
-      return { spec: { host, port: Number(port) } };
+      return { spec: { host, port: Number(port), id: spec.id } };
     },
-    fromHub: ({ spec }) => ({ spec: { address: `${spec.host}:${spec.port}` } }),
+    fromHub: ({ spec }) => ({ spec: { address: `${spec.host}:${spec.port}`, id: spec.id } }),
   })
   .convert(V2, V3, {
     toHub: ({ spec }) => ({ spec: spec.to }),
@@ -105,9 +109,12 @@ test('two other versions convert by way of the hub, in lists and in writes', asy
     apiVersion: V3.apiVersion,
     kind: V3.kind,
     metadata,
-    spec: { to: { host: 'a', port: 1 } },
+    spec: { to: { host: 'a', port: 1, id: 1234567890123456789n } },
   });
-  expect((await admin.get(V1, metadata)).spec).toEqual({ address: 'a:1' });
+  expect((await admin.get(V1, metadata)).spec).toEqual({
+    address: 'a:1',
+    id: 1234567890123456789n,
+  });
 });
 
 test('a failed conversion names the object and the cause', async () => {

@@ -22,6 +22,7 @@ const fields = z.object({
   link: z.url().optional(),
   bytes: z.base64().optional(),
   ratio: z.number().gt(0).lte(1).optional(),
+  serial: z.int64().positive().nullish(),
   target: z.union([z.int(), z.string()]).optional(),
   limits: z.record(z.string(), z.int().positive()).optional(),
   tuning: z.object({ retries: z.int().default(3) }).prefault({}),
@@ -104,6 +105,8 @@ test.each([
   { link: 'nowhere' },
   { bytes: '!' },
   { ratio: 0 },
+  { serial: 0 },
+  { serial: 1.5 },
   { target: true },
   { limits: { a: 0 } },
   { min: 0.5 },
@@ -113,6 +116,11 @@ test.each([
   const field = `spec.${Object.keys(spec).join()}`;
   await expect(admit(spec)).rejects.toThrow(field);
   expect(() => Gadget.parse(gadget(spec))).toThrow(field);
+});
+
+test('an int64 field takes the whole range', async () => {
+  const serial = 2n ** 63n - 1n;
+  expect(Gadget.parse(await admit({ serial })).spec.serial).toBe(serial);
 });
 
 test('the API server enforces CEL rules and list keys, and prunes unknown fields', async () => {

@@ -1,3 +1,4 @@
+import { throughJson } from '#base';
 import type { CustomResourceDefinition } from '../builtin.ts';
 import type { Column, CustomKind } from './define.ts';
 
@@ -20,7 +21,8 @@ const age: Column = { name: 'Age', type: 'date', jsonPath: '.metadata.creationTi
 
 /**
  * The CRD of a kind, or of several versions of one. The first is the version that is stored. Throws
- * a `TypeError` if the versions are of different kinds, repeat, or have no `conversion`.
+ * a `TypeError` if the versions are of different kinds, repeat, or have no `conversion`, and for a
+ * webhook URL or a group that the API server would refuse.
  */
 export function crdOf(
   kinds: CustomKind | readonly [CustomKind, ...CustomKind[]],
@@ -36,7 +38,10 @@ export function crdOf(
     categories,
   } = versions[0].definition;
   const name = `${plural}.${group}`;
-  const problem = versionsProblem(versions, conversion);
+  const problem =
+    versionsProblem(versions, conversion) ??
+    urlProblem(conversion) ??
+    groupProblem(group, annotations);
   if (problem) throw new TypeError(`cannot make the CRD ${name}: ${problem}`);
   const crd = {
     apiVersion: 'apiextensions.k8s.io/v1',
@@ -58,7 +63,7 @@ export function crdOf(
     },
   };
   // The round trip through JSON drops undefined fields, and shared objects that YAML would alias.
-  return JSON.parse(JSON.stringify(crd)) as CustomResourceDefinition;
+  return throughJson(crd) as CustomResourceDefinition;
 }
 
 function versionsProblem(versions: readonly CustomKind[], conversion: CrdOptions['conversion']) {
@@ -75,6 +80,19 @@ function versionsProblem(versions: readonly CustomKind[], conversion: CrdOptions
     return `it has several versions, so set "conversion" to a webhook, or to "None"`;
   }
   return undefined;
+}
+
+function urlProblem(conversion: CrdOptions['conversion']) {
+  if (typeof conversion !== 'object' || !('url' in conversion)) return undefined;
+  const url = URL.parse(conversion.url);
+  if (url?.protocol === 'https:' && !(url.username || url.search || url.hash)) return undefined;
+  return "the conversion webhook's URL must be https, with no user, query or fragment";
+}
+
+function groupProblem(group: string, annotations: CrdOptions['annotations']) {
+  const approval = 'api-approved.kubernetes.io';
+  if (!/(^|\.)(k8s|kubernetes)\.io$/.test(group) || annotations?.[approval]) return undefined;
+  return `its group is reserved for Kubernetes, so it needs the annotation ${approval}`;
 }
 
 function versionOf({ definition, openApiSchema }: CustomKind, storage: boolean) {

@@ -43,6 +43,24 @@ describe('parse', () => {
     expect(object).toEqual(before);
   });
 
+  test('changes no int64, and gives each field its declared type where that is exact', () => {
+    const spec = z.object({
+      ids: z.array(z.int64()),
+      sizes: z.record(z.string(), z.number()),
+      any: z.unknown(),
+    });
+    const large = 1234567890123456789n;
+    const given = { ids: [1, large], sizes: { a: 10n ** 18n, b: large }, any: large, other: large };
+    expect(defineKind({ ...names, spec }).parse({ ...head, spec: given }).spec).toEqual({
+      ...given,
+      ids: [1n, large],
+      sizes: { a: 1e18, b: large },
+    });
+    expect(() => Widget.parse({ ...head, spec: { size: large, ports: [] } })).toThrow(
+      'spec.size: Too big',
+    );
+  });
+
   test('names the object and each field', () => {
     const parse = () => Widget.parse({ ...head, spec: { size: 'x', ports: [{ port: 70_000 }] } });
     expect(parse).toThrow(SchemaError);
@@ -72,7 +90,7 @@ describe('what no CRD can express', () => {
 
   test.each([
     ['a date', z.date().optional(), 'z.iso.datetime()'],
-    ['a bigint', z.bigint().nullable(), 'bigint'],
+    ['an int64 or a string', z.union([z.int64(), z.string()]), 'a union must be'],
     ['a Map', z.map(z.string(), z.string()), 'map'],
     ['a transform', z.string().transform(Number), 'transform'],
     ['a tuple', z.tuple([z.string(), z.int()]), 'one schema'],

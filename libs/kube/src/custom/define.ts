@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { messageOf } from '../errors.ts';
 import type { Kind } from '../kind.ts';
-import { isDnsLabel, type KubeObject } from '../object.ts';
+import type { KubeObject } from '../object.ts';
+import { checkDefinition } from './check-definition.ts';
 import type { CelRule } from './fields.ts';
 import { parseObject } from './parse.ts';
 import { structuralOf, type StructuralSchema } from './structural.ts';
@@ -67,7 +68,8 @@ type CustomObject<Spec, Status> = KubeObject &
 
 /**
  * Defines a custom kind once, for its type, its `parse` and its CRD (see `crdOf`). Throws a
- * `TypeError` for an invalid name, and for a schema that no CRD can express, naming the field.
+ * `TypeError` that names the field for what no CRD can express or the API server would refuse.
+ * Only the server compiles CEL and judges its cost.
  *
  * `z.object` has the API server prune unknown fields and `z.looseObject` has it keep them. Any
  * `x-kubernetes-*` key given to a field's `meta` goes into the CRD as it is.
@@ -84,7 +86,9 @@ export function defineKind<Spec extends z.ZodType, Status extends z.ZodType = z.
     metadata: z.looseObject({}),
   });
   try {
-    checkNames(definition);
+    const openApiSchema = rootSchema(structuralOf(body), definition);
+    checkDefinition(definition, openApiSchema);
+    const schemas = { zod: objectSchema, openApi: openApiSchema };
     return {
       apiVersion,
       kind,
@@ -92,26 +96,12 @@ export function defineKind<Spec extends z.ZodType, Status extends z.ZodType = z.
       version,
       plural,
       definition,
-      openApiSchema: rootSchema(structuralOf(body), definition),
+      openApiSchema,
       parse: (object) =>
-        parseObject(kind, objectSchema, object) as CustomObject<z.output<Spec>, z.output<Status>>,
+        parseObject(kind, schemas, object) as CustomObject<z.output<Spec>, z.output<Status>>,
     };
   } catch (cause) {
     throw new TypeError(`cannot define the kind ${kind}: ${messageOf(cause)}`, { cause });
-  }
-}
-
-function checkNames({ group, version, kind, plural, shortNames = [] }: KindDefinition): void {
-  if (!group.includes('.') || !group.split('.').every(isDnsLabel)) {
-    throw new Error(`the group ${JSON.stringify(group)} is not a domain such as "example.com"`);
-  }
-  const bad = [version, kind.toLowerCase(), plural, ...shortNames].find(
-    (name) => !isDnsLabel(name) || !/^[a-z]/.test(name),
-  );
-  if (bad !== undefined) {
-    throw new Error(
-      `${JSON.stringify(bad)} must be a lower-case letter, then letters, digits or "-"`,
-    );
   }
 }
 

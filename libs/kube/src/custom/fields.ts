@@ -16,7 +16,7 @@ export interface CelRule {
 
 /**
  * A copy of `schema` with CEL rules added. Only the API server runs them, whereas only `parse` runs
- * zod's `refine`. The rules are not checked here: the server rejects a CRD whose rules are invalid
+ * zod's `refine`. The rules are not compiled here: the server rejects a CRD whose rules are invalid
  * or may cost too much, so bound what they read with `max`.
  */
 export function withRules<S extends z.ZodType>(schema: S, ...rules: CelRule[]): S {
@@ -26,7 +26,7 @@ export function withRules<S extends z.ZodType>(schema: S, ...rules: CelRule[]): 
 
 /**
  * A list that server-side apply merges entry by entry. The API server, and not `parse`, checks that
- * the entries are unique by `keys`.
+ * the entries are unique by `keys`. Each key must be a scalar that is required or has a default.
  */
 export function keyedList<Item extends z.ZodType<object>>(
   item: Item,

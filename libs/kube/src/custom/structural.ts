@@ -1,4 +1,6 @@
+import { parseJson, stringifyJson } from '#base';
 import { z } from 'zod';
+import { patternProblem, toGoSyntax } from './pattern.ts';
 
 /** A structural OpenAPI v3 schema, as it appears in a CRD. */
 export type StructuralSchema = Record<string, unknown>;
@@ -7,6 +9,7 @@ export type StructuralSchema = Record<string, unknown>;
 interface JsonSchemaDraft extends StructuralSchema {
   type?: string;
   format?: string;
+  pattern?: string;
   enum?: unknown[];
   properties?: Record<string, JsonSchemaDraft>;
   additionalProperties?: JsonSchemaDraft | boolean;
@@ -16,6 +19,9 @@ interface JsonSchemaDraft extends StructuralSchema {
   allOf?: JsonSchemaDraft[];
   nullable?: boolean;
   unsupported?: string;
+  isBigInt?: boolean;
+  /** The default as text, since zod drops one that has a bigint in it. */
+  defaultJson?: string;
   regexes?: { source: string; flags: string; ofFormat: boolean }[];
 }
 
@@ -36,7 +42,17 @@ const formats = new Map([
 ]);
 
 const expressible = new Set([
-  ...['string', 'number', 'boolean', 'enum', 'literal', 'template_literal', 'any', 'unknown'],
+  ...[
+    'string',
+    'number',
+    'bigint',
+    'boolean',
+    'enum',
+    'literal',
+    'template_literal',
+    'any',
+    'unknown',
+  ],
   ...['object', 'record', 'array', 'union', 'lazy', 'never', 'null'],
   ...['optional', 'nonoptional', 'nullable', 'default', 'prefault', 'readonly'],
 ]);
@@ -71,16 +87,29 @@ function withoutIds(): z.core.$ZodRegistry<StructuralSchema> {
 }
 
 /**
- * Records what JSON Schema would lose: which zod types it lacks, and the flags of regular
+ * Records what JSON Schema would lose: which zod types it lacks, bigints, and the flags of regular
  * expressions.
  */
 function annotate(schema: z.core.$ZodTypes, draft: JsonSchemaDraft): void {
   const { def } = schema._zod;
   if (!expressible.has(def.type)) {
     draft.unsupported = unsupportedHints[def.type] ?? `a CRD has nothing like zod's ${def.type}`;
-  } else if (def.type === 'prefault') {
-    // The API server checks a default against CEL rules before it fills in the defaults inside it.
-    draft.default = z.safeParse(schema, undefined).data ?? draft.default;
+  } else if (
+    (def.type === 'default' || def.type === 'prefault') &&
+    def.defaultValue !== undefined
+  ) {
+    // zod does not check a default, but the API server does.
+    const { data, error } = z.safeParse(def.innerType, def.defaultValue);
+    const [issue] = error?.issues ?? [];
+    if (issue) {
+      const where = issue.path.length > 0 ? ` at ${z.core.toDotPath(issue.path)}` : '';
+      draft.unsupported ??= `its default is invalid${where}: ${issue.message}`;
+    } else {
+      // The server checks a default against CEL rules before it fills in the defaults inside it.
+      draft.defaultJson = stringifyJson(def.type === 'prefault' ? data : def.defaultValue);
+    }
+  } else if (def.type === 'bigint') {
+    Object.assign(draft, { type: 'integer', isBigInt: true }, boundsOf(def));
   } else if (def.type === 'string') {
     const checks = [def, ...(def.checks ?? []).map((check) => check._zod.def)];
     draft.regexes = (checks as { format?: string; pattern?: RegExp }[]).flatMap(
@@ -92,6 +121,27 @@ function annotate(schema: z.core.$ZodTypes, draft: JsonSchemaDraft): void {
   }
 }
 
+/** A CRD's bounds are floats, so one that a float cannot hold exactly is left to `parse`. */
+function boundsOf(def: z.core.$ZodBigIntDef): StructuralSchema {
+  const lower = 'format' in def && def.format === 'uint64' ? [0] : [];
+  const upper: number[] = [];
+  for (const check of def.checks ?? []) {
+    const {
+      check: name,
+      value,
+      inclusive,
+    } = check._zod.def as z.core.$ZodCheckDef &
+      Partial<Pick<z.core.$ZodCheckLessThanDef, 'value' | 'inclusive'>>;
+    if (!Number.isSafeInteger(Number(value))) continue;
+    if (name === 'greater_than') lower.push(Number(value) + (inclusive ? 0 : 1));
+    if (name === 'less_than') upper.push(Number(value) - (inclusive ? 0 : 1));
+  }
+  return {
+    ...(lower.length > 0 && { minimum: Math.max(...lower) }),
+    ...(upper.length > 0 && { maximum: Math.min(...upper) }),
+  };
+}
+
 function translate(source: JsonSchemaDraft, path: string): StructuralSchema {
   const fieldError = (why: string) => new TypeError(`${path}: ${why}`);
   const draft = flatten(source, fieldError);
@@ -101,6 +151,8 @@ function translate(source: JsonSchemaDraft, path: string): StructuralSchema {
   const kept = Object.fromEntries(
     Object.entries(draft).filter(([key]) => sharedKeywords.has(key) || key.startsWith('x-kube')),
   );
+  if (draft.defaultJson) kept.default = parseJson(draft.defaultJson);
+  if (draft.isBigInt) kept.format = 'int64';
   if (draft.enum && draft.nullable && draft.type) {
     // The API server rejects null under `enum`, even one that lists it, but accepts it under
     // `anyOf`.
@@ -131,7 +183,7 @@ function flatten(draft: JsonSchemaDraft, fieldError: FieldErrorFactory): JsonSch
   if (types.length === 1 && members.every((member) => member.enum)) {
     return { ...rest, type: types[0], enum: members.flatMap((member) => member.enum) };
   }
-  if (types.sort().join() === 'integer,string') {
+  if (types.sort().join() === 'integer,string' && !members.some((m) => m.isBigInt)) {
     return { ...rest, 'x-kubernetes-int-or-string': true };
   }
   throw fieldError(
@@ -167,23 +219,18 @@ function stringKeywordsOf(draft: JsonSchemaDraft, fieldError: FieldErrorFactory)
   const format = formats.get(draft.format ?? '');
   const { regexes = [] } = draft;
   const patterns = regexes.flatMap(({ source, flags, ofFormat }) => {
-    const worksInGo = !/\(\?<?[=!]|\\[1-9k]/.test(
-      source.replace(/\\[^1-9k]|\[(?:\\.|[^\]])*\]/g, ''),
-    );
-    if (ofFormat && (format || !worksInGo)) return [];
-    if (!worksInGo)
-      throw fieldError(
-        `the API server cannot match /${source}/: it has no lookaround or backreferences`,
-      );
-    const modes = flags.replace(/[^ims]/g, '');
-    const text = source.replace(
-      /\\(?:u([\da-f]{4})|u\{([\da-f]+)\}|.)/gi,
-      (all, a?: string, b?: string) => ((a ?? b) ? `\\x{${a ?? b ?? ''}}` : all),
-    );
-    return modes ? `(?${modes})${text}` : text;
+    const pattern = toGoSyntax(source, flags);
+    // What the API server cannot check of a format is left to `parse`.
+    return ofFormat && (format || patternProblem(pattern)) ? [] : pattern;
   });
   // A template literal, or a pattern given through `meta`, has no expression of its own.
-  const [pattern = regexes.length === 0 ? draft.pattern : undefined, ...more] = patterns;
+  if (regexes.length === 0 && draft.pattern !== undefined)
+    patterns.push(toGoSyntax(draft.pattern, ''));
+  for (const pattern of patterns) {
+    const problem = patternProblem(pattern);
+    if (problem) throw fieldError(`the API server cannot match /${pattern}/: ${problem}`);
+  }
+  const [pattern, ...more] = patterns;
   return {
     ...(format && { format }),
     ...(pattern !== undefined && { pattern }),
