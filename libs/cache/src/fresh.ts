@@ -26,6 +26,7 @@ export async function readPastCache<T extends KubeObject>(
     name === undefined ? undefined : `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
   const fieldSelector = [kind.select.fieldSelector, byName].filter(Boolean).join(',');
   const options: SelectOptions = { ...kind.select, namespace, fieldSelector, signal };
-  const { items } = await kind.client.list(kind.ref, options);
-  return items.map(kind.prepare);
+  const items: T[] = [];
+  await kind.client.listEach(kind.ref, options, (item) => items.push(kind.prepare(item)));
+  return items;
 }

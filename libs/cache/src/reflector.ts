@@ -115,13 +115,15 @@ export class Reflector<T extends KubeObject> {
       pageSize: paged ? host.pageSize : 0,
       signal,
     };
-    const list = await host.client.list<T>(this.#resource, options);
+    const items: T[] = [];
+    const keep = (item: T) => items.push(host.prepare(item));
+    const list = await host.client.listEach<T>(this.#resource, options, keep);
     signal.throwIfAborted();
     host.counters.lists.inc({ kind: host.label, cause: this.hasListed ? 'relist' : 'first' });
     this.version = list.resourceVersion;
     host.store.replace(
       this.namespace,
-      { items: list.items.map(host.prepare), version: this.version },
+      { items, version: this.version },
       (namespace) => !this.hasListed && !host.hasFromEarlierStream(namespace),
     );
     this.hasListed = true;
