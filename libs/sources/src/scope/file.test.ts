@@ -27,6 +27,19 @@ test('a file is followed, and the scope stands while it is missing, blank or inv
   await expect.poll(() => scope.seen).toEqual(['a,b', '']);
 });
 
+test.for([
+  ['UTF-8 with a byte-order mark', (text) => Buffer.from(`\uFEFF${text}`)],
+  ['UTF-16, by PowerShell', (text) => Buffer.from(`\uFEFF${text}`, 'utf16le')],
+  ['big-endian UTF-16', (text) => Buffer.from(`\uFEFF${text}`, 'utf16le').swap16()],
+  ['Windows-1252', (text) => Buffer.from(text, 'latin1')],
+])('a file saved as %s gives the same scope', async ([, encode]) => {
+  await using dir = await tempDir();
+  const path = join(dir.path, 'namespaces');
+  await writeFile(path, encode('# équipes\r\na\r\n\r\nb \r\n'));
+  await using scope = follow(fileScope(path, { intervalMs: 5 }));
+  await expect.poll(() => scope.seen).toEqual(['a,b']);
+});
+
 test("OLM's annotation is followed through the kubelet's swaps of a volume", async () => {
   await using dir = await tempDir();
   const at = (...parts: string[]) => join(dir.path, ...parts);

@@ -1,5 +1,5 @@
-import { readFile, stat } from 'node:fs/promises';
-import { sleep } from '#base';
+import { stat } from 'node:fs/promises';
+import { readTextFile, sleep } from '#base';
 import { skipFailedReads } from './read-errors.ts';
 import type { ResolvedScope, ScopeSource } from './scope.ts';
 import { parseNamespaceList, parseOlmAnnotations } from './text.ts';
@@ -67,5 +67,5 @@ async function readText(path: string): Promise<string> {
   const stats = await stat(path);
   if (!stats.isFile()) throw new Error('it is not a regular file');
   if (stats.size > maxBytes) throw new Error('it is over the limit of 1 MiB');
-  return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+  return readTextFile(path);
 }
