@@ -1,9 +1,9 @@
 import { addAbortListener } from 'node:events';
 import type { Informer } from 'coppice/cache';
-import { messageOf, parseKey, type KubeObject } from 'coppice/kube';
+import { messageOf, parseKey, type KubeObject, stringifyJson, throughJson } from 'coppice/kube';
 import type { Counter, Histogram, Telemetry } from 'coppice/telemetry';
 import type { Run, RunResult, Versions } from 'coppice/workqueue';
-import { asJson, type Assignment, type ObserverStore } from './store.ts';
+import type { Assignment, ObserverStore } from './store.ts';
 import { countProbe, type ProbeOutcome } from './observation.ts';
 import type { ObserversOptions } from './options.ts';
 import { nextProbeTime } from './schedule.ts';
@@ -190,7 +190,7 @@ function postponedSince({ versions: { putOff = '0', resumed = '0' } }: Run): num
 }
 
 function checkedState<State>(value: State): State {
-  const { length } = JSON.stringify(value);
-  if (length <= maxStateLength) return asJson(value);
+  const { length } = stringifyJson(value);
+  if (length <= maxStateLength) return throughJson(value) as State;
   throw new Error(`the state is ${length} characters of JSON; the limit is ${maxStateLength}`);
 }

@@ -17,3 +17,16 @@ test('a state from before this replica began is no change, however late it is re
   write('later', 2);
   expect(changed.mock.calls).toMatchObject([[{ previous: { value: 'restored' }, id: 'later' }]]);
 });
+
+test('an int64 stays exact in a probe and in a state', async () => {
+  await using queues = memoryQueues({ lease: false });
+  using store = new ObserverStore(queues.sharedMap('states'), {
+    changed: vi.fn(),
+    reassigned: vi.fn(),
+  });
+  const id = 1234567890123456789n;
+  store.assign('key', { uid: 'uid', probe: { id }, settings: {} });
+  store.record('key', 'uid', { observation: { value: { id } } });
+  expect(store.assignment('key').probe).toEqual({ id });
+  expect(store.counted('key', 'uid').observation.value).toEqual({ id });
+});

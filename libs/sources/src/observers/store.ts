@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { parseJson, stringifyJson, throughJson } from 'coppice/kube';
 import type { SharedMap } from 'coppice/workqueue';
 import { nothingObserved, type Observation, type CountedObservation } from './observation.ts';
 import type { ProbeSettings } from './settings.ts';
@@ -78,7 +79,7 @@ export class ObserverStore<Probe, State> implements Disposable {
 
   assignment(key: string): Assignment<Probe> | undefined {
     const text = this.#map.get(assignmentPrefix + key);
-    return text === undefined ? undefined : (JSON.parse(text) as Assignment<Probe>);
+    return text === undefined ? undefined : (parseJson(text) as Assignment<Probe>);
   }
 
   /**
@@ -86,9 +87,9 @@ export class ObserverStore<Probe, State> implements Disposable {
    */
   assign(key: string, assignment: Assignment<Probe>): boolean {
     const old = this.assignment(key);
-    const next = asJson(assignment);
+    const next = throughJson(assignment) as Assignment<Probe>;
     if (isDeepStrictEqual({ ...old, version: '' }, { ...next, version: '' })) return false;
-    this.#map.set(assignmentPrefix + key, JSON.stringify(next));
+    this.#map.set(assignmentPrefix + key, stringifyJson(next));
     return true;
   }
 
@@ -117,7 +118,7 @@ export class ObserverStore<Probe, State> implements Disposable {
     // Based on the wall clock, so that it keeps growing even after the state has been removed.
     const revision = Math.max(this.revision(key) + 1, Date.now());
     const stored: StoredState<State> = { uid, revision, id: isSame ? old.id : randomUUID(), tally };
-    this.#map.set(statePrefix + key, JSON.stringify(stored));
+    this.#map.set(statePrefix + key, stringifyJson(stored));
   }
 
   /** The map itself is closed with the back end, after the last probe has ended. */
@@ -132,7 +133,7 @@ export class ObserverStore<Probe, State> implements Disposable {
     }
     const key = field.slice(statePrefix.length);
     if (text === undefined) return void this.#states.delete(key);
-    const stored = JSON.parse(text) as StoredState<State>;
+    const stored = parseJson(text) as StoredState<State>;
     const [previous, current] = [
       this.counted(key, stored.uid).observation,
       stored.tally.observation,
@@ -144,9 +145,4 @@ export class ObserverStore<Probe, State> implements Disposable {
     if (isOld || isDeepStrictEqual(previous, current)) return;
     this.#events.changed({ key, id: stored.id, previous, current });
   }
-}
-
-/** `value` after a round trip through JSON, which is how other replicas see it. */
-export function asJson<T>(value: T): T {
-  return JSON.parse(JSON.stringify(value)) as T;
 }
