@@ -1,5 +1,6 @@
 import { backoffMs } from '#base';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
+import { sentinelTls, tlsFor } from './server-name.ts';
 import type { RedisTarget } from './url.ts';
 
 /** An ioredis client, for whichever topology the URL named. */
@@ -30,13 +31,17 @@ export function createClient(target: RedisTarget, socketTimeoutMs: number): Redi
   } satisfies RedisOptions;
 
   if (target.topology === 'cluster') {
-    return new Cluster(nodes, {
+    const cluster = new Cluster(nodes, {
       redisOptions: common,
       clusterRetryStrategy: retryMs,
       commandTimeoutIncludesOfflineQueue: true,
       slotsRefreshTimeout: socketTimeoutMs,
       // A certificate names the host, so the host must not be swapped for its address.
       dnsLookup: (host, done) => done(null, host),
+    });
+    // A node is announced before it connects.
+    return cluster.on('+node', ({ options }: Redis) => {
+      options.tls = tls && tlsFor(options.host, tls);
     });
   }
   const single = {
@@ -46,7 +51,8 @@ export function createClient(target: RedisTarget, socketTimeoutMs: number): Redi
     // A primary that was demoted keeps its clients, and refuses their writes.
     reconnectOnError: (error) => error.message.includes('READONLY'),
   } satisfies RedisOptions;
-  if (target.topology === 'standalone') return new Redis({ ...single, ...nodes[0] });
+  if (target.topology === 'standalone')
+    return new Redis({ ...single, ...nodes[0], tls: tls && tlsFor(nodes[0]?.host, tls) });
   return new Redis({
     ...single,
     sentinels: nodes,
@@ -56,8 +62,7 @@ export function createClient(target: RedisTarget, socketTimeoutMs: number): Redi
     sentinelRetryStrategy: retryMs,
     sentinelReconnectStrategy: retryMs,
     sentinelCommandTimeout: 2_000,
-    sentinelTLS: tls,
-    enableTLSForSentinelMode: tls !== undefined,
     failoverDetector: true,
+    ...(tls && sentinelTls(tls)),
   });
 }

@@ -2,6 +2,7 @@ import { sleep } from '#base';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
 import { Cluster } from 'ioredis';
 import { createClient, type RedisClient } from './client.ts';
+import { evictionPolicyOf } from './eviction.ts';
 import { keyLayout, type KeyLayout } from './keys.ts';
 import { parseRedisUrl, type RedisTarget } from './url.ts';
 import { namespaceOfUser } from './users.ts';
@@ -75,7 +76,7 @@ class Connection implements RedisConnection {
   readonly #closed = new AbortController();
   readonly #gauges = new DisposableStack();
   #lastError: string | undefined;
-  #mayEvict: boolean | undefined;
+  #evictionPolicy: string | undefined;
 
   constructor(target: RedisTarget, telemetry: Telemetry) {
     this.keys = keyLayout(target.installation);
@@ -142,16 +143,13 @@ class Connection implements RedisConnection {
   async #checkEviction(): Promise<void> {
     const nodes = this.client instanceof Cluster ? this.client.nodes('master') : [this.client];
     const reports = await Promise.all(nodes.map((node) => node.info('memory')));
-    const policy = reports
-      .map((report) => /^maxmemory_policy:(\S+)/m.exec(report)?.[1])
-      .find((found) => found !== undefined && found !== 'noeviction');
-    const wasReported = this.#mayEvict;
-    this.#mayEvict = policy !== undefined;
-    if (!policy || wasReported) return;
-    this.#telemetry.log.error(
-      { policy },
-      'Redis may evict queued keys when it is full; set maxmemory-policy to noeviction',
-    );
+    const before = this.#evictionPolicy;
+    const policy = (this.#evictionPolicy = evictionPolicyOf(reports));
+    if (policy === before || policy === 'noeviction') return;
+    const { log } = this.#telemetry;
+    const advice = 'set maxmemory-policy to noeviction';
+    if (policy === 'unknown') log.warn(`Redis does not report its eviction policy; ${advice}`);
+    else log.error({ policy }, `Redis may evict queued keys when it is full; ${advice}`);
   }
 
   #exportGauges(): void {
@@ -165,8 +163,11 @@ class Connection implements RedisConnection {
     gauge('coppice_redis_up', '1 while this process can reach Redis.', () => !this.problem());
     gauge(
       'coppice_redis_eviction_unsafe',
-      "1 if Redis's maxmemory-policy is not noeviction.",
-      () => this.#mayEvict,
+      "1 if Redis's maxmemory-policy is not noeviction. Absent if Redis does not report it.",
+      () => {
+        const policy = this.#evictionPolicy ?? 'unknown';
+        return policy === 'unknown' ? undefined : policy !== 'noeviction';
+      },
     );
   }
 }

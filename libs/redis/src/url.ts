@@ -102,7 +102,9 @@ function readTls(query: URLSearchParams): ConnectionOptions {
     }
   });
   if (!cert !== !key) throw invalidUrl('"cert" and "key" go together');
-  return { ca, cert, key, servername: query.get('servername') ?? undefined };
+  const servername = query.get('servername');
+  // Without `allowPartialTrustChain`, OpenSSL trusts an intermediate only along with its root.
+  return { ca, cert, key, allowPartialTrustChain: true, ...(servername && { servername }) };
 }
 
 function decode(text: string): string {

@@ -1,5 +1,5 @@
 import { messageOf } from 'coppice/kube';
-import type { RedisClient, RedisConnection } from 'coppice/redis';
+import { evictionPolicyOf, type RedisClient, type RedisConnection } from 'coppice/redis';
 import { checkVersion, fault, pass, type Finding, type CheckResult } from './finding.ts';
 
 /** Gives one field of INFO, from each primary. */
@@ -31,18 +31,19 @@ export function judgeRedis(reports: string[]): Finding[] {
   const version = field('valkey_version')[0] ?? field('redis_version')[0] ?? 'unknown';
   return [
     { check: 'Redis', ...checkVersion('Redis', version) },
-    { check: 'Eviction', ...judgeEviction(field) },
+    { check: 'Eviction', ...judgeEviction(evictionPolicyOf(reports)) },
     { check: 'Memory', ...judgeMemory(field) },
   ];
 }
 
-function judgeEviction(field: InfoField): CheckResult {
-  const unsafe = field('maxmemory_policy').filter((policy) => policy !== 'noeviction');
-  if (unsafe.length === 0) return pass('noeviction');
-  const detail = unsafe[0]
-    ? `${unsafe[0]} can drop queued keys`
-    : 'Redis does not report its policy';
-  return fault(detail, 'set maxmemory-policy to noeviction');
+function judgeEviction(policy: string): CheckResult {
+  if (policy === 'noeviction') return pass(policy);
+  return policy === 'unknown'
+    ? fault(
+        'unknown: Redis does not report its policy',
+        "make sure that maxmemory-policy is noeviction in your provider's settings",
+      )
+    : fault(`${policy} can drop queued keys`, 'set maxmemory-policy to noeviction');
 }
 
 function judgeMemory(field: InfoField): CheckResult {
