@@ -3,9 +3,9 @@ import { startValkey, until } from 'coppice/testing';
 import { observed, usersConfig } from '../rig.fixture.ts';
 
 /** A cluster of `size` primaries with equal shares of the slots. Each `client` may do anything. */
-export async function startCluster(size: number) {
+export async function startCluster(size: number, moreConfig = '') {
   const stack = new AsyncDisposableStack();
-  const config = `cluster-enabled yes\n${usersConfig()}`;
+  const config = `cluster-enabled yes\n${moreConfig}\n${usersConfig()}`;
   const share = Math.ceil(16_384 / size);
   const nodes = await Promise.all(
     Array.from({ length: size }, async (_, index) => {
@@ -26,5 +26,22 @@ export async function startCluster(size: number) {
     );
   await until('the cluster', isFormed);
   const url = `redis+cluster://127.0.0.1:${nodes[0].valkey.port}`;
-  return { nodes, url, [Symbol.asyncDispose]: () => stack.disposeAsync() };
+
+  /** Resolves once the replica has its primary's data, and every primary knows of it. */
+  async function addReplica(primary: (typeof nodes)[number]) {
+    const valkey = stack.use(await startValkey({ config }));
+    const { client } = stack.use(connectRedis(valkey.url, observed()));
+    await client.call('CLUSTER', 'MEET', '127.0.0.1', primary.valkey.port);
+    await until('the replica to join', () => client.call('CLUSTER', 'REPLICATE', primary.id));
+    await until('the replica to sync', async () =>
+      (await client.info('replication')).includes('master_link_status:up'),
+    );
+    for (const node of nodes) {
+      await until('the replica to be known', async () =>
+        String(await node.client.call('CLUSTER', 'NODES')).includes(`slave ${primary.id}`),
+      );
+    }
+    return { valkey, client };
+  }
+  return { nodes, url, addReplica, [Symbol.asyncDispose]: () => stack.disposeAsync() };
 }
