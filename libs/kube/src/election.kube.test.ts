@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createLogger } from 'coppice/telemetry';
 import { sharedControlPlane, startFaultProxy } from 'coppice/testing';
 import { describe, test } from 'vitest';
@@ -20,6 +21,50 @@ function candidate(name, { client = plane.client, work = () => undefined, ...opt
   const stop = () => (abort.abort(), done);
   return { terms, stop, [Symbol.asyncDispose]: stop };
 }
+
+/** A client whose writes take `state.ms` to reach the server, as they do when etcd is slow. */
+function slowWriter(ms) {
+  const state = { ms, writes: 0 };
+  const slowly = (verb) => async (lease, options) => {
+    await sleep(state.ms, undefined, options);
+    const written = await plane.client[verb](lease, options);
+    state.writes++;
+    return written;
+  };
+  const find = (...args) => plane.client.find(...args);
+  return Object.assign(state, { find, create: slowly('create'), update: slowly('update') });
+}
+
+describe.concurrent('when writes to the Lease take 3.2 s', () => {
+  test.for([6_000, undefined])(
+    'one of two candidates leads without a break, with durationMs: %s',
+    async (durationMs, { expect }) => {
+      const clients = [slowWriter(3_200), slowWriter(3_200)];
+      const name = `slow-${durationMs ?? 'default'}`;
+      await using first = candidate(name, { client: clients[0], durationMs });
+      await using second = candidate(name, { client: clients[1], durationMs });
+      await expect.poll(() => clients[0].writes + clients[1].writes).toBeGreaterThanOrEqual(5);
+      const terms = [...first.terms, ...second.terms];
+      expect(terms.map(({ signal }) => signal.aborted)).toEqual([false]);
+      for (const client of clients) client.ms = 0;
+    },
+  );
+
+  test('the leader goes on, and its Lease is short again once they are fast', async ({
+    expect,
+  }) => {
+    const client = slowWriter(0);
+    const seconds = async () =>
+      (await plane.client.get(Lease, { namespace, name: 'slowed' })).spec.leaseDurationSeconds;
+    await using holder = candidate('slowed', { client });
+    await expect.poll(() => holder.terms).toHaveLength(1);
+    client.ms = 3_200;
+    await expect.poll(seconds).toBeGreaterThan(12);
+    await expect.poll(() => holder.terms.at(-1).signal.aborted).toBe(false);
+    client.ms = 0;
+    await expect.poll(seconds).toBe(7);
+  });
+});
 
 describe.concurrent('an election', () => {
   test('passes on when the holder stops, after its work has ended', async ({ expect }) => {

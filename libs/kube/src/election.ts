@@ -7,7 +7,10 @@ import { LeaseLock, type AcquireResult } from './lease.ts';
 export interface Term {
   /** Aborts before another candidate can take over. */
   readonly signal: AbortSignal;
-  /** Greater than that of every earlier term, even if the Lease was deleted in between. */
+  /**
+   * Greater than that of every earlier term, even if the Lease was deleted in between. It goes back
+   * with resource versions when etcd is restored.
+   */
   readonly epoch: number;
   /** Throws if the term is over. A paused process may wake before `signal` aborts: call this before a write. */
   assertHeld(): void;
@@ -17,7 +20,10 @@ export interface ElectionOptions {
   client: KubeClient;
   namespace: string;
   name: string;
-  /** How long the other candidates wait for a leader that has died: 7 s by default. */
+  /**
+   * How long the other candidates wait for a leader that has died: 7 s by default. While writes to
+   * the Lease are slow, it grows to four times what they take, up to a minute.
+   */
   durationMs?: number;
   /** Ends the campaign, and the term if there is one. */
   signal: AbortSignal;
@@ -40,13 +46,17 @@ export async function lead(
   await new Election(options).run(work, options.onStandby);
 }
 
+/** A term ends after this much of its Lease, since the other candidates' clocks may run faster. */
+const safeShare = 0.85;
+
 class Election {
   readonly #name: string;
   readonly #signal: AbortSignal;
   readonly #durationMs: number;
   readonly #telemetry: Telemetry;
   readonly #lock: LeaseLock;
-  #leading = false;
+  /** The signal of the latest term. */
+  #term: AbortSignal | undefined;
   #failing = false;
 
   constructor({ client, namespace, name, durationMs = 7_000, signal, telemetry }: ElectionOptions) {
@@ -66,11 +76,11 @@ class Election {
         help: '1 on the holder of the Lease, else 0.',
         labels: ['name'],
       },
-      (set) => set({ name: this.#name }, Number(this.#leading)),
+      (set) => set({ name: this.#name }, Number(this.#term?.aborted === false)),
     );
     const pollMs = this.#durationMs / 7;
     for (let failures = 0; !this.#signal.aborted;) {
-      const result = await this.#tryAcquire(this.#durationMs / 2);
+      const result = await this.#acquire();
       if (!result?.acquired) {
         onStandby?.();
         await sleep(clock, Math.min(result?.freeInMs ?? pollMs, pollMs), this.#signal);
@@ -80,14 +90,30 @@ class Election {
         () => undefined,
         (err: unknown) => ({ err }),
       );
-      await this.#lock
-        .release(AbortSignal.timeout(Math.ceil(this.#durationMs / 2)))
-        .catch(() => undefined);
+      // A term that only ran out is followed by another try, which a release would delay.
+      if (failure ?? this.#isStopping()) await this.#release();
       failures = failure ? failures + 1 : 0;
       if (!failure) continue;
       log.error(failure, "the leader's work failed; giving up the Lease");
       await sleep(clock, backoffMs(failures, { baseMs: pollMs * 4, maxMs: 30_000 }), this.#signal);
     }
+  }
+
+  #isStopping(): boolean {
+    return this.#signal.aborted;
+  }
+
+  /** A write that was too slow for the Lease that it asked for is followed by one that asks for more. */
+  async #acquire(): Promise<AcquireResult | undefined> {
+    const result = await this.#tryAcquire();
+    const isTooShort = result?.acquired && result.durationMs < this.#lock.durationMs;
+    return isTooShort && !this.#isStopping() ? this.#tryAcquire() : result;
+  }
+
+  /** If this fails, the Lease expires. */
+  async #release(): Promise<void> {
+    const signal = AbortSignal.timeout(Math.ceil(this.#lock.durationMs / 2));
+    await this.#lock.release(signal).catch(() => undefined);
   }
 
   /**
@@ -103,9 +129,10 @@ class Election {
     const stop = () => end('is being released');
     let deadline = 0;
     let cancelExpiry: (() => void) | undefined;
-    const extend = ({ at }: { at: number }) => {
-      // End the term before the Lease expires for the others, whose clocks may run faster.
-      deadline = at + this.#durationMs * 0.85;
+    let renewAt = 0;
+    const extend = ({ at, durationMs }: typeof first) => {
+      renewAt = at + this.#durationMs / 4;
+      deadline = at + durationMs * safeShare;
       cancelExpiry?.();
       cancelExpiry = clock.after(deadline - clock.now(), () => end('was not renewed in time'));
     };
@@ -116,7 +143,7 @@ class Election {
     if (this.#signal.aborted) return;
     this.#signal.addEventListener('abort', stop);
     extend(first);
-    this.#leading = true;
+    this.#term = ended.signal;
     log.info('became the leader');
 
     const working = (async () =>
@@ -129,21 +156,23 @@ class Election {
     );
     working.catch(() => undefined); // It is awaited below, once the renewals have stopped.
     for (;;) {
-      await sleep(clock, this.#durationMs / (this.#failing ? 16 : 4), ended.signal);
+      const waitMs = this.#failing ? this.#durationMs / 16 : Math.max(renewAt - clock.now(), 0);
+      await sleep(clock, waitMs, ended.signal);
       if (ended.signal.aborted) break;
-      const result = await this.#tryAcquire(this.#durationMs / 3);
+      const result = await this.#tryAcquire();
       if (result?.acquired && clock.now() < deadline) extend(result);
-      else if (result) end('was lost');
+      else if (result) end(result.acquired ? 'was not renewed in time' : 'was lost');
     }
     cancelExpiry?.();
     this.#signal.removeEventListener('abort', stop);
-    this.#leading = false;
     log.info({ cause: String(ended.signal.reason) }, 'is no longer the leader');
     await working;
   }
 
   /** Gives `undefined` if the server could not be asked. Only the first such failure is logged. */
-  async #tryAcquire(timeoutMs: number): Promise<AcquireResult | undefined> {
+  async #tryAcquire(): Promise<AcquireResult | undefined> {
+    // A write that is given up is not measured, so the one after a failure gets longer.
+    const timeoutMs = this.#lock.durationMs * (this.#failing ? 2 : 1);
     try {
       const result = await this.#lock.tryAcquire(AbortSignal.timeout(Math.ceil(timeoutMs)));
       this.#failing = false;

@@ -35,7 +35,7 @@ export interface OperatorOptions {
   cache?: Pick<CacheOptions, 'listConcurrency' | 'pageSize'>;
   /** The Lease that has the operator's name. It is taken only if something needs the leader. */
   lease?: {
-    /** How long the others wait for a leader that has died: 7 s by default. */
+    /** How long the others wait for a leader that has died: 7 s by default, and more while writes are slow. */
     durationMs?: number;
     /**
      * Campaigns before the set-ups have run, so that a dead leader's Lease expires meanwhile. A
