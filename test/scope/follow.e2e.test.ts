@@ -12,7 +12,10 @@ let world: World;
 let hnc: Awaited<ReturnType<typeof playHnc>>;
 
 beforeAll(async () => {
-  const scope = { ...scopeValues, operatorNamespaces: ['operators', 'leaving', 'doomed'] };
+  const scope = {
+    ...scopeValues,
+    operatorNamespaces: ['operators', 'leaving', 'doomed', 'drawn-in'],
+  };
   world = await startWorld({
     apps: ['scope-controller'],
     values: { hierarchy: { mode: 'follow' }, scope },
@@ -90,6 +93,86 @@ describe.concurrent('under an installed HNC', () => {
     await expect.poll(() => world.bindingsIn(child)).toEqual([]);
     await expect.poll(async () => (await scope.status())?.standby).toBeUndefined();
     expect(await scope.namespaces()).toEqual([team]);
+  });
+
+  test('a restart of HNC changes no grant, and holds up no revocation', async ({ expect }) => {
+    const gold = { labels: { tier: 'gold' } };
+    const team = await hnc.add(unique('team'), 'tenants', gold);
+    const child = await hnc.add(`${team}-child`, team, gold);
+    const leaf = await hnc.add(`${team}-leaf`, child, gold);
+    const all = [team, child, leaf];
+    const namespaceSelector = { matchLabels: gold.labels };
+    const scope = await world.addScope({ subtrees: [team], namespaceSelector });
+    const narrowed = await world.addScope({ subtrees: [team] });
+    await Promise.all([scope.processed(), narrowed.processed()]);
+    const before = await scope.bindings();
+
+    const recoveries = await Promise.all(all.map((name) => hnc.halt(name, ['tier'])));
+    // Each namespace has a run, in which every scope's plan is applied.
+    await narrowed.edit({ subtrees: [] });
+    for (const name of all) await expect.poll(() => narrowed.bindings(name)).toEqual([]);
+    await narrowed.processed();
+    expect(await scope.bindings()).toEqual(before);
+    expect(await scope.processed()).toMatchObject({ namespaces: all });
+
+    const late = await world.addScope({ subtrees: [team] });
+    const looks = await looksAt(leaf);
+    await expect.poll(() => looksAt(leaf), { interval: 500 }).toBeGreaterThan(looks + 2);
+    expect(await late.bindings(leaf)).toEqual([]);
+    for (const recover of recoveries) await recover();
+    expect(await late.processed()).toMatchObject({ namespaces: all });
+    expect(await scope.bindings()).toEqual(before);
+    await scope.delete();
+  });
+
+  test('a namespace whose parent is really gone loses its grant', async ({ expect }) => {
+    const team = await hnc.add(unique('team'));
+    const orphan = await hnc.add(`${team}-orphan`, team);
+    const scope = await world.addScope({ namespaces: [orphan] });
+    await scope.processed();
+    await hnc.remove(team);
+    await hnc.halt(orphan);
+    hnc.feed.delete(orphan);
+    await expect.poll(() => scope.bindings(orphan)).toEqual([]);
+  });
+
+  test('an operator namespace cannot be given a parent, and is refused if it gets one', async ({
+    expect,
+  }) => {
+    const namespace = 'drawn-in';
+    const name = { namespace, name: 'coppice-operator-redis' };
+    const url = async () => (await world.admin.find(Secret, name))?.data?.REDIS_URL;
+    const patch = (metadata) =>
+      world.admin.patch({ ...Namespace, metadata: { name: namespace } }, { metadata });
+    const team = await hnc.add(unique('team'));
+    const scope = await world.addScope({ subtrees: [team] }, { namespace });
+    await scope.processed();
+    await expect.poll(url).toBeDefined();
+
+    const refusal = /cannot have a parent/;
+    for (const it of [namespace, 'coppice-system']) {
+      await expect(hnc.setParent(it, team)).rejects.toThrow(refusal);
+    }
+    const annotations = { 'hnc.x-k8s.io/subnamespace-of': team };
+    await expect(patch({ annotations })).rejects.toThrow(refusal);
+
+    const secret = { ...Secret, metadata: name };
+    await world.admin.patch(secret, { metadata: { finalizers: ['example.com/keep'] } });
+    const label = `${team}.tree.hnc.x-k8s.io/depth`;
+    await patch({ labels: { [label]: '1' } });
+    await expect.poll(url).toBeUndefined();
+    await scope.processed('OperatorNamespaceInTree');
+    await expect.poll(() => scope.bindings()).toEqual([]);
+    await world.admin.patch(secret, { metadata: { finalizers: null } });
+    await expect(world.admin.create(secret)).rejects.toThrow(/this namespace is in a tree/);
+    await expect(world.sandbox.upgrade({})).rejects.toThrow(
+      `scope.operatorNamespaces has "${namespace}", which is in a tree below "${team}"`,
+    );
+
+    await patch({ labels: { [label]: null } });
+    await expect.poll(url).toBeDefined();
+    await expect.poll(scope.namespaces).toEqual([team]);
+    await scope.delete();
   });
 
   test('a selector follows labels that the feed does not carry', async ({ expect }) => {
@@ -256,6 +339,8 @@ describe('through faults and changes to the installation', () => {
       const scope = await world.addScope({ namespaces: [target] }, { namespace });
       await scope.processed();
       expect(await scope.worksIn(target)).toBe(true);
+      const kept = await world.addScope({});
+      await kept.processed();
 
       await world.sandbox.stopApp('scope-controller', 'SIGKILL');
       if (namespace === 'upgraded') await world.admin.delete(inventory);
@@ -275,7 +360,7 @@ describe('through faults and changes to the installation', () => {
       await scope.processed('OperatorNamespaceNotAllowed');
       await expect.poll(() => scope.bindings()).toEqual([]);
       expect((await scope.read())?.metadata.finalizers).toBeUndefined();
-      await expect.poll(recorded).toContainEqual(expect.stringMatching(/^operators\//));
+      await expect.poll(recorded).toContain(kept.key);
       await expect.poll(recorded).not.toContain(scope.key);
     },
   );

@@ -1,6 +1,8 @@
 import { Namespace, RoleBinding } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
-import { hnc, publishTree, type TreeNode } from 'coppice/tenancy';
+import { HierarchyConfiguration, hnc, publishTree, type TreeNode } from 'coppice/tenancy';
+import { until } from 'coppice/testing';
+import { HncStandIn } from '../follow/hnc.fixture.ts';
 import type { World } from './world.fixture.ts';
 
 const depthLabels = (line) =>
@@ -17,6 +19,15 @@ export async function playHnc({ admin, sandbox }: World) {
   const target = (name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
   const copyName = 'coppice-scope-controller';
   await admin.patch(target('tenants'), { metadata: { labels: depthLabels(['tenants']) } });
+
+  await new HncStandIn(admin).install();
+  await until('the CRD', () => admin.list(HierarchyConfiguration));
+  const setParent = (namespace, parent) =>
+    admin.apply({
+      ...HierarchyConfiguration,
+      metadata: { namespace, name: hnc.hierarchyName },
+      spec: { parent },
+    });
 
   let epoch = 0;
   let term = new AbortController();
@@ -47,16 +58,31 @@ export async function playHnc({ admin, sandbox }: World) {
   return {
     feed,
     copyBinding,
+    setParent,
+    /**
+     * Leaves a namespace only its own tree label, as a starting HNC does, and takes `inherited`
+     * labels off too. The function that is returned puts them back.
+     */
+    async halt(name, inherited: string[] = []) {
+      const { labels } = (await admin.get(Namespace, { name })).metadata;
+      const above = lines.get(name)!.slice(1);
+      const keys = [...above.map((it) => it + hnc.labels.depthSuffix), ...inherited];
+      const cut = Object.fromEntries(keys.map((key) => [key, null]));
+      await admin.patch(target(name), { metadata: { labels: cut } });
+      return () => admin.patch(target(name), { metadata: { labels } });
+    },
     async add(name, parent = 'tenants', { labels = {}, copy = true } = {}) {
       lines.set(name, [name, ...lines.get(parent)!]);
       const metadata = { name, labels: { ...labels, ...depthLabels(lines.get(name)) } };
       await admin.create({ ...target(name), metadata });
+      await setParent(name, parent);
       feed.set({ name, parent });
       if (copy) await copyBinding(name);
       return name;
     },
     /** Takes a namespace out of the trees, and tells the feed nothing. */
     async detach(name) {
+      await setParent(name, undefined);
       const gone = lines.get(name)!.slice(1);
       const labels = Object.fromEntries(gone.map((it) => [it + hnc.labels.depthSuffix, null]));
       await admin.patch(target(name), { metadata: { labels } });

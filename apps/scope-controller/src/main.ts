@@ -10,6 +10,7 @@ import { routineFailures } from './reconcile/status-reporter.ts';
 import { StatusWriter } from './reconcile/status-writer.ts';
 import { parseSettings, settingsName } from './settings.ts';
 import { ClusterState } from './state/cluster-state.ts';
+import { GuardedSettings } from './state/guarded-settings.ts';
 import { exportMetrics } from './state/metrics.ts';
 import { Triggers } from './state/triggers.ts';
 
@@ -28,8 +29,10 @@ operator.setup(async (runtime) => {
   const { client, redis, signal, telemetry } = runtime;
   if (!redis) throw new Error('the scope controller reads the tree from Redis; set REDIS_URL');
   const feed = followTree(redis, { signal, telemetry });
-  const settings = followSettings(runtime, { configMap: settingsName, parse: parseSettings });
-  operator.readyWhen(settings.problem);
+  const chart = followSettings(runtime, { configMap: settingsName, parse: parseSettings });
+  operator.readyWhen(chart.problem);
+  await chart.loaded();
+  const settings = new GuardedSettings(runtime, chart);
   await settings.loaded();
 
   const state = new ClusterState(runtime, settings, feed);

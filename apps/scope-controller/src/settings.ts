@@ -19,7 +19,10 @@ const schema = z.object({
 });
 
 /** What the admin allows. A resource is spelt as kubectl takes it: `bundles.example.coppice.dev`. */
-export type Settings = z.output<typeof schema>;
+export interface Settings extends z.output<typeof schema> {
+  /** Those of `operatorNamespaces` that have been found inside a tree, and so are refused. */
+  inTrees?: ReadonlySet<string>;
+}
 
 /** Throws an error that names the faulty value. */
 export function parseSettings({ data }: ConfigMap): Settings {

@@ -83,7 +83,12 @@ function restrictToSettings(scope: OperatorScope, settings: Settings): Effective
     violations.push({ reason: reasons[value], message });
     return false;
   };
-  const isListed = allows('operatorNamespaces', namespace);
+  let isListed = allows('operatorNamespaces', namespace);
+  if (isListed && settings.inTrees?.has(namespace)) {
+    const message = `"${namespace}" is in a tree, whose admins could act as the operator; run it in a namespace that has no parent`;
+    violations.push({ reason: 'OperatorNamespaceInTree', message });
+    isListed = false;
+  }
   const roles = [...new Set(spec.clusterRoles)].filter((role) => allows('clusterRoles', role));
   const resources = (spec.resources ?? []).filter((it) => allows('resources', describeKind(it)));
   const ignored = new Set(scope.status?.ignoredResources);

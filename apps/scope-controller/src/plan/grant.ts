@@ -183,7 +183,8 @@ function decide(effective: EffectiveSpec, inputs: GrantInputs): GrantState | 'un
   if (rolesAt(effective, inputs).length === 0) return undefined;
   // In a terminating namespace ancestry no longer counts: a cascade may have taken the parent first.
   if (!placement.terminating) {
-    if (!effective.mayGrow && !entry.state && bindings.length === 0) return undefined;
+    const mayGrow = effective.mayGrow && !placement.halted;
+    if (!mayGrow && !entry.state && bindings.length === 0) return undefined;
     const selected = selects(effective, placement);
     if (!selected) return selected === false ? undefined : 'unknown';
   }

@@ -1,5 +1,5 @@
 import type { Namespace } from 'coppice/kube';
-import { ancestorsOf, labelledAncestorsOf, labelledTenancyOf, type Tree } from 'coppice/tenancy';
+import { labelledAncestorsOf, lineageOf, tenancyBelow, type Tree } from 'coppice/tenancy';
 import type { Settings } from '../settings.ts';
 import type { EffectiveSpec, Problem } from './effective-spec.ts';
 
@@ -14,6 +14,11 @@ export interface Placement {
   /** Missing if they are not known. */
   readonly labels?: Readonly<Record<string, string>>;
   readonly terminating: boolean;
+  /**
+   * Whether HNC has cut its tree labels short, and with them the labels that it inherits. `subtrees`
+   * then rests on parents alone, which is enough to keep a grant and not to make one.
+   */
+  readonly halted?: boolean;
 }
 
 /** A namespace's placement according to the API server. Only this may lead to a write. */
@@ -21,12 +26,15 @@ export function confirmedPlacement(
   namespace: Namespace,
   settings: Settings,
   tree?: Tree,
+  unlabelledAncestors: readonly string[] = [],
 ): Placement {
   const { name, labels = {}, deletionTimestamp } = namespace.metadata;
-  const { root, tenant } = labelledTenancyOf(namespace, settings.roots);
+  const ancestors = [...labelledAncestorsOf(namespace), ...unlabelledAncestors];
+  const { root, tenant } = tenancyBelow(name, ancestors, (it) => settings.roots.has(it));
   return {
     name,
-    subtrees: underRoots([name, ...labelledAncestorsOf(namespace)], settings),
+    subtrees: underRoots([name, ...ancestors], settings),
+    ...(unlabelledAncestors.some((it) => settings.roots.has(it)) && { halted: true }),
     // Labels do not say whether a tree with no root is adopted, or is none of Coppice's.
     tenant: root ? tenant : (tree?.get(name)?.tenant ?? name),
     listed: settings.namespaces.has(name),
@@ -38,7 +46,7 @@ export function confirmedPlacement(
 /** A namespace's placement according to the tree feed. It says only where to look. */
 export function hintedPlacement(name: string, settings: Settings, tree?: Tree): Placement {
   const { tenant = name, labels, terminating = false } = tree?.get(name) ?? {};
-  const subtrees = underRoots([name, ...(tree ? ancestorsOf(tree, name) : [])], settings);
+  const subtrees = underRoots([name, ...(tree ? lineageOf(tree, name) : [])], settings);
   return { name, subtrees, tenant, listed: settings.namespaces.has(name), labels, terminating };
 }
 
@@ -54,7 +62,8 @@ export function selects(effective: EffectiveSpec, placement: Placement): boolean
   )
     return true;
   if (!placement.subtrees.some((name) => effective.subtrees.has(name))) return false;
-  return effective.selector ? placement.labels && effective.selector(placement.labels) : true;
+  if (!effective.selector || placement.halted) return true;
+  return placement.labels && effective.selector(placement.labels);
 }
 
 /** The problem to report if the scope names the namespace and cannot have it. */

@@ -26,9 +26,9 @@ const unreadable = {
  * grants share one access binding. If any scope fails, the others finish before it throws.
  */
 export async function reconcileNamespace(run: ScopeRun, name: string, planner = planGrant) {
-  const { client, clock, signal, state } = run;
+  const { clock, signal, state } = run;
   const reporter = new StatusReporter(run, name);
-  const snapshot = await retry(() => readNamespace(client, name), {
+  const snapshot = await retry(() => readNamespace(run, name), {
     clock,
     signal,
     backoff: { baseMs: 2, maxMs: 25 },
@@ -77,7 +77,7 @@ function nextCheck(state: ClusterState, { namespace }: NamespaceSnapshot) {
   const hint = state.placementOf(namespace.metadata.name);
   const placement = confirmedPlacement(namespace, state.settings.current);
   if (!hint || placement.terminating) return undefined;
-  // The feed can report a move before the tree labels do.
+  // The feed can report a move before the tree labels do, and it outlasts a restart of HNC.
   if (hint.subtrees.join() !== placement.subtrees.join()) return { requeueAfterMs: 1_000 };
   // The feed may carry no labels. A namespace that has a grant is polled by `revokeOverdue`.
   const mayBeSelected = state.scopes.all

@@ -15,24 +15,35 @@ import { isUpToDate, needsOccupancy, type GrantInputs } from '../plan/grant.ts';
 import { confirmedPlacement } from '../plan/placement.ts';
 import { effectiveSpecOf } from '../plan/effective-spec.ts';
 import { containsAny } from './resources.ts';
-import { readSettings, type Settings } from '../settings.ts';
+import { readUnlabelledAncestors } from './ancestors.ts';
+import type { Settings } from '../settings.ts';
 import type { ScopeRun } from './run.ts';
 
 /** A namespace and the controller's bindings in it, as the API server has them. */
 export interface NamespaceSnapshot {
   readonly namespace: Namespace;
   readonly bindings: readonly RoleBinding[];
+  /** Read only where tree labels that are cut short could cost a grant. */
+  readonly unlabelledAncestors: readonly string[];
 }
 
-export async function readNamespace(client: KubeClient, name: string): Promise<NamespaceSnapshot> {
-  const [namespace, { items: bindings }] = await Promise.all([
+export async function readNamespace(
+  { client, state }: ScopeRun,
+  name: string,
+): Promise<NamespaceSnapshot> {
+  const [first, { items: bindings }] = await Promise.all([
     client.get(Namespace, { name }),
     client.list(RoleBinding, { namespace: name, labelSelector: grantSelector }),
   ]);
   // The namespace may have been read just before its deletion, and its bindings well after.
   const mayBeStale =
-    !namespace.metadata.deletionTimestamp && bindings.some((it) => it.metadata.deletionTimestamp);
-  return { namespace: mayBeStale ? await client.get(Namespace, { name }) : namespace, bindings };
+    !first.metadata.deletionTimestamp && bindings.some((it) => it.metadata.deletionTimestamp);
+  const namespace = mayBeStale ? await client.get(Namespace, { name }) : first;
+  const labelled = confirmedPlacement(namespace, state.settings.current);
+  const mayBeCutShort =
+    !labelled.terminating && (labelled.subtrees.length === 0 || state.mayRevoke(labelled));
+  const unlabelledAncestors = mayBeCutShort ? await readUnlabelledAncestors(client, namespace) : [];
+  return { namespace, bindings, unlabelledAncestors };
 }
 
 /**
@@ -44,7 +55,8 @@ export async function readScopeInputs(run: ScopeRun, snapshot: NamespaceSnapshot
   const { client, state } = run;
   const bindings = snapshot.bindings.filter((binding) => scopeKeyOn(binding) === key);
   async function gather(scope: OperatorScope | undefined, settings: Settings) {
-    const placement = confirmedPlacement(snapshot.namespace, settings, state.feed.tree);
+    const { namespace, unlabelledAncestors } = snapshot;
+    const placement = confirmedPlacement(namespace, settings, state.feed.tree, unlabelledAncestors);
     const effective = scope && effectiveSpecOf(scope, settings);
     const entry = (scope && statusEntriesOf(scope).get(placement.name)) ?? {};
     const inputs: GrantInputs = { scope: key, effective, placement, entry, bindings };
@@ -59,7 +71,7 @@ export async function readScopeInputs(run: ScopeRun, snapshot: NamespaceSnapshot
     const isNew = !found.inputs.entry.state && bindings.length === 0;
     if (isNew || isUpToDate(found.inputs)) return found;
   }
-  const settings = await readSettings(client, state.controllerNamespace);
+  const settings = await state.settings.read(client);
   const scope = await readScope(client, key, settings);
   if (scope) state.scopes.update(scope);
   return gather(scope, settings);

@@ -1,21 +1,22 @@
 import type { Informer } from 'coppice/cache';
-import type { LiveSettings, Operator, Runtime } from 'coppice/controller';
+import type { Operator, Runtime } from 'coppice/controller';
 import { Secret, type KubeClient, type ObjectName } from 'coppice/kube';
 import { deriveOperatorUrl } from 'coppice/redis';
 import type { SourceContext } from 'coppice/sources';
 import { hnc } from 'coppice/tenancy';
-import { readSettings, type Settings } from '../settings.ts';
+import type { Settings } from '../settings.ts';
+import type { GuardedSettings } from '../state/guarded-settings.ts';
 
 const operatorSecretName = 'coppice-operator-redis';
 
 /**
  * Adds the controller that gives each listed operator namespace the URL of its own Redis user, in
- * the Secret `coppice-operator-redis`. Call it during set-up, once `settings` are loaded.
+ * the Secret `coppice-operator-redis`, and deletes that Secret inside a tree. Call it during set-up, once `settings` are loaded.
  */
 export function registerRedisSecrets(
   operator: Operator,
   runtime: Runtime,
-  settings: LiveSettings<Settings>,
+  settings: GuardedSettings,
 ): void {
   const secrets = new RedisSecrets(runtime, settings);
   operator.keyedController({
@@ -33,12 +34,12 @@ export function registerRedisSecrets(
 
 class RedisSecrets {
   readonly #releaseNamespace: string;
-  readonly #settings: LiveSettings<Settings>;
+  readonly #settings: GuardedSettings;
   /** Watches the Secret in the release's namespace that `redisSecret` names. */
   #releaseSecret: { name: string; informer: Informer<Secret> } | undefined;
   #operatorSecrets: Informer<Secret> | undefined;
 
-  constructor({ namespace }: Runtime, settings: LiveSettings<Settings>) {
+  constructor({ namespace }: Runtime, settings: GuardedSettings) {
     this.#releaseNamespace = namespace;
     this.#settings = settings;
   }
@@ -84,14 +85,17 @@ class RedisSecrets {
   /** Does nothing until both Secrets can be read; the key is queued again when they can. */
   async reconcile({ namespace }: ObjectName, client: KubeClient): Promise<void> {
     const [release, releaseNamespace] = [this.#releaseSecret, this.#releaseNamespace];
-    if (release?.informer.state(releaseNamespace) !== 'synced') return;
     if (!namespace || this.#operatorSecrets?.state(namespace) !== 'synced') return;
+    const name = { namespace, name: operatorSecretName };
+    const existing = this.#operatorSecrets.get(name);
+    if (await this.#settings.check(client, namespace))
+      return existing && withdraw(client, existing);
+    if (release?.informer.state(releaseNamespace) !== 'synced') return;
     const urls = release.informer.get({ namespace: releaseNamespace, name: release.name });
     const url = urls && operatorUrl(urls, namespace, this.#settings.current);
-    const name = { namespace, name: operatorSecretName };
-    if (!url || this.#operatorSecrets.get(name)?.data?.REDIS_URL === url) return;
+    if (!url || existing?.data?.REDIS_URL === url) return;
     // Helm deletes the Secret of a namespace that it removes from the list. Do not create it again.
-    if (!(await readSettings(client, releaseNamespace)).operatorNamespaces.has(namespace)) return;
+    if (!(await this.#settings.read(client)).operatorNamespaces.has(namespace)) return;
     await client.apply<Secret>({
       apiVersion: Secret.apiVersion,
       kind: Secret.kind,
@@ -99,6 +103,12 @@ class RedisSecrets {
       data: { REDIS_URL: url },
     });
   }
+}
+
+/** Deletes the Secret. One that a finalizer keeps is emptied. */
+async function withdraw(client: KubeClient, secret: Secret): Promise<void> {
+  if (!secret.metadata.deletionTimestamp) await client.delete(secret);
+  else if (secret.data) await client.patch(secret, { data: null });
 }
 
 /**

@@ -5,6 +5,7 @@ import { setFinalizer } from './write.ts';
 import { acquireScopeAccess, isTerminating, releaseScopeAccess } from './scope-access.ts';
 import { reconcileConfigMap } from './config-map.ts';
 import type { ScopeRun } from './run.ts';
+import { isAccepted } from '../plan/effective-spec.ts';
 import { statusEntriesOf } from '../plan/status-entry.ts';
 import { isProgressing } from '../plan/status.ts';
 import { progressOf } from './progress.ts';
@@ -23,6 +24,10 @@ export async function reconcileScope(run: ScopeRun, key: string) {
   });
   if (!scope) return releaseScopeAccess(run, key);
 
+  // A namespace that was listed a moment ago has not been polled yet.
+  if (state.effectiveSpecOf(scope).active && !isAccepted(scope)) {
+    await state.settings.check(client, scope.metadata.namespace ?? '');
+  }
   const isActive = state.effectiveSpecOf(scope).active;
   if (isActive) {
     // Nothing is granted to a scope without the finalizer, so the inventory has it by then.

@@ -1,13 +1,13 @@
 import type { Informer } from 'coppice/cache';
-import type { LiveSettings, Runtime } from 'coppice/controller';
+import type { Runtime } from 'coppice/controller';
 import { RoleBinding } from 'coppice/kube';
-import { subtreeOf, type FeedFollower, type OperatorScope } from 'coppice/tenancy';
+import { type FeedFollower, type OperatorScope } from 'coppice/tenancy';
 import { accessBinding, grantSelector, planAccessBinding, scopeKeyOn } from '../plan/bindings.ts';
 import { effectiveSpecOf, isAccepted, scopeKey } from '../plan/effective-spec.ts';
 import { isUpToDate, mayRevoke, type GrantInputs } from '../plan/grant.ts';
 import { hintedPlacement, type Placement } from '../plan/placement.ts';
 import { statusEntriesOf } from '../plan/status-entry.ts';
-import type { Settings } from '../settings.ts';
+import type { GuardedSettings } from './guarded-settings.ts';
 import { Occupancy } from './occupancy.ts';
 import { Scopes } from './scopes.ts';
 
@@ -17,7 +17,7 @@ import { Scopes } from './scopes.ts';
  */
 export class ClusterState {
   readonly controllerNamespace: string;
-  readonly settings: LiveSettings<Settings>;
+  readonly settings: GuardedSettings;
   readonly feed: FeedFollower;
   readonly scopes: Scopes;
   readonly occupancy: Occupancy;
@@ -25,7 +25,7 @@ export class ClusterState {
   /** Where `bindings` watches: every namespace that has grants. */
   readonly watchedNamespaces = new Set<string>();
 
-  constructor(runtime: Runtime, settings: LiveSettings<Settings>, feed: FeedFollower) {
+  constructor(runtime: Runtime, settings: GuardedSettings, feed: FeedFollower) {
     this.controllerNamespace = runtime.namespace;
     this.settings = settings;
     this.feed = feed;
@@ -50,7 +50,7 @@ export class ClusterState {
   /** Every namespace that `scope` may want, or has in its status. */
   candidatesOf(scope: OperatorScope): Set<string> {
     const { subtrees = [], namespaces = [] } = scope.spec;
-    const below = this.feed.tree ? subtreeOf(this.feed.tree, subtrees) : [];
+    const below = subtrees.flatMap((top) => [...(this.feed.tree?.namespacesUnder(top) ?? [])]);
     return new Set([...subtrees, ...namespaces, ...below, ...statusEntriesOf(scope).keys()]);
   }
 
