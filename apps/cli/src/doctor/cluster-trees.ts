@@ -10,6 +10,7 @@ export class ClusterTrees {
   readonly settings: HierarchySettings;
   readonly namespaces: ReadonlyMap<string, Namespace>;
   readonly hierarchies: ReadonlyMap<string, HierarchyConfiguration>;
+  readonly #members: ReadonlySet<string>;
 
   constructor(
     namespaces: readonly Namespace[],
@@ -21,6 +22,11 @@ export class ClusterTrees {
     this.namespaces = new Map(live.map((it) => [it.metadata.name, it]));
     const named = hierarchies.filter(({ metadata }) => metadata.name === hnc.hierarchyName);
     this.hierarchies = new Map(named.map((it) => [it.metadata.namespace ?? '', it]));
+    const tops = new Set(this.namespaces.keys().filter((name) => this.isRootOrAdopted(name)));
+    const isTop = (name: string) => (this.has(name) ? tops.has(name) : this.isRootOrAdopted(name));
+    const takesPart = (name: string) =>
+      !settings.excluded.matches(name) && [name, ...this.labelledAncestorsOf(name)].some(isTop);
+    this.#members = new Set(this.namespaces.keys().filter(takesPart));
   }
 
   /** Needs `list` on namespaces and hierarchies across the cluster. */
@@ -60,13 +66,18 @@ export class ClusterTrees {
 
   /** Whether the hierarchy watcher manages a namespace. */
   takesPart(name: string): boolean {
-    if (!this.has(name) || this.settings.excluded.matches(name)) return false;
-    return [name, ...this.labelledAncestorsOf(name)].some((it) => this.isRootOrAdopted(it));
+    return this.#members.has(name);
   }
 
   /** The namespaces that the hierarchy watcher manages. */
   members(): string[] {
-    return [...this.namespaces.keys()].filter((name) => this.takesPart(name));
+    return [...this.#members];
+  }
+
+  /** The members that have children, and so may hold sources. */
+  parents(): Set<string> {
+    const named = this.members().flatMap((name) => this.parentOf(name) ?? []);
+    return new Set(named.filter((name) => this.takesPart(name)));
   }
 
   /** The ancestors from which a member inherits, the parent first. */

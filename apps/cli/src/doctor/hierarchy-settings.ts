@@ -22,6 +22,8 @@ const schema = z.object({
     .default([]),
   maxDepth: z.int(),
   maxNamespacesPerTenant: z.int(),
+  maxSourcesPerTenant: z.number().default(Infinity),
+  maxSourceMiBPerTenant: z.number().default(Infinity),
 });
 
 /** The chart's `hierarchy` values. `excluded` covers the names that the chart itself excludes. */
