@@ -76,8 +76,10 @@ export class StatusWriter {
       const batch = waiting.splice(0);
       const startedAt = clock.now();
       const written = this.#commit(key, batch);
+      await Promise.allSettled([written]);
+      // Callers resume only after the check below, so a run's next change finds the writer idle.
       // A promise settles only once, so an update that `admit` has rejected stays so.
-      await Promise.all(batch.map(({ resolve, reject }) => written.then(resolve, reject)));
+      for (const { resolve } of batch) resolve(written);
       const pauseMs = Math.min(Math.max(clock.now() - startedAt, minPauseMs), maxPauseMs);
       if (waiting.length > 0) await sleep(clock, pauseMs);
     }
