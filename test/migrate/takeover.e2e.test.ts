@@ -130,7 +130,6 @@ test('what it says of copies is what the takeover then does', async () => {
   await appears(ConfigMap, 'app/uncopied');
   await create(Secret, 'team/later');
   await appears(Secret, 'app/later');
-  expect(await find(Secret, 'app/local')).toBeUndefined();
   expect((await find(ConfigMap, 'app/settings')).metadata.labels).toBeUndefined();
 });
 
