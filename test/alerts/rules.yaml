@@ -231,6 +231,19 @@ tests:
         eval_time: 15m
         exp_samples: [{ labels: '{resource="roles"}', value: 1 }]
 
+  - name: a lasting orphan is reported, and one that is soon given a parent is not
+    interval: 1m
+    input_series:
+      - series: coppice_hierarchy_orphans
+        values: 1x5 0x10 2x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceNamespacesOrphaned", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceNamespacesOrphaned", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{ labels: '{alertname="CoppiceNamespacesOrphaned"}', value: 1 }]
+
   - name: an absent exporter pages, and a change of leader does not
     interval: 1m
     input_series:

@@ -25,6 +25,13 @@ export const hncTree: Record<string, string[]> = {
   whole: ['org'],
 };
 
+/** The parents of HNC's subnamespaces that are in no tree when `org` is the only root. */
+export const hncLeftOut = {
+  'full-of-default': 'default',
+  'kube-addons': 'bystander',
+  unlisted: 'bystander',
+};
+
 /** Fills an empty cluster with what an HNC that has been switched off leaves behind. */
 export async function shapeAsHnc({ client }: ControlPlane) {
   const create = (...args: Parameters<typeof manifest>) =>
@@ -84,6 +91,12 @@ export async function shapeAsHnc({ client }: ControlPlane) {
   // HNC marks every namespace that it does not exclude, whether or not it is in one of our trees.
   const labels = { [depth('bystander')]: '0', [included]: 'true' };
   await create(Namespace, 'bystander', { metadata: { labels } });
+  for (const [name, parent] of Object.entries(hncLeftOut)) {
+    const labels = { [depth(name)]: '0', [depth(parent)]: '1', [included]: 'true' };
+    const annotations = { [subnamespaceOf]: parent };
+    await create(Namespace, name, { metadata: { labels, annotations } });
+    await create(HierarchyConfiguration, `${name}/hierarchy`, { spec: { parent } });
+  }
   const subjects = [{ kind: 'ServiceAccount', namespace: 'powerful', name: 'x' }];
   await create(ClusterRoleBinding, 'powerful', { ...grant('view', ''), subjects });
   for (const name of ['powerful', 'kube-system']) await create(SubnamespaceAnchor, `org/${name}`);

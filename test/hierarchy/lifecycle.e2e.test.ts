@@ -5,6 +5,7 @@ import {
   Namespace,
   Role,
   RoleBinding,
+  Secret,
 } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
 import {
@@ -37,7 +38,6 @@ import {
   sandbox,
   setSpec,
   statusOf,
-  subnamespaceOf,
   userOf,
   useSandbox,
   vanishes,
@@ -46,7 +46,7 @@ import {
   watcherUser,
 } from './cluster.fixture.ts';
 import { isIdle } from '../../tools/bench/hierarchy/idle.ts';
-import { hncTree, shapeAsHnc } from './hnc-cluster.fixture.ts';
+import { hncLeftOut, hncTree, shapeAsHnc } from './hnc-cluster.fixture.ts';
 
 // One cluster's life, in order: each test starts from where the one before left it.
 useSandbox({
@@ -79,6 +79,12 @@ async function counted(resource: string, copies: number) {
     .poll(async () => (await find(HNCConfiguration, 'config'))?.status?.resources)
     .toContainEqual(expect.objectContaining({ resource, numPropagatedObjects: copies }));
 }
+
+/** The names of the RoleBindings in a namespace that give one of Coppice's accounts a role. */
+const coppiceBindings = (namespace: string) => async () =>
+  (await admin.list(RoleBinding, { namespace })).items
+    .filter(({ subjects }) => subjects?.some((it) => it.namespace === 'coppice-system'))
+    .map(({ metadata }) => metadata.name);
 
 /** Waits until no run is queued or running. */
 async function idle() {
@@ -134,7 +140,7 @@ test('subnamespaces are made while Redis is down, and published when it is back'
   await expect.poll(published).toContain('child');
 });
 
-test('while the watcher is down, ordinary writes go on and copies hold; it then catches up', async () => {
+test('while the watcher is down, ordinary writes go on, and copies and the fence hold; it then catches up', async () => {
   const tenant = await userOf('tenant', ['app']);
   await grow('org', 'doomed');
   await create(RoleBinding, 'team/changed', grant('view', 'x'));
@@ -151,6 +157,29 @@ test('while the watcher is down, ordinary writes go on and copies hold; it then 
     expect(await outcome(edit)).toMatch(/is inherited/);
     expect(await outcome(tenant.delete(copy))).toMatch(/is inherited/);
   }
+  await tenant.create(manifest(Secret, 'app/mine'));
+  await tenant.create(manifest(RoleBinding, 'app/mine', grant('view', 'x')));
+  await tenant.patch(manifest(ConfigMap, 'app/mine'), { data: { a: '1' } });
+  await tenant.delete(manifest(RoleBinding, 'app/mine'));
+  for (const namespace of ['org', 'bystander', 'unrelated', 'coppice-system']) {
+    await create(RoleBinding, `${namespace}/ordinary`, grant('view', 'x'));
+    await remove(RoleBinding, `${namespace}/ordinary`);
+  }
+  await patch(Namespace, 'app', { metadata: { labels: { ordinary: 'yes' } } });
+  const bound = await appears(RoleBinding, `app/${watcherName}`);
+  const mark = { metadata: { labels: { [depth('org')]: '1' } } };
+  for (const [request, refusal] of [
+    [() => watcher.patch(manifest(Namespace, 'bystander'), mark), /fenced out/],
+    [() => watcher.delete(manifest(Namespace, 'unlisted')), /fenced out/],
+    [
+      () => watcher.update({ ...bound, metadata: { name: watcherName, namespace: 'bystander' } }),
+      /fenced out/,
+    ],
+    [() => patch(Namespace, 'unrelated', mark), /by hand/],
+    [() => tenant.delete(bound), /leave it in place/],
+  ] as const) {
+    expect(await outcome(request())).toMatch(refusal);
+  }
   const anchor = tenant.create(manifest(SubnamespaceAnchor, 'app/waits'));
   expect(await outcome(anchor)).toMatch(/failed calling webhook/);
 
@@ -159,7 +188,6 @@ test('while the watcher is down, ordinary writes go on and copies hold; it then 
   await remove(Role, 'team/dropped');
   await watcher.delete(manifest(Role, 'app/dropped'));
   const own = await create(Role, 'app/dropped');
-  await patch(Namespace, 'doomed', { metadata: { annotations: { [subnamespaceOf]: null } } });
   await Promise.all(['doomed', 'whole', 'parent'].map((name) => remove(Namespace, name)));
   await Promise.all(['doomed', 'whole'].map((name) => vanishes(Namespace, name)));
   await sandbox.startApp(app);
@@ -209,7 +237,7 @@ test('a replica that cannot read its settings gives the Lease up', async () => {
   await sandbox.startApp(app);
 });
 
-test('roots and adopt change with no restart, and removing a root deletes nothing', async () => {
+test("roots and adopt change with no restart, and removing a root takes away only Coppice's rights", async () => {
   const pids = () => sandbox.processes.map(({ pid }) => pid);
   await expect.poll(pids).toHaveLength(2);
   const before = pids();
@@ -220,9 +248,26 @@ test('roots and adopt change with no restart, and removing a root deletes nothin
   await appears(Role, 'second-a/kept');
   await expect.poll(() => statusOf('second/second-a')).toBe('Ok');
   await chain('full-a', 'full-b');
+  await chain('second', 'full-c');
+  await expect.poll(() => reasonsOf('full-of-default')).toContain('ActivitiesHalted/IllegalParent');
+  await expect.poll(coppiceBindings('full-c')).toHaveLength(3);
+  await expect.poll(coppiceBindings('second-a')).toHaveLength(3);
 
-  await sandbox.upgrade({ hierarchy: { roots: ['org'] } });
-  await vanishes(RoleBinding, `second-a/${watcherName}`);
+  expect(pids()).toEqual(before);
+
+  // The watcher learns of the new roots before it has seen the chart's bindings go.
+  await sandbox.stopApp(app);
+  await sandbox.upgrade({ hierarchy: { roots: ['org'], adopt: 'full-.*' } });
+  await expect
+    .poll(() => outcome(watcher.delete(manifest(Role, 'second-a/kept'), dryRun)))
+    .toMatch(/fenced out/);
+  await sandbox.startApp(app);
+  for (const name of ['second', 'second-a']) await expect.poll(coppiceBindings(name)).toEqual([]);
+  await expect.poll(coppiceBindings('full-c')).toEqual([watcherName]);
+  expect(await labelsOf('full-c')).toHaveProperty([depth('second')]);
+  for (const [name, parent] of Object.entries(hncLeftOut)) {
+    expect(await labelsOf(name)).toHaveProperty([depth(parent)]);
+  }
   await expect
     .poll(async () => (await find(SubnamespaceAnchor, 'second/second-a'))?.metadata.finalizers)
     .toBeUndefined();
@@ -235,7 +280,6 @@ test('roots and adopt change with no restart, and removing a root deletes nothin
   await expect
     .poll(() => outcome(admin.delete(manifest(Role, 'second-a/kept'), dryRun)))
     .toBe('allowed');
-  expect(pids()).toEqual(before);
 });
 
 test('deleting the CRDs deletes no namespace and no copy', async () => {

@@ -4,6 +4,8 @@ import { admissionRules } from './rules/admission.ts';
 import { deletionRules } from './rules/deletion.ts';
 import { fenceRules } from './rules/fence.ts';
 import { modeRules, standardResources } from './rules/modes.ts';
+import { neighbourRules } from './rules/neighbours.ts';
+import { orphanRules } from './rules/orphans.ts';
 import { propagationRules } from './rules/propagation.ts';
 import { treeRules } from './rules/tree.ts';
 
@@ -12,7 +14,7 @@ useSandbox({
     hierarchy: {
       adopt: 'full-.*',
       excludedNamespaces: ['full-excluded'],
-      managedLabels: ['team'],
+      managedLabels: ['team', 'pod-security\\.kubernetes\\.io/enforce-version'],
       managedAnnotations: ['example\\.com/.*'],
       unpropagatedLabels: ['private'],
       unpropagatedAnnotations: ['private'],
@@ -24,8 +26,10 @@ useSandbox({
 beforeAll(() => configure(standardResources));
 
 describe.concurrent('deletion', deletionRules);
+describe.concurrent('orphans', orphanRules);
 describe.concurrent('the trees', treeRules);
 describe.concurrent('propagation', propagationRules);
 describe.concurrent('admission', admissionRules);
 describe.concurrent('the fence', fenceRules);
+describe.concurrent("a cluster's other users", neighbourRules);
 describe('the HNCConfiguration', modeRules);

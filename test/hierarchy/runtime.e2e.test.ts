@@ -15,6 +15,7 @@ import {
   sandbox,
   useSandbox,
   watcherName,
+  watcherUser,
 } from './cluster.fixture.ts';
 
 useSandbox({ env: { REDIS_URL: undefined } });
@@ -72,6 +73,11 @@ test('with no REDIS_URL, the watcher makes subnamespaces and copies', async () =
   await create(Role, 'tenants/inherited');
   await grow('tenants', 'team', 'dev');
   await appears(Role, 'dev/inherited');
+  // If two parts of the process campaigned, the right one could have won by luck.
+  const creates = (await sandbox.plane.auditEvents({ user: watcherUser })).filter(
+    ({ verb, objectRef }) => verb === 'create' && objectRef?.resource === 'leases',
+  );
+  expect(creates.map(({ responseStatus }) => responseStatus?.code)).toEqual([201]);
 });
 
 test.for(['namespaces', 'configuration'])(

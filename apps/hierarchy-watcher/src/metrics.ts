@@ -1,4 +1,5 @@
 import type { Metrics } from 'coppice/telemetry';
+import { isOrphan } from './plan/orphans.ts';
 import type { WatcherState } from './state/watcher-state.ts';
 import { namespaceProblemsIn } from './reconcile/configuration.ts';
 import type { WarningEvents } from './reconcile/warnings.ts';
@@ -12,6 +13,10 @@ export function exportGauges(
   const { trees, configuration } = state;
   const stack = new DisposableStack();
   const namespaces = { name: 'coppice_hierarchy_namespaces', help: 'Namespaces in the trees.' };
+  const orphans = {
+    name: 'coppice_hierarchy_orphans',
+    help: 'Namespaces that are cut off from their parent, or are subnamespaces with no anchor.',
+  };
   const conditions = {
     name: 'coppice_hierarchy_namespace_conditions',
     help: 'Namespaces that have a condition.',
@@ -26,6 +31,12 @@ export function exportGauges(
   stack.use(
     metrics.gauge(namespaces, (set) => {
       set({}, [...trees.names()].filter((name) => trees.forest.has(name)).length);
+    }),
+  );
+  stack.use(
+    metrics.gauge(orphans, (set) => {
+      const { forest } = trees;
+      set({}, [...trees.names()].filter((name) => isOrphan(forest, name)).length);
     }),
   );
   stack.use(

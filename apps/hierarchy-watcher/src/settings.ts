@@ -13,6 +13,8 @@ export interface HierarchySettings {
   readonly unpropagatedAnnotations: readonly string[];
   /** Whether a namespace is the system's, Coppice's own or listed as excluded. */
   readonly isExcluded: (name: string) => boolean;
+  /** Whether a platform reserves a name, so that no subnamespace is created under it. */
+  readonly isReserved: (name: string) => boolean;
   /** Whether a namespace takes part whatever its parent, as a root or by `adopt`. */
   readonly isRootOrAdopted: (name: string) => boolean;
   readonly isManagedLabel: (key: string) => boolean;
@@ -49,6 +51,7 @@ const schema = z.object({
   roots: names,
   adopt: pattern,
   excluded: pattern,
+  reserved: pattern,
   managedLabels: pattern,
   managedAnnotations: pattern,
   unpropagatedLabels: names,
@@ -69,12 +72,20 @@ export function isHncKey(key: string): boolean {
 export function parseSettings(input: unknown): HierarchySettings {
   const parsed = schema.safeParse(input);
   if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
-  const { adopt, excluded, managedLabels, managedAnnotations, propagatableResources, ...plain } =
-    parsed.data;
+  const {
+    adopt,
+    excluded,
+    reserved,
+    managedLabels,
+    managedAnnotations,
+    propagatableResources,
+    ...plain
+  } = parsed.data;
   const covers = (allowed: string, actual: string) => allowed === '*' || allowed === actual;
   return {
     ...plain,
     isExcluded: excluded,
+    isReserved: reserved,
     isRootOrAdopted: (name) => !excluded(name) && (plain.roots.includes(name) || adopt(name)),
     isManagedLabel: (key) =>
       key !== 'kubernetes.io/metadata.name' && !isHncKey(key) && managedLabels(key),

@@ -109,6 +109,14 @@ groups:
           summary: '{{ $value }} {{ $labels.resource }} are not copied down, since their names are taken.'
           runbook: docs/operations.md#coppicepropagationconflict
 
+      - alert: CoppiceNamespacesOrphaned
+        expr: max(coppice_hierarchy_orphans) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $value }} namespaces have lost their parent or their anchor.'
+          runbook: docs/operations.md#coppicenamespacesorphaned
+
       - alert: CoppiceExporterAbsent
         expr: |
           absent(workqueue_workers{name="coppice-health-observer.healthcheck"})

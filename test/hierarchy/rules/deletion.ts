@@ -17,8 +17,6 @@ import {
   remove,
   sandbox,
   setSpec,
-  statusOf,
-  subnamespaceOf,
   userOf,
   vanishes,
 } from '../cluster.fixture.ts';
@@ -94,34 +92,5 @@ export function deletionRules() {
     await remove(Namespace, 'full-felled');
     await vanishes(Namespace, 'full-felled');
     expect(await find(Namespace, 'felled-a')).toBeUndefined();
-  });
-
-  test("an anchor that was waiting for a name does not get that name's orphans", async ({
-    expect,
-  }) => {
-    await grow('tenants', 'lurker', 'full-wanted');
-    await patch(Namespace, 'full-wanted', {
-      metadata: { annotations: { [subnamespaceOf]: null } },
-    });
-    await setSpec('full-wanted', { parent: 'tenants' });
-    await chain('full-wanted', 'full-left');
-    await remove(Namespace, 'full-wanted');
-    await expect.poll(() => reasonsOf('full-left')).toEqual(['ActivitiesHalted/ParentMissing']);
-    await expect.poll(() => statusOf('lurker/full-wanted')).toBe('Forbidden');
-    expect(await find(Namespace, 'full-wanted')).toBeUndefined();
-
-    await remove(SubnamespaceAnchor, 'lurker/full-wanted');
-    await grow('lurker', 'full-wanted');
-    await expect.poll(() => reasonsOf('full-left')).toEqual([]);
-  });
-
-  test('an anchor that is deleted at once leaves no namespace behind', async ({ expect }) => {
-    await grow('tenants', 'brief');
-    await create(SubnamespaceAnchor, 'brief/brief-a');
-    await appears(Namespace, 'brief-a');
-    const { metadata } = await find(SubnamespaceAnchor, 'brief/brief-a');
-    expect(metadata.finalizers).toEqual(['hnc.x-k8s.io']);
-    await remove(SubnamespaceAnchor, 'brief/brief-a');
-    await expect.poll(() => find(Namespace, 'brief-a')).toBeUndefined();
   });
 }

@@ -1,6 +1,7 @@
 import {
   ClusterRoleBinding,
   ConfigMap,
+  MutatingWebhookConfiguration,
   Namespace,
   RoleBinding,
   Secret,
@@ -93,6 +94,7 @@ export function fenceRules() {
     };
     expect(await born('fine', marks)).toBe('allowed');
     expect(await born('kube-fine', marks)).toMatch(fenced);
+    expect(await born('openshift-fine', marks)).toMatch(/a platform reserves/);
     expect(await born('stray', { annotations: marks.annotations })).toMatch(fenced);
     expect(await born('whole', { labels: marks.labels })).toMatch(/only subnamespaces/);
 
@@ -104,6 +106,9 @@ export function fenceRules() {
     expect(await change('tenants', { annotations: marks.annotations })).toMatch(
       /managedAnnotations/,
     );
+    for (const key of [included, depth('tenants')]) {
+      expect(await change('fenced', { labels: { [key]: null } })).toMatch(/out of the trees/);
+    }
     expect(await change('tenants', { ownerReferences })).toMatch(/owners or finalizers/);
     expect(await outcome(watcher.delete(manifest(Namespace, 'tenants'), dryRun))).toMatch(
       /never a root/,
@@ -146,5 +151,11 @@ export function fenceRules() {
       );
       expect(await outcome(request)).toMatch(/403.*changes only caBundle/);
     }
+    const widened = watcher.patch(
+      manifest(MutatingWebhookConfiguration, 'coppice-hierarchy'),
+      { webhooks: [{ name: 'finalizers.hierarchy.coppice.dev', rules: [rule] }] },
+      { type: 'strategic', ...dryRun },
+    );
+    expect(await outcome(widened)).toMatch(/403.*changes only caBundle/);
   });
 }

@@ -13,7 +13,7 @@ export const policyNames = {
     ...inEveryMode,
     ...['coppice-fence-namespaces', 'coppice-fence-objects', 'coppice-fence-webhooks'],
     ...['coppice-tree-labels', 'coppice-tree-namespaces', 'coppice-hierarchies'],
-    ...['coppice-copies', 'coppice-watcher-binding'],
+    ...['coppice-copies', 'coppice-watcher-binding', 'coppice-fence-deletions'],
   ],
 };
 

@@ -5,7 +5,7 @@ import { defaultReleaseNamespace } from '../installation.ts';
 import { table } from '../output.ts';
 import { releaseSettings } from '../release.ts';
 
-/** A namespace and all below it. */
+/** A namespace and all below it. An orphan is among the children of its nearest remaining ancestor. */
 export interface Branch {
   name: string;
   /** A root has none. */
@@ -50,7 +50,7 @@ export async function readTree(
   const roots = await findRoots(client, [name, ...ancestors], releaseNamespace);
   const seen = new Set<string>();
 
-  async function read(path: [string, ...string[]], isTop = false): Promise<Branch[]> {
+  async function read(path: [string, ...string[]], isPlaced = false): Promise<Branch[]> {
     const [namespace, parent] = path;
     const { root, tenant } = tenancyBelow(namespace, path.slice(1), (it) => roots.includes(it));
     const identity = { name: namespace, tenant: root === namespace ? undefined : tenant };
@@ -61,10 +61,13 @@ export async function readTree(
     if (hierarchy === forbidden)
       return [{ ...identity, readable: false, conditions: [], children: [] }];
     // A tenant can list any name as a child, so the child must name the parent too.
-    if ((!isTop && hierarchy?.spec?.parent !== parent) || seen.has(namespace)) return [];
+    if ((!isPlaced && hierarchy?.spec?.parent !== parent) || seen.has(namespace)) return [];
     seen.add(namespace);
-    const { children = [], conditions = [] } = hierarchy?.status ?? {};
-    const below = await Promise.all(children.filter(isDnsLabel).map((c) => read([c, ...path])));
+    const { children = [], orphans = [], conditions = [] } = hierarchy?.status ?? {};
+    const below = await Promise.all([
+      ...children.filter(isDnsLabel).map((child) => read([child, ...path])),
+      ...orphans.filter(isDnsLabel).map((orphan) => readOrphan(orphan, path)),
+    ]);
     return [
       {
         ...identity,
@@ -74,6 +77,14 @@ export async function readTree(
         children: below.flat(),
       },
     ];
+  }
+
+  /** A tenant can list any name as an orphan too, so its tree labels must agree. */
+  async function readOrphan(name: string, path: [string, ...string[]]): Promise<Branch[]> {
+    const orphan = await unlessForbidden(client.find(Namespace, { name }));
+    if (orphan === forbidden) return read([name, ...path]);
+    const former = orphan ? labelledAncestorsOf(orphan) : [];
+    return former.includes(path[0]) ? read([name, ...former], true) : [];
   }
 
   const [top] = await read([name, ...ancestors], true);

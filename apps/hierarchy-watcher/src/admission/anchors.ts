@@ -3,17 +3,33 @@ import { isDnsLabel, Namespace } from 'coppice/kube';
 import type { SubnamespaceAnchor } from 'coppice/tenancy';
 import { confirmed } from '../state/confirm.ts';
 import type { Forest } from '../plan/forest.ts';
-import { cascadeRefusal, anchorStateOf } from '../plan/anchor.ts';
+import { anchorStateOf } from '../plan/anchor.ts';
+import { declaredBy } from '../plan/managed.ts';
+import { orphansNaming } from '../plan/orphans.ts';
+import { cascadeRefusal, fullChildrenBelow } from '../plan/removal.ts';
+import { shortList } from '../plan/short-list.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
-import { outsideTrees, requireAdmin, requireManaged, type Caller } from './checks.ts';
+import {
+  isAllowed,
+  outsideTrees,
+  requireAdmin,
+  requireManaged,
+  requirePodSecurityRight,
+  type Caller,
+} from './checks.ts';
 
-/** Throws `Denial` for an unavailable name, a limit, or a cascade that is not allowed. */
+/** Throws `Denial` for an unavailable name, a limit, a label or a cascade that is not allowed. */
 export async function admitAnchor(
   request: AdmissionRequest<SubnamespaceAnchor>,
   { trees: { forest } }: WatcherState,
 ): Promise<void> {
-  if (request.object) requireManaged(forest.settings, request.object.spec);
   if (request.operation === 'CREATE') await admitCreation(request, forest, request.object);
+  if (request.object) {
+    requireManaged(forest.settings, request.object.spec);
+    // A new anchor of an existing namespace replaces what that namespace's hierarchy asks for.
+    const before = request.oldObject ? request.oldObject.spec : declaredBy(forest, request.name);
+    await requirePodSecurityRight(request, request.name, before, request.object.spec);
+  }
   if (request.operation === 'DELETE') await admitDeletion(request, forest, request.oldObject);
 }
 
@@ -30,7 +46,7 @@ async function admitCreation(
 
   const pendingParents = forest.records
     .unreadyAnchors()
-    .filter((it) => it.status?.status !== 'Forbidden' && it.metadata.name !== name)
+    .filter((it) => (it.status?.status ?? 'Missing') === 'Missing' && it.metadata.name !== name)
     .filter((it) => !forest.records.namespace(it.metadata.name))
     .map((it) => it.metadata.namespace ?? '');
   const { state, why } = anchorStateOf(forest, anchor, pendingParents);
@@ -38,26 +54,50 @@ async function admitCreation(
     throw new Denial(why, { code: state === 'Conflict' ? 409 : isDnsLabel(name) ? 403 : 422 });
 
   // Orphans go back under whichever namespace takes their parent's name, and inherit its bindings.
-  for (const orphan of state === 'Missing' ? forest.childrenOf(name) : []) {
-    if (forest.isTerminating(orphan)) continue;
-    await requireAdmin(caller, orphan, `which names "${name}" as its parent`);
+  for (const orphan of state === 'Missing' ? orphansNaming(forest, name) : []) {
+    const relation = forest.parentOf(orphan) === name ? 'its parent' : 'an ancestor';
+    await requireAdmin(caller, orphan, `which names "${name}" as ${relation}`);
   }
 }
 
 async function admitDeletion(
-  { client }: Caller,
+  caller: Caller,
   cached: Forest,
   anchor: SubnamespaceAnchor,
 ): Promise<void> {
   const { name, namespace: parent = '', deletionTimestamp } = anchor.metadata;
-  const refusalIn = (forest: Forest) =>
+  const deletesNamespace = (forest: Forest) =>
     forest.has(parent) &&
     anchorStateOf(forest, anchor).state === 'Bound' &&
     !forest.isTerminating(name) &&
-    !forest.isTerminating(parent) &&
-    cascadeRefusal(forest, name);
-  if (deletionTimestamp || !refusalIn(cached)) return;
-  const names = [name, ...cached.childrenOf(name).slice(0, 16)];
-  const refusal = refusalIn(await confirmed(client, cached, names));
+    !forest.isTerminating(parent);
+  if (deletionTimestamp || !deletesNamespace(cached)) return;
+  const fullChildren = fullChildrenBelow(cached, name);
+  if (!cascadeRefusal(cached, name) && fullChildren.length === 0) return;
+  const names = [...fullChildren, ...cached.childrenOf(name)].slice(0, 16);
+  const forest = await confirmed(caller.client, cached, [name, ...names]);
+  if (!deletesNamespace(forest)) return;
+  const refusal = cascadeRefusal(forest, name) ?? (await orphaningRefusal(caller, forest, name));
   if (refusal) throw new Denial(`cannot delete the subnamespace "${name}": ${refusal}`);
+}
+
+/** The garbage collector may delete anything, but acts for whoever set the owner reference. */
+const garbageCollectors = [
+  'system:serviceaccount:kube-system:generic-garbage-collector',
+  'system:kube-controller-manager',
+];
+
+/** Only the platform may leave a full namespace with no parent, as it does when it removes a tenant. */
+async function orphaningRefusal(
+  caller: Caller,
+  forest: Forest,
+  name: string,
+): Promise<string | undefined> {
+  const orphans = fullChildrenBelow(forest, name);
+  if (orphans.length === 0 || forest.isRoot(forest.ownerOf(name) ?? '')) return undefined;
+  const isPlatform =
+    !garbageCollectors.includes(caller.userInfo.username) &&
+    (await isAllowed(caller, { verb: 'delete', resource: 'namespaces', name }));
+  if (isPlatform) return undefined;
+  return `full namespaces (${shortList(orphans)}) would be left with no parent; give them another first`;
 }

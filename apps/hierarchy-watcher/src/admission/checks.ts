@@ -1,27 +1,58 @@
+import { isDeepStrictEqual } from 'node:util';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import type { KubeObject } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
 import { shortList } from '../plan/short-list.ts';
-import { managedEntryError, type ManagedSpec } from '../plan/managed.ts';
+import { isPodSecurityKey, managedEntryError, type ManagedSpec } from '../plan/managed.ts';
 import type { HierarchySettings } from '../settings.ts';
 
 /** What the checks need of a request, whatever its kind. */
 export type Caller = Pick<AdmissionRequest<KubeObject>, 'client' | 'userInfo' | 'dryRun'>;
 
-/** Refuses unless the caller may update the hierarchy of `namespace`, which is `what`. */
-export async function requireAdmin(caller: Caller, namespace: string, what: string): Promise<void> {
-  const { username: user, ...identity } = caller.userInfo;
-  const resource = 'hierarchyconfigurations';
-  const { group, hierarchyName: name } = hnc;
-  const resourceAttributes = { verb: 'update', group, resource, namespace, name };
-  const review = await caller.client.request({
+/** Whether RBAC, or whatever else authorizes requests, lets the caller do this. */
+export async function isAllowed(
+  { client, userInfo: { username: user, ...identity } }: Caller,
+  resourceAttributes: {
+    verb: string;
+    resource: string;
+    name: string;
+    group?: string;
+    namespace?: string;
+  },
+): Promise<boolean> {
+  const review = await client.request({
     method: 'POST',
     path: '/apis/authorization.k8s.io/v1/subjectaccessreviews',
     body: { spec: { user, ...identity, resourceAttributes } },
   });
-  if ((review as { status?: { allowed?: boolean } }).status?.allowed) return;
+  return (review as { status?: { allowed?: boolean } }).status?.allowed === true;
+}
+
+/** Refuses unless the caller may update the hierarchy of `namespace`, which is `what`. */
+export async function requireAdmin(caller: Caller, namespace: string, what: string): Promise<void> {
+  const resource = 'hierarchyconfigurations';
+  const { group, hierarchyName: name } = hnc;
+  if (await isAllowed(caller, { verb: 'update', group, resource, namespace, name })) return;
   throw new Denial(
-    `${JSON.stringify(user)} cannot update ${resource} in "${namespace}", ${what}; ask an admin of it to make this change`,
+    `${JSON.stringify(caller.userInfo.username)} cannot update ${resource} in "${namespace}", ${what}; ask an admin of it to make this change`,
+  );
+}
+
+/** Refuses to add, change or remove a pod-security label of `name`, unless the caller could by hand. */
+export async function requirePodSecurityRight(
+  caller: Caller,
+  name: string,
+  before: ManagedSpec | undefined,
+  after: ManagedSpec | undefined,
+): Promise<void> {
+  const entriesOf = (spec?: ManagedSpec) =>
+    new Map(
+      spec?.labels?.filter(({ key }) => isPodSecurityKey(key)).map((it) => [it.key, it.value]),
+    );
+  if (isDeepStrictEqual(entriesOf(before), entriesOf(after))) return;
+  if (await isAllowed(caller, { verb: 'patch', resource: 'namespaces', name })) return;
+  throw new Denial(
+    `changing the pod-security labels of ${JSON.stringify(name)} needs cluster-wide rights to patch namespaces; ask a cluster admin`,
   );
 }
 

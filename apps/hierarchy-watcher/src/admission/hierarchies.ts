@@ -5,9 +5,11 @@ import { confirmed } from '../state/confirm.ts';
 import type { Forest } from '../plan/forest.ts';
 import { makesCopies } from '../plan/copies.ts';
 import { approversOf, moveRefusal } from '../plan/move.ts';
+import { interruptedDeletions } from '../plan/removal.ts';
+import { shortList } from '../plan/short-list.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { CollisionSearch } from './collisions.ts';
-import { outsideTrees, requireAdmin, requireManaged } from './checks.ts';
+import { outsideTrees, requireAdmin, requireManaged, requirePodSecurityRight } from './checks.ts';
 
 type HierarchyRequest = AdmissionRequest<HierarchyConfiguration>;
 
@@ -23,6 +25,10 @@ export async function admitHierarchy(
   const parent = object?.spec?.parent === '' ? undefined : object?.spec?.parent;
   const forest = await confirmed(client, state.trees.forest, [name, parent ?? name]);
   if (!object && (!forest.has(name) || forest.isTerminating(name))) return;
+  refuseInterruption(request, forest);
+  // A subnamespace's hierarchy only repeats its anchor's labels, and is put right if they are left out.
+  const isRepeated = forest.anchorOf(name) !== undefined && !object?.spec?.labels;
+  if (!isRepeated) await requirePodSecurityRight(request, name, oldObject?.spec, object?.spec);
   if (!object && forest.ownerOf(name) !== undefined) return; // It is made again from the annotation.
   if (!forest.has(name)) throw outsideTrees(forest.settings, name);
   requireManaged(forest.settings, object?.spec);
@@ -50,6 +56,19 @@ export async function admitHierarchy(
     await requireAdmin(request, namespace, what);
   }
   if (parent !== undefined) await refuseCollisions(request, state, forest, parent);
+}
+
+/** Consent cannot be withdrawn from a cascade that has begun and still depends on it. */
+function refuseInterruption(request: HierarchyRequest, forest: Forest): void {
+  const { namespace: name = '', object: hierarchy, oldObject } = request;
+  if (!oldObject?.spec?.allowCascadingDeletion || hierarchy?.spec?.allowCascadingDeletion) return;
+  const after = forest.with([[name, { namespace: forest.records.namespace(name), hierarchy }]]);
+  const deletions = interruptedDeletions(forest, after, name);
+  if (deletions.length === 0) return;
+  throw new Denial(
+    `the deletion of ${shortList(deletions)} has begun under this allowCascadingDeletion; try again once it has ended`,
+    { code: 409 },
+  );
 }
 
 async function refuseCollisions(

@@ -3,6 +3,7 @@ import { isDnsLabel, type Namespace } from 'coppice/kube';
 import { hnc, SubnamespaceAnchor } from 'coppice/tenancy';
 import { confirmed } from '../state/confirm.ts';
 import type { Forest } from '../plan/forest.ts';
+import { orphansListedIn } from '../plan/orphans.ts';
 import { shortList } from '../plan/short-list.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 
@@ -25,9 +26,9 @@ export async function admitNamespace(
       `"${name}" is a subnamespace; delete its anchor instead: kubectl delete subns ${name} -n ${owner}`,
     );
   }
-  const subnamespaces = forest
-    .childrenOf(name)
-    .filter((child) => forest.ownerOf(child) !== undefined && !forest.isTerminating(child));
+  const subnamespaces = [...forest.childrenOf(name), ...orphansListedIn(forest, name)].filter(
+    (child) => forest.ownerOf(child) !== undefined && !forest.isTerminating(child),
+  );
   if (subnamespaces.length > 0 && !forest.allowsCascade(name)) {
     throw new Denial(
       `"${name}" has subnamespaces (${shortList(subnamespaces)}); delete them first, or set allowCascadingDeletion on it or an ancestor`,

@@ -5,6 +5,7 @@ import { watcherName, webhookConfigurationName } from '../names.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { admitAnchor } from './anchors.ts';
 import { admitConfiguration } from './configuration.ts';
+import { addFinalizers } from './finalizers.ts';
 import { admitHierarchy } from './hierarchies.ts';
 import { admitNamespace } from './namespaces.ts';
 import { admitObject } from './objects.ts';
@@ -16,13 +17,14 @@ export function admission(env: Environment, state: Promise<WatcherState>): Webho
     secret: 'coppice-webhook-tls',
     service: watcherName,
     hosts: hosts?.split(',').filter(Boolean),
-    inject: { validating: [webhookConfigurationName] },
+    inject: { validating: [webhookConfigurationName], mutating: [webhookConfigurationName] },
   };
   const withState =
     <R>(admit: (request: R, state: WatcherState) => Promise<void>) =>
     async (request: R) =>
       admit(request, await state);
   return new Webhooks({ address, certificates: dir ? { dir } : issued })
+    .mutate('/finalizers', addFinalizers)
     .validate(SubnamespaceAnchor, withState(admitAnchor), { path: '/anchors' })
     .validate(HierarchyConfiguration, withState(admitHierarchy), { path: '/hierarchies' })
     .validate(HNCConfiguration, withState(admitConfiguration), { path: '/configuration' })

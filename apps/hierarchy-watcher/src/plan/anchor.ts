@@ -1,7 +1,9 @@
 import { isDnsLabel } from 'coppice/kube';
-import { hnc, type SubnamespaceAnchor } from 'coppice/tenancy';
+import { hnc, labelledAncestorsOf, type SubnamespaceAnchor } from 'coppice/tenancy';
+import { waitingAnnotation } from '../names.ts';
 import type { Forest } from './forest.ts';
 import { exceededLimit } from './limits.ts';
+import { orphansNaming } from './orphans.ts';
 import { shortList } from './short-list.ts';
 
 /** How an anchor relates to the namespace of its name. */
@@ -37,6 +39,9 @@ export function anchorStateOf(
   if (settings.roots.includes(name)) {
     return forbidden(`the name "${name}" is that of a root; choose another`);
   }
+  if (settings.isReserved(name)) {
+    return forbidden(`the name "${name}" is reserved for a platform's own use; choose another`);
+  }
   const binding = records.bindingWithSubjectIn(name);
   if (binding !== undefined) {
     return forbidden(
@@ -55,37 +60,42 @@ export function orphanRefusal(
   forest: Forest,
   { metadata }: SubnamespaceAnchor,
 ): string | undefined {
-  const unasked = forest.childrenOf(metadata.name).filter((orphan) => {
+  const unasked = orphansNaming(forest, metadata.name).filter((orphan) => {
     const { conditions = [] } = forest.records.hierarchy(orphan)?.status ?? {};
     const since = conditions.find(({ reason }) => reason === 'ParentMissing')?.lastTransitionTime;
-    const isAsked = since !== undefined && since <= (metadata.creationTimestamp ?? '');
-    return !isAsked && !forest.isTerminating(orphan);
+    return since === undefined || since > (metadata.creationTimestamp ?? '');
   });
   if (unasked.length === 0) return undefined;
   return `the former "${metadata.name}" has left children (${shortList(unasked)}); have an admin of theirs create this anchor again`;
 }
 
-/** Why deleting a bound anchor must not delete its namespace, if it must not. */
-export function cascadeRefusal(forest: Forest, name: string): string | undefined {
-  const parent = forest.ownerOf(name) ?? '';
-  if (forest.isTerminating(parent) && !forest.allowsCascade(parent)) {
-    return `its parent "${parent}" was deleted without allowCascadingDeletion`;
-  }
-  if (forest.allowsCascade(name)) return undefined;
-  const children = forest.childrenOf(name).filter((child) => !forest.isTerminating(child));
-  if (children.length === 0) return undefined;
-  return `it has children (${shortList(children)}); remove them first, or set allowCascadingDeletion on it or an ancestor`;
+/**
+ * Why a `Conflict` anchor does not get its name now that it is free, if it does not. A subnamespace that
+ * was made a full namespace and then deleted must not come back.
+ */
+export function leftoverRefusal(forest: Forest, anchor: SubnamespaceAnchor): string | undefined {
+  const { name } = anchor.metadata;
+  const isLeftOver = anchor.status?.status === 'Conflict' && !isMarkedWaiting(anchor);
+  if (!isLeftOver || forest.records.namespace(name)) return undefined;
+  return `"${name}" was no longer this anchor's when it was deleted; delete the anchor, and create it again for a new namespace`;
 }
 
-/** The next step for an anchor that is being deleted and still has its finalizer. */
-export function planRemoval(
+/** Whether an anchor has lost a race for its name, and has never had the namespace. */
+export function isWaitingForName(
   forest: Forest,
   anchor: SubnamespaceAnchor,
-): 'delete-namespace' | 'wait' | 'release' {
-  const { name } = anchor.metadata;
-  const isOwned = anchorStateOf(forest, anchor).state === 'Bound';
-  if (!isOwned || forest.settings.roots.includes(name)) return 'release';
-  if (forest.isTerminating(name)) return 'wait';
-  const isUnsafe = forest.records.isHierarchyCrdDeleted() || cascadeRefusal(forest, name);
-  return isUnsafe ? 'release' : 'delete-namespace';
+  { state }: AnchorState,
+): boolean {
+  const { name, namespace: parent } = anchor.metadata;
+  const namespace = forest.records.namespace(name);
+  const was = anchor.status?.status;
+  if (state === 'Bound') return false;
+  if (state !== 'Conflict' || !namespace || was === 'Ok' || was === 'Conflict') {
+    return isMarkedWaiting(anchor);
+  }
+  return labelledAncestorsOf(namespace)[0] !== parent;
+}
+
+export function isMarkedWaiting({ metadata }: SubnamespaceAnchor): boolean {
+  return metadata.annotations?.[waitingAnnotation] !== undefined;
 }

@@ -1,12 +1,24 @@
 import { withCondition, type Condition } from 'coppice/kube';
+import { hnc } from 'coppice/tenancy';
 import type { Forest } from './forest.ts';
 import { declaredBy, managedEntryError, type MetadataField } from './managed.ts';
 
 /** Something that is wrong. HNC's conditions exist only while they are true. */
 export type HierarchyProblem = Pick<Condition, 'type' | 'reason' | 'message'>;
 
-/** What is wrong with a member's ancestors or its settings. */
+/** A namespace outside the trees that has a parent, as after a takeover from HNC that left it out. */
+export const outsideTrees: HierarchyProblem = {
+  type: 'ActivitiesHalted',
+  reason: 'OutsideTrees',
+  message: `these have a parent but are in no tree, so their copies are neither updated nor revoked; put the top of their tree in hierarchy.roots, or give them a parent that is not excluded, or else delete their copies, their hierarchy and their annotation ${hnc.annotations.subnamespaceOf}`,
+};
+
+/** What is wrong with a namespace's ancestors or its settings. */
 export function problemsOf(forest: Forest, name: string): HierarchyProblem[] {
+  if (!forest.has(name)) {
+    const isLeftOut = forest.parentOf(name) !== undefined && !forest.isTerminating(name);
+    return isLeftOut ? [outsideTrees] : [];
+  }
   const halted = haltedCondition(forest, name);
   const owner = forest.ownerOf(name);
   const unanchored = owner !== undefined && !forest.anchorOf(name) && !forest.isTerminating(name);

@@ -17,6 +17,8 @@ export interface Sketch {
   labels?: Record<string, string>;
   annotations?: Record<string, string>;
   terminating?: boolean;
+  /** Whether its anchor is being deleted. */
+  deleted?: boolean;
 }
 
 export const depth = (name: string) => `${name}.tree.hnc.x-k8s.io/depth`;
@@ -39,7 +41,11 @@ export function forestOf(sketches: Record<string, Sketch>, settings: object = {}
     const deletionTimestamp = it.terminating ? '2026-01-01T00:00:00Z' : undefined;
     const metadata = { name, labels: it.labels, annotations, deletionTimestamp };
     namespaces.set(name, { apiVersion: 'v1', kind: 'Namespace', metadata });
-    if (it.sub && it.anchor !== false) anchors.push(anchor(it.sub, name, it.anchor));
+    if (it.sub && it.anchor !== false) {
+      const own = anchor(it.sub, name, it.anchor);
+      const deletion = it.deleted && { deletionTimestamp: '2026-01-01T00:00:00Z' };
+      anchors.push({ ...own, metadata: { ...own.metadata, ...deletion } });
+    }
     if (!it.parent && !it.spec) continue;
     hierarchies.set(name, {
       apiVersion: 'hnc.x-k8s.io/v1alpha2',
@@ -48,6 +54,10 @@ export function forestOf(sketches: Record<string, Sketch>, settings: object = {}
       spec: { parent: it.parent, ...it.spec },
     });
   }
+  const labelledWith = (name: string) =>
+    [...namespaces].flatMap(([it, ns]) =>
+      [it, ...labelledAncestorsOf(ns)].includes(name) ? it : [],
+    );
   return new Forest(
     {
       namespace: (name) => namespaces.get(name),
@@ -56,9 +66,8 @@ export function forestOf(sketches: Record<string, Sketch>, settings: object = {}
       anchorsNamed: (name) => anchors.filter((it) => it.metadata.name === name),
       unreadyAnchors: () => [],
       possibleChildren: () => [...namespaces.keys()],
-      countLabelled: (name) =>
-        [...namespaces].filter(([it, ns]) => [it, ...labelledAncestorsOf(ns)].includes(name))
-          .length,
+      countLabelled: (name) => labelledWith(name).length,
+      labelledWith,
       bindingWithSubjectIn: (name) => (name === 'powerful' ? 'everything' : undefined),
       isHierarchyCrdDeleted: () => false,
     },
@@ -66,6 +75,7 @@ export function forestOf(sketches: Record<string, Sketch>, settings: object = {}
       roots: ['root'],
       adopt: '^[^x].*$',
       excluded: '^kube-.*$',
+      reserved: '^openshift-.*$',
       managedLabels: '^team.*$',
       managedAnnotations: '^note$',
       maxDepth: 64,
@@ -87,6 +97,7 @@ export const anySketches: fc.Arbitrary<Record<string, Sketch>> = fc.dictionary(
     labels: fc.dictionary(anyName.map(depth), fc.constantFrom('1', '2'), { maxKeys: 2 }),
     spec: maybe(fc.record({ allowCascadingDeletion: fc.boolean() })),
     terminating: fc.nat(7).map((it) => it === 0),
+    deleted: fc.nat(3).map((it) => it === 0),
   }),
   { minKeys: 4 },
 );

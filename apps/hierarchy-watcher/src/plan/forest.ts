@@ -2,6 +2,7 @@ import {
   ancestorsOf,
   hnc,
   labelledAncestorsOf,
+  lineageOf,
   tenancyOf,
   subtreeOf,
   type SubnamespaceAnchor,
@@ -56,6 +57,13 @@ export class Forest implements TreeLinks {
     return this.records.namespace(name)?.metadata.deletionTimestamp !== undefined;
   }
 
+  /** Whether a namespace is terminating, or its anchor has been deleted. */
+  isBeingDeleted(name: string): boolean {
+    return (
+      this.isTerminating(name) || this.anchorOf(name)?.metadata.deletionTimestamp !== undefined
+    );
+  }
+
   /** The parent of a subnamespace, or `undefined` for a full namespace. */
   ownerOf(name: string): string | undefined {
     return nonEmpty(this.#annotation(name, hnc.annotations.subnamespaceOf));
@@ -96,10 +104,9 @@ export class Forest implements TreeLinks {
     return this.settings.roots.includes(name);
   }
 
-  /** A root or an adopted namespace loses its old tree labels, so it has none. */
   formerAncestorsOf(name: string): string[] {
     const namespace = this.records.namespace(name);
-    return namespace && !this.settings.isRootOrAdopted(name) ? labelledAncestorsOf(namespace) : [];
+    return namespace ? labelledAncestorsOf(namespace) : [];
   }
 
   /** `name`, even if it is no member, and all below it, parents before their children. */
@@ -111,6 +118,11 @@ export class Forest implements TreeLinks {
     const line = [name, ...ancestorsOf(this, name)];
     const brokenLink = this.#brokenLinkAt(line.at(-1) ?? name);
     return brokenLink ? { line, brokenLink } : { line };
+  }
+
+  /** The ancestors of `name` and then, if they end at an orphan, those that the orphan had. */
+  lineageOf(name: string): string[] {
+    return lineageOf(this, name);
   }
 
   tenantOf(name: string): string {
@@ -154,7 +166,11 @@ export class Forest implements TreeLinks {
     }
     const quoted = JSON.stringify(parent);
     if (this.settings.isExcluded(parent) || this.records.namespace(parent)) {
-      const message = `the parent ${quoted} is outside the trees; choose another parent`;
+      const advice =
+        this.ownerOf(at) === undefined
+          ? 'choose another parent'
+          : `remove the annotation ${hnc.annotations.subnamespaceOf} from "${at}" and choose another parent`;
+      const message = `the parent ${quoted} is outside the trees; ${advice}, or have it brought into them`;
       return { at, reason: 'IllegalParent', message };
     }
     const message = `the parent ${quoted} does not exist; create it, or choose another parent`;

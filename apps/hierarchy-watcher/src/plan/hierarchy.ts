@@ -4,6 +4,8 @@ import type { Forest } from './forest.ts';
 import { conditionsFor, problemsOf } from './conditions.ts';
 import { finalizersWith } from './finalizers.ts';
 import { declaredBy } from './managed.ts';
+import { isOrphan, orphansListedIn } from './orphans.ts';
+import { unanchoredBelow } from './removal.ts';
 
 /**
  * The hierarchy to write in a namespace, or `undefined` if it is up to date. As under HNC, none
@@ -33,20 +35,29 @@ export function planHierarchy(forest: Forest, name: string): HierarchyConfigurat
     const children = forest
       .childrenOf(name)
       .filter((child) => !forest.isTerminating(child) || records.hierarchy(child));
+    const orphans = orphansListedIn(forest, name);
     next.status = {
       ...(children.length > 0 && { children }),
+      ...(orphans.length > 0 && { orphans }),
       ...conditionsFor(problemsOf(forest, name), old.status?.conditions),
     };
   }
   return isDeepStrictEqual(comparable(next), comparable(old)) ? undefined : next;
 }
 
-/** While a namespace terminates, its hierarchy must still say whether its anchors may cascade. */
+/** While a namespace terminates, its hierarchy must still say whether its subnamespaces go too. */
 function needsFinalizer(forest: Forest, name: string): boolean {
   const { records } = forest;
-  if (!forest.has(name) || records.anchorsIn(name).length === 0) return false;
-  const isDeleted = records.hierarchy(name)?.metadata.deletionTimestamp !== undefined;
-  return !isDeleted || forest.isTerminating(name);
+  if (!forest.has(name)) return false;
+  const hasAnchors = records.anchorsIn(name).length > 0;
+  if (forest.isTerminating(name)) {
+    return hasAnchors || (forest.allowsCascade(name) && unanchoredBelow(forest, name).length > 0);
+  }
+  if (records.hierarchy(name)?.metadata.deletionTimestamp) return false;
+  if (hasAnchors) return true;
+  return [...forest.childrenOf(name), ...orphansListedIn(forest, name)].some(
+    (it) => forest.ownerOf(it) !== undefined && isOrphan(forest, it),
+  );
 }
 
 function comparable({ metadata, spec, status }: HierarchyConfiguration) {
@@ -55,6 +66,7 @@ function comparable({ metadata, spec, status }: HierarchyConfiguration) {
     spec?.labels,
     spec?.annotations,
     status?.children,
+    status?.orphans,
     status?.conditions,
   ];
   return [spec?.parent ?? '', ...lists.map((list) => list ?? [])];

@@ -39,7 +39,15 @@ export function declaredBy(forest: Forest, name: string): ManagedSpec {
   return { labels, annotations };
 }
 
-/** The managed entries that the first namespace of `line` gets. The highest ancestor wins. */
+/** Whether a label sets Pod Security admission, which only someone with cluster-wide rights may do. */
+export function isPodSecurityKey(key: string): boolean {
+  return key.startsWith('pod-security.kubernetes.io/');
+}
+
+/**
+ * The managed entries that the first namespace of `line` gets. The highest ancestor wins. A namespace
+ * that has lost its parent keeps the ones that it has, and hands them down.
+ */
 export function inheritedAlong(
   forest: Forest,
   line: readonly string[],
@@ -50,7 +58,13 @@ export function inheritedAlong(
     const declared = (declaredBy(forest, name)[field] ?? [])
       .filter((entry) => !managedEntryError(settings, field, entry))
       .map(({ key, value }): [string, string] => [key, value]);
-    const own = forest.managerOf(name) ? records.namespace(name)?.metadata[field] : undefined;
+    const parent = forest.parentOf(name);
+    const hasLostParent =
+      parent !== undefined && (name === line.at(-1) || forest.isTerminating(parent));
+    const own =
+      hasLostParent || forest.managerOf(name)
+        ? records.namespace(name)?.metadata[field]
+        : undefined;
     const external = Object.entries(own ?? {}).filter(([key]) => isManaged(settings, field, key));
     return [...declared, ...external];
   });

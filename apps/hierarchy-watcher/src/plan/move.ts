@@ -1,6 +1,7 @@
 import { hnc } from 'coppice/tenancy';
 import type { Forest } from './forest.ts';
 import { exceededLimit } from './limits.ts';
+import { isAboutToGo } from './removal.ts';
 
 /** A refusal, with the HTTP status that HNC gives it. */
 export interface MoveRefusal {
@@ -39,7 +40,7 @@ export function moveRefusal(
   if (settings.isExcluded(parent)) {
     return refuse(`the parent ${quoted} is excluded from the trees; choose another`);
   }
-  if (!records.namespace(parent) || forest.isTerminating(parent)) {
+  if (!records.namespace(parent) || isAboutToGo(forest, parent)) {
     return refuse(`the parent ${quoted} does not exist or is being deleted; choose another`);
   }
   if (!forest.has(parent)) {
@@ -69,17 +70,17 @@ export function moveRefusal(
   return limit === undefined ? undefined : refuse(limit);
 }
 
-/** The namespaces whose admins must agree to a move: the highest that is left, and the new parent. */
+/**
+ * The namespaces whose admins must agree to a move: the highest that is left, and the new parent. An
+ * orphan leaves those of its former ancestors that remain.
+ */
 export function approversOf(
   forest: Forest,
   name: string,
   parent: string | undefined,
 ): { namespace: string; what: string }[] {
-  const kept = parent === undefined ? [] : forest.ancestryOf(parent).line;
-  const left = forest
-    .ancestryOf(name)
-    .line.slice(1)
-    .findLast((it) => !kept.includes(it));
+  const kept = parent === undefined ? [] : [parent, ...forest.lineageOf(parent)];
+  const left = forest.lineageOf(name).findLast((it) => forest.has(it) && !kept.includes(it));
   return [
     ...(left ? [{ namespace: left, what: `the highest ancestor that "${name}" would leave` }] : []),
     ...(parent ? [{ namespace: parent, what: 'the new parent' }] : []),

@@ -10,15 +10,17 @@ const { depthSuffix, included } = hnc.labels;
 /** All the labels and annotations that a member should have, other people's among them. */
 export function planMetadata(forest: Forest, name: string): NamespaceMetadata {
   const { line } = forest.ancestryOf(name);
-  const { metadata } = forest.records.namespace(name) ?? {};
-  const others = (field: MetadataField) =>
-    Object.fromEntries(
-      Object.entries(metadata?.[field] ?? {}).filter(
+  const namespace = forest.records.namespace(name);
+  const others = (field: MetadataField) => {
+    const fromAdmission = namespace ? keysFromAdmission(namespace, field) : [];
+    return Object.fromEntries(
+      Object.entries(namespace?.metadata[field] ?? {}).filter(
         ([key]) =>
           !(field === 'labels' && key.endsWith(depthSuffix)) &&
-          !isManaged(forest.settings, field, key),
+          (!isManaged(forest.settings, field, key) || fromAdmission.includes(key)),
       ),
     );
+  };
   return {
     labels: {
       ...others('labels'),
@@ -32,13 +34,29 @@ export function planMetadata(forest: Forest, name: string): NamespaceMetadata {
 }
 
 /**
+ * The keys that a mutating webhook set, which are those that no field manager owns. They stay even if
+ * they are managed, unless an anchor or a hierarchy gives them a value.
+ */
+export function keysFromAdmission({ metadata }: Namespace, field: MetadataField): string[] {
+  const owners = (metadata.managedFields ?? []) as ManagedFieldsEntry[];
+  const isOwned = (key: string) =>
+    owners.some(({ fieldsV1 }) => fieldsV1?.['f:metadata']?.[`f:${field}`]?.[`f:${key}`]);
+  return owners.length > 0 ? Object.keys(metadata[field] ?? {}).filter((key) => !isOwned(key)) : [];
+}
+
+interface ManagedFieldsEntry {
+  fieldsV1?: { 'f:metadata'?: Partial<Record<`f:${MetadataField}`, Record<string, object>>> };
+}
+
+/**
  * The tree labels that the top of a line inherits from above the line. Those of a top that is managed
- * elsewhere are trusted. An orphaned top keeps its old ones, since they are all that makes it a
- * member: without them it could never be given another parent.
+ * elsewhere are trusted. An orphan keeps its old ones: they say whose it is, and may be all that
+ * makes it a member.
  */
 function labelsAbove(forest: Forest, line: readonly string[]): Record<string, string> {
   const top = line.at(-1) ?? '';
-  if (forest.settings.isRootOrAdopted(top) && !forest.managerOf(top)) return {};
+  const isTrueTop = forest.settings.isRootOrAdopted(top) && forest.parentOf(top) === undefined;
+  if (isTrueTop && !forest.managerOf(top)) return {};
   return Object.fromEntries(
     Object.entries(forest.records.namespace(top)?.metadata.labels ?? {})
       .filter(([key, depth]) => key.endsWith(depthSuffix) && /^\d+$/.test(depth))

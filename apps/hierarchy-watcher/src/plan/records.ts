@@ -13,6 +13,8 @@ export interface Records {
   readonly possibleChildren: (parent: string) => string[];
   /** How many namespaces carry the tree label of `name`. */
   readonly countLabelled: (name: string) => number;
+  /** Those namespaces. */
+  readonly labelledWith: (name: string) => string[];
   /** A ClusterRoleBinding with a subject in the namespace, if there is one. */
   readonly bindingWithSubjectIn: (namespace: string) => string | undefined;
   /** Whether the CRD of hierarchies is being deleted or is gone, so that no parent is certain. */

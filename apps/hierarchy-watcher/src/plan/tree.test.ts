@@ -3,11 +3,12 @@ import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { anchor, anyName, anySketches, depth, forestOf } from './forest.fixture.ts';
 import { parseSettings } from '../settings.ts';
-import { planRemoval, anchorStateOf } from './anchor.ts';
+import { anchorStateOf } from './anchor.ts';
 import { problemsOf } from './conditions.ts';
 import { planHierarchy } from './hierarchy.ts';
 import { metadataPatch, planMetadata } from './namespace-metadata.ts';
 import { approversOf, moveRefusal } from './move.ts';
+import { planRemoval } from './removal.ts';
 import { resolveResources } from './resources.ts';
 
 const runs = { seed: 5, numRuns: 400 };
@@ -41,11 +42,15 @@ describe('marks', () => {
     expect(planMetadata(forest, 'b').labels).toMatchObject({ [depth('org')]: '2', team: 't' });
   });
 
-  test('an adopted orphan loses its old ancestors; one that would leave the trees keeps them', () => {
-    const orphan = { parent: 'gone', labels: { [depth('gone')]: '1', [depth('root')]: '2' } };
+  test('an orphan keeps its old ancestors and its managed labels, adopted or not', () => {
+    const orphan = {
+      parent: 'gone',
+      labels: { [depth('gone')]: '1', [depth('root')]: '2', team: 't' },
+    };
     const forest = forestOf({ a: orphan, 'x-1': orphan });
-    expect(planMetadata(forest, 'a').labels).toEqual({ [depth('a')]: '0', ...included });
-    expect(planMetadata(forest, 'x-1').labels).toMatchObject(orphan.labels);
+    for (const name of ['a', 'x-1']) {
+      expect(planMetadata(forest, name).labels).toMatchObject(orphan.labels);
+    }
   });
 });
 
@@ -57,6 +62,9 @@ test.each([
   ['under-system', ['IllegalParent']],
   ['under-outsider', ['IllegalParent']],
   ['x-stranded', ['IllegalParent']],
+  ['x-outsider', []],
+  ['x-left-out', ['OutsideTrees']],
+  ['kube-child', ['OutsideTrees']],
   ['unanchored', ['SubnamespaceAnchorMissing']],
   ['marked', ['IllegalManagedLabel', 'IllegalManagedAnnotation']],
   ['bad-value', ['IllegalManagedLabel']],
@@ -70,6 +78,8 @@ test.each([
     orphan: { parent: 'gone' },
     'under-system': { parent: 'kube-system' },
     'x-outsider': {},
+    'x-left-out': { parent: 'x-outsider' },
+    'kube-child': { sub: 'root' },
     'under-outsider': { parent: 'x-outsider' },
     'x-stranded': { labels: { [depth('root')]: '1' } },
     unanchored: { sub: 'root', anchor: false },
@@ -86,6 +96,7 @@ test.each([
   ['root', 'x-out', 'Forbidden', 'hierarchy.adopt'],
   ['root', 'a.b', 'Forbidden', 'not a valid namespace name'],
   ['root', 'kube-new', 'Forbidden', 'excluded'],
+  ['root', 'openshift-new', 'Forbidden', 'reserved'],
   ['root', 'absent-root', 'Forbidden', 'that of a root'],
   ['root', 'powerful', 'Forbidden', 'ClusterRoleBinding "everything"'],
   ['b', 'new', 'Forbidden', 'hierarchy.maxDepth is 2'],
@@ -196,7 +207,7 @@ describe('whatever the records', () => {
     );
   });
 
-  test('an anchor deletes only its own subnamespace, and only a leaf unless that is allowed', async () => {
+  test('an anchor deletes only its own subnamespace, and only a leaf unless that is allowed or under way', async () => {
     await fc.assert(
       fc.property(anySketches, anyName, anyName, (sketches, parent, name) => {
         const forest = forestOf(sketches);
@@ -208,7 +219,8 @@ describe('whatever the records', () => {
             .line.some((it) => sketches[it]?.spec?.allowCascadingDeletion);
           expect(sketches[name]?.sub).toBe(from);
           expect(name).not.toMatch(/^(root|kube-)/);
-          expect(isAllowed || (isLeaf && !sketches[from]?.terminating)).toBe(true);
+          const { terminating, deleted } = sketches[from] ?? {};
+          expect(isAllowed || (terminating ? deleted : isLeaf)).toBe(true);
         }
       }),
       runs,

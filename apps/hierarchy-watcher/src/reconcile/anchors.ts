@@ -1,19 +1,32 @@
 import { messageOf } from 'coppice/kube';
 import { hnc, type SubnamespaceAnchor } from 'coppice/tenancy';
 import { confirmed, isCrdDeleted } from '../state/confirm.ts';
-import { anchorCrdName } from '../names.ts';
+import { anchorCrdName, waitingAnnotation } from '../names.ts';
 import {
-  cascadeRefusal,
+  isMarkedWaiting,
+  isWaitingForName,
+  leftoverRefusal,
   orphanRefusal,
-  planRemoval,
   anchorStateOf,
   type AnchorState,
 } from '../plan/anchor.ts';
 import { finalizersWith } from '../plan/finalizers.ts';
 import { planSubnamespace } from '../plan/namespace-metadata.ts';
+import { cascadeRefusal, isAboutToGo, planRemoval } from '../plan/removal.ts';
+import { deleteOrphans } from './orphans.ts';
 import { isStale, type NamespaceRun } from './run.ts';
 
 type AnchorStatus = NonNullable<SubnamespaceAnchor['status']>['status'];
+
+/** What the watcher writes on an anchor. One that is left out stays as it is. */
+interface AnchorMarks {
+  needsFinalizer: boolean;
+  status?: AnchorStatus;
+  isWaiting?: boolean;
+}
+
+/** No event tells an anchor that is being kept that its CRD is deleted. */
+const keptRecheckMs = 30_000;
 
 /** Creates the namespace, if it is missing and an anchor may have it. The oldest wins. */
 export async function createSubnamespace(run: NamespaceRun): Promise<void> {
@@ -25,14 +38,14 @@ export async function createSubnamespace(run: NamespaceRun): Promise<void> {
     .toSorted((a, b) => createdAt(a).localeCompare(createdAt(b)))
     .find((it) => {
       const { namespace: parent = '', deletionTimestamp } = it.metadata;
-      const isLive = !deletionTimestamp && forest.has(parent) && !forest.isTerminating(parent);
+      const isLive = !deletionTimestamp && forest.has(parent) && !isAboutToGo(forest, parent);
       return isLive && currentStateOf(run, it).state === 'Missing';
     });
   if (!anchor) return;
   const { namespace: parent = '' } = anchor.metadata;
   pending.set(name, parent);
   try {
-    // The finalizer comes first, or a deletion of the anchor could leave the namespace behind.
+    // Admission has added the finalizer, unless it was down. The namespace must not come before it.
     const updated = await write(run, anchor, { needsFinalizer: true });
     run.anchors = anchors.with(anchors.indexOf(anchor), updated);
     const namespace = await run.client.create(planSubnamespace(forest, name, parent));
@@ -62,29 +75,41 @@ export async function reconcileAnchor(
     if (finalizers?.includes(hnc.finalizers.anchor)) await remove(run, anchor);
     return;
   }
-  const { state, why } = currentStateOf(run, anchor);
+  const found = currentStateOf(run, anchor);
+  const { state, why } = found;
   if (why) warn(run, anchor, why);
   // A namespace that has been usable is not called missing while a restart lists it again.
   const wasOk = anchor.status?.status === 'Ok' && !run.isNew;
   const isOk = (isUsable || wasOk) && !forest.isTerminating(name);
   const status = state === 'Bound' ? (isOk ? 'Ok' : 'Missing') : state;
-  await write(run, anchor, { needsFinalizer: state !== 'Forbidden', status });
+  const isWaiting = isWaitingForName(forest, anchor, found);
+  await write(run, anchor, { needsFinalizer: true, status, isWaiting });
 }
 
 /** Deleting a namespace cannot be undone, so the decision rests on what the server says now. */
 async function remove(run: NamespaceRun, anchor: SubnamespaceAnchor): Promise<void> {
   const { name, client, log } = run;
   if (planRemoval(run.forest, anchor) === 'wait') return;
-  const forest = await confirmed(client, run.forest, [name]);
+  // The anchors inside it come by the same watch as this deletion. Their namespaces may be later.
+  const uncached = run.forest.records
+    .anchorsIn(name)
+    .map(({ metadata }) => metadata.name)
+    .filter((it) => !run.forest.records.namespace(it));
+  const forest = await confirmed(client, run.forest, [name, ...uncached.slice(0, 16)]);
   const step = (await isCrdDeleted(client, anchorCrdName))
     ? 'release'
     : planRemoval(forest, anchor);
   const namespace = forest.records.namespace(name);
+  const why = anchorStateOf(forest, anchor).state === 'Bound' && cascadeRefusal(forest, name);
   if (step === 'delete-namespace' && namespace) {
+    await deleteOrphans(run, forest);
     await client.delete(namespace, { ifUnchanged: true });
     log.info({ namespace: name }, 'deleted a subnamespace, as its anchor is deleted');
+  } else if (step === 'keep') {
+    const message = `"${name}" and its anchor are kept for now: ${why || ''}`;
+    run.warnings.push({ object: anchor, reason: 'CannotDeleteNamespace', message });
+    run.requeueAfterMs ??= keptRecheckMs;
   } else if (step === 'release') {
-    const why = anchorStateOf(forest, anchor).state === 'Bound' && cascadeRefusal(forest, name);
     if (why) log.warn({ namespace: name, why }, 'keeping a subnamespace with no anchor');
     await write(run, anchor, { needsFinalizer: false });
   }
@@ -96,13 +121,15 @@ async function write(
   {
     needsFinalizer,
     status = anchor.status?.status,
-  }: { needsFinalizer: boolean; status?: AnchorStatus },
+    isWaiting = isMarkedWaiting(anchor),
+  }: AnchorMarks,
 ): Promise<SubnamespaceAnchor> {
-  const { resourceVersion } = anchor.metadata;
   const finalizers = finalizersWith(anchor, hnc.finalizers.anchor, needsFinalizer);
   const isSameStatus = status === anchor.status?.status;
-  if (finalizers === anchor.metadata.finalizers && isSameStatus) return anchor;
-  const metadata = { resourceVersion, finalizers };
+  const isSameWait = isWaiting === isMarkedWaiting(anchor);
+  if (finalizers === anchor.metadata.finalizers && isSameStatus && isSameWait) return anchor;
+  const annotations = isSameWait ? undefined : { [waitingAnnotation]: isWaiting ? 'true' : null };
+  const metadata = { resourceVersion: anchor.metadata.resourceVersion, finalizers, annotations };
   return client.patch(anchor, isSameStatus ? { metadata } : { metadata, status: { status } });
 }
 
@@ -110,6 +137,8 @@ function currentStateOf(
   { name, forest, pending }: NamespaceRun,
   anchor: SubnamespaceAnchor,
 ): AnchorState {
+  const leftover = leftoverRefusal(forest, anchor);
+  if (leftover) return { state: 'Conflict', why: leftover };
   for (const it of pending.keys())
     if (forest.records.namespace(it) && it !== name) pending.delete(it);
   const parents = [...pending].filter(([it]) => it !== name).map(([, parent]) => parent);

@@ -1,10 +1,13 @@
 import type { KeyedControllerOptions, Runtime } from 'coppice/controller';
+import { hnc } from 'coppice/tenancy';
 import { needsAccess } from '../plan/access.ts';
 import { planHierarchy } from '../plan/hierarchy.ts';
 import { metadataPatch, planMetadata, type NamespaceMetadata } from '../plan/namespace-metadata.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
-import { ensureAccessBinding, removeAccessBinding } from './access.ts';
+import { ensureAccessBinding, removeAccessBinding, removeAppBindings } from './access.ts';
 import { createSubnamespace, reconcileAnchor } from './anchors.ts';
+import { writeMetadata } from './metadata.ts';
+import { deleteOrphans } from './orphans.ts';
 import { propagate } from './propagate.ts';
 import { attempt, isStale, retryWhileNew, staleRetryMs } from './run.ts';
 import type { NamespaceRun, PendingNamespaces } from './run.ts';
@@ -18,6 +21,7 @@ export function namespaceController(
   pending: PendingNamespaces,
   warningEvents: WarningEvents,
 ): KeyedControllerOptions {
+  const undonePatches = new Map<string, object>();
   return {
     name: 'namespaces',
     concurrency: 16,
@@ -31,7 +35,7 @@ export function namespaceController(
     async reconcile({ name }, { client, log }) {
       const { forest } = state.trees;
       const run: NamespaceRun = {
-        ...{ name, state, forest, pending, clock, log, client: client.with({}) },
+        ...{ name, state, forest, pending, undonePatches, clock, log, client: client.with({}) },
         ...{ anchors: forest.records.anchorsNamed(name), isNew: false, warnings: [], errors: [] },
       };
       await reconcileNamespace(run);
@@ -58,21 +62,29 @@ async function reconcileNamespace(run: NamespaceRun): Promise<void> {
 
 /** Says whether the namespace is usable. */
 async function reconcileExisting(run: NamespaceRun): Promise<boolean> {
-  const { name, forest, client } = run;
+  const { name, forest } = run;
   const namespace = forest.records.namespace(name);
-  if (!namespace) return false;
+  if (!namespace) {
+    run.undonePatches.delete(name);
+    return false;
+  }
   const hierarchy = attempt(run, () => writeHierarchy(run));
-  if (!forest.has(name)) await attempt(run, () => removeAccessBinding(run));
+  const hasNoAppBindingsLeft = await attempt(run, () => removeAppBindings(run));
+  if (!forest.has(name)) {
+    if (hasNoAppBindingsLeft) await attempt(run, () => removeAccessBinding(run));
+  } else if (forest.isTerminating(name)) await attempt(run, () => deleteOrphans(run, forest));
   if (!forest.has(name) || forest.isTerminating(name) || forest.records.isHierarchyCrdDeleted()) {
     await hierarchy;
     return false;
   }
   const wanted = planMetadata(forest, name);
   const patch = metadataPatch(namespace, wanted);
+  // The fence lets the watcher bind itself only once it has this label, which brings the next run.
+  const isIncluded = namespace.metadata.labels?.[hnc.labels.included] === 'true';
   const done = await Promise.all([
     hierarchy,
-    attempt(run, async () => patch && client.patch(namespace, patch)),
-    propagateInto(run, wanted, { hasMoved: patch !== undefined }),
+    attempt(run, () => writeMetadata(run, namespace, patch)),
+    isIncluded && propagateInto(run, wanted, { hasMoved: patch !== undefined }),
   ]);
   return done.every(Boolean);
 }

@@ -32,6 +32,8 @@ export interface NamespaceRun {
   readonly log: Logger;
   readonly clock: Clock;
   readonly pending: PendingNamespaces;
+  /** For each namespace, what admission undid of the last patch of its labels and annotations. */
+  readonly undonePatches: Map<string, object>;
   forest: Forest;
   /** The anchors that ask for this name, each as this run last read or wrote it. */
   anchors: readonly SubnamespaceAnchor[];

@@ -51,6 +51,7 @@ export function cachedRecords(informers: RecordInformers): Records {
       ...byParent.get(parent).flatMap(({ metadata }) => metadata.namespace ?? []),
     ],
     countLabelled: (name) => byTreeLabel.get(name).length,
+    labelledWith: (name) => byTreeLabel.get(name).map(({ metadata }) => metadata.name),
     bindingWithSubjectIn: (namespace) => bySubject.get(namespace)[0]?.metadata.name,
     isHierarchyCrdDeleted: () =>
       !isServed(hierarchies) || hierarchyCrd.list().every((crd) => crd.metadata.deletionTimestamp),

@@ -9,8 +9,9 @@ import {
   RoleBinding,
   type KubeObject,
 } from 'coppice/kube';
-import { HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
+import { HierarchyConfiguration, labelledAncestorsOf, SubnamespaceAnchor } from 'coppice/tenancy';
 import { Forest } from '../plan/forest.ts';
+import { keysFromAdmission } from '../plan/namespace-metadata.ts';
 import type { Records } from '../plan/records.ts';
 import { hierarchyCrdName, watcherName } from '../names.ts';
 import type { HierarchySettings } from '../settings.ts';
@@ -21,7 +22,7 @@ export interface NamespaceChange {
   readonly name: string;
   /** Whether it affects the namespaces below as well. */
   readonly isInherited: boolean;
-  /** The namespaces that may have gained or lost a child or an anchor. */
+  /** The namespaces that may have gained or lost a child, an anchor or an orphan. */
   readonly parents: readonly string[];
 }
 
@@ -43,7 +44,7 @@ export class TreeWatch {
     this.anchorRechecks = new Listeners(log);
     this.#settings = settings;
     this.#informers = {
-      namespaces: cache.watch(Namespace),
+      namespaces: cache.watch(Namespace, { keepManagedFields: true, transform: trimNamespace }),
       hierarchies: cache.watch(HierarchyConfiguration),
       anchors: cache.watch(SubnamespaceAnchor),
       clusterBindings: cache.watch(ClusterRoleBinding),
@@ -65,15 +66,19 @@ export class TreeWatch {
     const reset = () => this.resets.emit();
 
     onEvent(namespaces, (object, states, type) => {
-      const parents = states.flatMap(parentsInMetadataOf);
+      const [now = [], before = []] = states.map(labelledAncestorsOf);
+      const left = before.filter((it) => !now.includes(it));
+      const parents = [...states.flatMap(parentsInMetadataOf), ...left];
       this.changes.emit({ name: object.metadata.name, isInherited: true, parents });
       if (type === 'delete') this.anchorRechecks.emit();
     });
     onEvent(hierarchies, ({ metadata: { namespace: name = '' } }, states) => {
       const isInherited = specChanged(states);
       const parents = isInherited ? states.flatMap(({ spec }) => spec?.parent ?? []) : [];
+      const concernsOrphans = states.some(({ status }) => status?.conditions ?? status?.orphans);
+      if (concernsOrphans) parents.push(...this.forest.formerAncestorsOf(name));
       this.changes.emit({ name, isInherited, parents });
-      if (states.some(({ status }) => status?.conditions)) this.anchorRechecks.emit();
+      if (concernsOrphans) this.anchorRechecks.emit();
     });
     onEvent(anchors, ({ metadata: { name, namespace = '' } }, states, type) => {
       const parents = type === 'update' ? [] : [namespace];
@@ -104,6 +109,15 @@ export class TreeWatch {
   accessBindingIn(namespace: string): RoleBinding | undefined {
     return this.#informers.access.get({ namespace, name: watcherName });
   }
+}
+
+/** Drops the managed fields, unless they show that admission has set a key. */
+function trimNamespace(namespace: Namespace): Namespace {
+  const keys = (['labels', 'annotations'] as const).flatMap((it) =>
+    keysFromAdmission(namespace, it),
+  );
+  if (keys.length === 0) delete namespace.metadata.managedFields;
+  return namespace;
 }
 
 /** Reports changes from now on. `states` is the object, and in an update what it was before. */

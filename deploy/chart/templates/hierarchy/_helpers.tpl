@@ -24,6 +24,20 @@
 {{- include "coppice.hierarchy.pattern" (concat $system .Values.scope.operatorNamespaces .Values.hierarchy.excludedNamespaces) }}
 {{- end }}
 
+{{/*
+The names that platforms and their add-ons install into, and trust. No subnamespace is created under
+one. Unlike an excluded name, one that is in a tree already stays there.
+*/}}
+{{- define "coppice.hierarchy.reserved" -}}
+{{- $openShift := list "openshift" "openshift-.*" "kubernetes-.*" "open-cluster-management(-.*)?" }}
+{{- $gke := list "gke-(managed-.*|system|connect|gmp-system|mcs)" "gmp-(system|public)" "config-management-(system|monitoring)" "asm-system" "cnrm-system" }}
+{{- $aks := list "aks-(command|istio-.*)" "app-routing-system" "azure-(arc|arc-release|extensions-usage-system)" }}
+{{- $eks := list "amazon-(cloudwatch|guardduty|network-flow-monitor)" "aws-observability" "eksa-(system|packages)" }}
+{{- $rancher := list "cattle-.*" "fleet-(default|local|system)" }}
+{{- $addOns := list "calico-(system|apiserver)" "tigera-.*" "cilium-secrets" "gatekeeper-system" "kyverno" "istio-system" "cert-manager" "flux-system" "vmware-system-.*" }}
+{{- include "coppice.hierarchy.pattern" (concat $openShift $gke $aks $eks $rancher $addOns) }}
+{{- end }}
+
 {{/* CEL: whether the name in a variable is a root's or an adopted one. Takes (list $ VARIABLE). */}}
 {{- define "coppice.hierarchy.isRootOrAdopted" -}}
 {{- $ := index . 0 }}
@@ -66,6 +80,14 @@ authorizer.group('admissionregistration.k8s.io').resource('validatingadmissionpo
     variables.old{{ . }}.filter(key, !(key in variables.new{{ . }}))
 {{- end }}
 
+{{/*
+CEL: whether a mutating webhook, and not the watcher, gave `key` its value. It needs the variables
+newFIELD, isRecorded and sent. Takes "Labels" or "Annotations".
+*/}}
+{{- define "coppice.hierarchy.isFromAdmission" -}}
+(key in variables.new{{ . }} && variables.isRecorded && variables.sent.all(entry, !entry.fieldsV1[?'f:metadata'][?'f:{{ lower . }}'][?('f:' + key)].hasValue()))
+{{- end }}
+
 {{/* CEL: whether an update leaves a list in the metadata as it was. Takes its name. */}}
 {{- define "coppice.hierarchy.keeps" -}}
 object.metadata.?{{ . }}.orValue([]) == oldObject.metadata.?{{ . }}.orValue([])
@@ -76,8 +98,13 @@ object.metadata.?{{ . }}.orValue([]) == oldObject.metadata.?{{ . }}.orValue([])
 object.metadata.?{{ . }}.orValue([]).all(it, oldObject != null && it in oldObject.metadata.?{{ . }}.orValue([]))
 {{- end }}
 
-{{/* A policy's binding, and the policy up to its spec. Takes (list $ NAME). */}}
-{{- define "coppice.hierarchy.policy" -}}
+{{/*
+A binding up to the end of its spec, where matchResources may follow. Takes (list $ NAME POLICY).
+
+The API server looks up the namespace of each request that a policy's rules and a binding match, before
+any matchCondition, and refuses the request if it finds none. So both must match as little as they can.
+*/}}
+{{- define "coppice.hierarchy.binding" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -85,8 +112,16 @@ metadata:
   labels:
     {{- include "coppice.labels" (index . 0) | nindent 4 }}
 spec:
-  policyName: {{ index . 1 }}
+  policyName: {{ index . 2 }}
   validationActions: [Deny]
+{{- end }}
+
+{{/* A policy's binding, and the policy up to its spec. Takes (list $ NAME [MATCH_RESOURCES]). */}}
+{{- define "coppice.hierarchy.policy" -}}
+{{ include "coppice.hierarchy.binding" (list (index . 0) (index . 1) (index . 1)) }}
+{{- range slice . 2 }}
+  matchResources: {{ toJson . }}
+{{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -120,6 +120,10 @@ spec:
                   description: The namespaces whose parent this is, sorted.
                   type: array
                   items: {type: string}
+                orphans:
+                  description: The namespaces that are cut off from their parents, and whose nearest remaining ancestor this is, sorted.
+                  type: array
+                  items: {type: string}
                 {{- include "coppice.hierarchy.conditionsSchema" . | nindent 16 }}
 ---
 {{ include "coppice.hierarchy.crd" (list . "hncconfigurations") }}

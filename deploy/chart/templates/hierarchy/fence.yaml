@@ -1,5 +1,6 @@
 {{- if include "coppice.hierarchy.clusterScoped" . }}
 {{- $watcher := include "coppice.hierarchy.watcher" . }}
+{{- $included := dict "matchLabels" (dict "hnc.x-k8s.io/included-namespace" "true") }}
 # The fence: what the watcher's own token cannot do, whoever holds it. It changes only namespaces
 # that are in a tree already, and creates only ones that are born in a tree.
 {{ include "coppice.hierarchy.policy" (list . "coppice-fence-namespaces") }}
@@ -19,11 +20,33 @@ spec:
       expression: 'oldObject == null ? object : oldObject'
     {{- include "coppice.hierarchy.changes" "Labels" | nindent 4 }}
     {{- include "coppice.hierarchy.changes" "Annotations" | nindent 4 }}
+    # The server records what a client sent in managedFields, before any webhook mutates the object.
+    - name: entries
+      expression: "object == null ? [] : dyn(object.metadata).?managedFields.orValue([])"
+    # A write that it could not record leaves them empty or as they were, and counts as the watcher's whole.
+    - name: isRecorded
+      expression: >-
+        request.options.?fieldManager.orValue('') == 'coppice-hierarchy-watcher' && variables.entries.size() > 0 &&
+        (oldObject == null || variables.entries != dyn(oldObject.metadata).?managedFields.orValue([]))
+    # The request is in its manager's entry, unless there were too many and the server merged that one.
+    - name: sent
+      expression: variables.entries.filter(entry, entry.?manager.orValue('') in ['coppice-hierarchy-watcher', 'ancient-changes'])
   validations:
     - reason: Forbidden
       message: the watcher is fenced out of namespaces that are outside the trees
       expression: >-
         {{ include "coppice.hierarchy.isMember" (list . "variables.subject") }}
+    # Other policies find a tree's namespaces by these labels.
+    - reason: Forbidden
+      message: the watcher does not take a namespace out of the trees, or take away its label hnc.x-k8s.io/included-namespace
+      expression: >-
+        request.operation != 'UPDATE' || ({{ include "coppice.hierarchy.isMember" (list . "object") }} && (
+          !('hnc.x-k8s.io/included-namespace' in variables.changedLabels) ||
+          variables.newLabels[?'hnc.x-k8s.io/included-namespace'].orValue('') == 'true'))
+    - reason: Forbidden
+      message: the watcher does not create a namespace whose name a platform reserves
+      expression: >-
+        request.operation != 'CREATE' || !object.metadata.name.matches({{ include "coppice.hierarchy.reserved" . | toJson }})
     - reason: Forbidden
       message: the watcher does not write a namespace's subresources
       expression: request.?subResource.orValue('') == ''
@@ -39,14 +62,16 @@ spec:
         request.operation == 'DELETE' || variables.changedLabels.all(key,
           key.endsWith('.tree.hnc.x-k8s.io/depth') ||
           key in ['hnc.x-k8s.io/included-namespace', 'kubernetes.io/metadata.name'] ||
-          key.matches({{ include "coppice.hierarchy.pattern" .Values.hierarchy.managedLabels | toJson }}))
+          key.matches({{ include "coppice.hierarchy.pattern" .Values.hierarchy.managedLabels | toJson }}) ||
+          {{ include "coppice.hierarchy.isFromAdmission" "Labels" }})
     - reason: Forbidden
       message: the watcher sets only the annotations in hierarchy.managedAnnotations
       expression: >-
         request.operation == 'DELETE' || variables.changedAnnotations.all(key,
-          key.startsWith('hnc.x-k8s.io/')
+          (key.startsWith('hnc.x-k8s.io/')
             ? key == 'hnc.x-k8s.io/subnamespace-of' && request.operation == 'CREATE'
-            : key.matches({{ include "coppice.hierarchy.pattern" .Values.hierarchy.managedAnnotations | toJson }}))
+            : key.matches({{ include "coppice.hierarchy.pattern" .Values.hierarchy.managedAnnotations | toJson }})) ||
+          {{ include "coppice.hierarchy.isFromAdmission" "Annotations" }})
     # An owner reference is a delete by way of the garbage collector.
     - reason: Forbidden
       message: the watcher does not change a namespace's owners or finalizers
@@ -55,12 +80,26 @@ spec:
           {{ include "coppice.hierarchy.keeps" "ownerReferences" }} &&
           {{ include "coppice.hierarchy.keeps" "finalizers" }})
 ---
-{{ include "coppice.hierarchy.policy" (list . "coppice-fence-objects") }}
+# The watcher can write only where these three bindings reach: what its cluster role names, the
+# namespaces in which it may bind itself, and its own.
+{{ include "coppice.hierarchy.binding" (list . "coppice-fence-objects-in-trees" "coppice-fence-objects") }}
+  matchResources:
+    namespaceSelector: {{ toJson $included }}
+---
+{{ include "coppice.hierarchy.binding" (list . "coppice-fence-objects-at-home" "coppice-fence-objects") }}
+  matchResources:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
+---
+{{- $any := dict "apiVersions" (list "*") "operations" (list "*") }}
+{{- $hncKinds := merge (dict "apiGroups" (list "hnc.x-k8s.io") "resources" (list "*")) $any }}
+{{- $ownBinding := merge (dict "apiGroups" (list "rbac.authorization.k8s.io") "resources" (list "rolebindings") "resourceNames" (list "coppice-hierarchy-watcher")) $any }}
+{{ include "coppice.hierarchy.policy" (list . "coppice-fence-objects" (dict "resourceRules" (list $hncKinds $ownBinding))) }}
 spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: ['*'], apiVersions: ['*'], operations: ['*'], resources: ['*/*'], scope: Namespaced}
+      - {apiGroups: ['*'], apiVersions: ['*'], operations: [CREATE, UPDATE, CONNECT], resources: ['*/*'], scope: Namespaced}
   matchConditions:
     - name: watcher
       expression: request.userInfo.username == {{ $watcher }}
@@ -69,15 +108,13 @@ spec:
       expression: >-
         request.namespace == {{ toJson .Release.Namespace }} &&
         request.resource.resource in ['leases', 'events', 'secrets']
-    # All that it may do in a namespace that has left the trees is let go of it.
+    # All that it may change in a namespace that has left the trees is its finalizers.
     - name: lettingGo
       expression: >-
-        request.operation == 'DELETE'
-          ? request.resource.resource == 'rolebindings' && oldObject.metadata.name == 'coppice-hierarchy-watcher'
-          : request.operation == 'UPDATE' && request.resource.group == 'hnc.x-k8s.io' &&
-            object.?spec == oldObject.?spec && object.?status == oldObject.?status &&
-            {{ include "coppice.hierarchy.keeps" "ownerReferences" }} &&
-            {{ include "coppice.hierarchy.addsNo" "finalizers" }}
+        request.operation == 'UPDATE' && request.resource.group == 'hnc.x-k8s.io' &&
+        object.?spec == oldObject.?spec && object.?status == oldObject.?status &&
+        {{ include "coppice.hierarchy.keeps" "ownerReferences" }} &&
+        {{ include "coppice.hierarchy.addsNo" "finalizers" }}
   validations:
     - reason: Forbidden
       message: the watcher is fenced out of namespaces that are outside the trees
@@ -85,11 +122,35 @@ spec:
         {{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }} ||
         variables.housekeeping || variables.lettingGo
     - reason: Forbidden
+      message: the watcher binds itself only in a namespace that has the label hnc.x-k8s.io/included-namespace
+      expression: >-
+        request.resource.resource != 'rolebindings' ||
+        namespaceObject.metadata.?labels[?'hnc.x-k8s.io/included-namespace'].orValue('') == 'true'
+    - reason: Forbidden
       message: the watcher does not use subresources or mint service-account tokens
       expression: >-
         request.?subResource.orValue('') == '' && !(
           request.resource.resource == 'secrets' && request.operation == 'CREATE' &&
           object.?type.orValue('') == 'kubernetes.io/service-account-token')
+---
+# This matters only while the watcher's binding outlasts a tree. It ignores failures, or nobody could
+# delete what is left of a namespace that was removed by force: the selector cannot be looked up there.
+{{ include "coppice.hierarchy.policy" (list . "coppice-fence-deletions" (dict "namespaceSelector" $included)) }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ['*'], apiVersions: ['*'], operations: [DELETE], resources: ['*/*'], scope: Namespaced}
+  matchConditions:
+    - name: watcher
+      expression: request.userInfo.username == {{ $watcher }}
+  validations:
+    - reason: Forbidden
+      message: the watcher is fenced out of namespaces that are outside the trees, and deletes only Coppice's own bindings there
+      expression: >-
+        {{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }} || (
+          request.resource.resource == 'rolebindings' &&
+          oldObject.metadata.name in ['coppice-hierarchy-watcher', 'coppice-health-observer', 'coppice-scope-controller'])
 ---
 # A webhook sees every object that its rules match, so the watcher must not widen its own.
 {{ include "coppice.hierarchy.policy" (list . "coppice-fence-webhooks") }}
@@ -100,7 +161,7 @@ spec:
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: ['*']
         operations: [UPDATE]
-        resources: [validatingwebhookconfigurations]
+        resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
   matchConditions:
     - name: watcher
       expression: request.userInfo.username == {{ $watcher }}

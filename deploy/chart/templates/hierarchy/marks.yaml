@@ -58,11 +58,9 @@ spec:
         operations: [UPDATE, DELETE]
         resources: [namespaces, namespaces/status, namespaces/finalize]
   matchConditions:
-    # The label alone is not enough, since the watcher can take it off.
-    - name: in-a-tree-or-a-service-account
+    - name: in-a-tree
       expression: >-
-        request.userInfo.username.startsWith('system:serviceaccount:') ||
-        'hnc.x-k8s.io/included-namespace' in oldObject.metadata.?labels.orValue({})
+        {{ include "coppice.hierarchy.isMember" (list . "oldObject") }}
   variables:
     {{- include "coppice.hierarchy.changes" "Labels" | nindent 4 }}
   validations:
@@ -79,7 +77,6 @@ spec:
           {{ include "coppice.hierarchy.keeps" "ownerReferences" }}) ||
         {{ $clusterWide }}.check('patch').allowed()
 ---
-# Either would let a hierarchy be deleted, and its namespace leave the tree, with no check of a move.
 {{ include "coppice.hierarchy.policy" (list . "coppice-hierarchies") }}
 spec:
   failurePolicy: Fail
@@ -88,19 +85,36 @@ spec:
       - apiGroups: [hnc.x-k8s.io]
         apiVersions: ['*']
         operations: [CREATE, UPDATE]
-        resources: [hierarchyconfigurations]
+        resources: [hierarchyconfigurations, subnamespaceanchors]
   matchConditions:
     - name: not-watcher
       expression: request.userInfo.username != {{ $watcher }}
   validations:
+    # Without them an anchor would go before its namespace, and a hierarchy before its cascade had ended.
+    - reason: Forbidden
+      message: only a cluster admin can remove the finalizers under hnc.x-k8s.io; leave them in place
+      expression: >-
+        oldObject == null || oldObject.metadata.?finalizers.orValue([]).all(it,
+          !(it in ['hnc.x-k8s.io', 'hnc.x-k8s.io/hasSubnamespace']) || it in object.metadata.?finalizers.orValue([])) ||
+        !{{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }} ||
+        {{ include "coppice.hierarchy.isClusterAdmin" . }}
+    # Either would let a hierarchy be deleted, and its namespace leave the tree, with no check of a move.
     - reason: Forbidden
       message: only a cluster admin can give a hierarchy an owner or a finalizer; leave them out
       expression: >-
+        request.resource.resource != 'hierarchyconfigurations' ||
         ({{ include "coppice.hierarchy.addsNo" "ownerReferences" }} &&
           {{ include "coppice.hierarchy.addsNo" "finalizers" }}) ||
         {{ include "coppice.hierarchy.isClusterAdmin" . }}
 ---
-{{ include "coppice.hierarchy.policy" (list . "coppice-watcher-binding") }}
+# A request to delete a collection has no name, so the binding is also found by its label.
+{{ include "coppice.hierarchy.binding" (list . "coppice-watcher-binding-labelled" "coppice-watcher-binding") }}
+  matchResources:
+    objectSelector:
+      matchLabels: {app.kubernetes.io/part-of: coppice}
+---
+{{- $named := dict "apiGroups" (list "*") "apiVersions" (list "*") "operations" (list "*") "resources" (list "*") "resourceNames" (list "coppice-hierarchy-watcher") }}
+{{ include "coppice.hierarchy.policy" (list . "coppice-watcher-binding" (dict "resourceRules" (list $named))) }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -110,7 +124,6 @@ spec:
         operations: [CREATE, UPDATE, DELETE]
         resources: [rolebindings]
   matchConditions:
-    # A request to delete a collection has no name, so this goes by the object's.
     - name: the-watchers-binding
       expression: "(object == null ? oldObject : object).metadata.name == 'coppice-hierarchy-watcher'"
     - name: not-watcher

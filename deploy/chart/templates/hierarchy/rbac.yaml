@@ -46,6 +46,10 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [coppice-hierarchy]
     verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [coppice-hierarchy]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

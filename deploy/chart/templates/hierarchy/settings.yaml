@@ -10,6 +10,7 @@
 {{- $_ := set $settings "maxSourcesPerTenant" ($values.maxSourcesPerTenant | default 2000) }}
 {{- $_ = set $settings "maxSourceMiBPerTenant" ($values.maxSourceMiBPerTenant | default 16) }}
 {{- $_ = set $settings "excluded" $excluded }}
+{{- $_ = set $settings "reserved" (include "coppice.hierarchy.reserved" .) }}
 {{- $_ = set $settings "adopt" (include "coppice.hierarchy.pattern" (list $values.adopt)) }}
 {{- $_ = set $settings "managedLabels" (include "coppice.hierarchy.pattern" $values.managedLabels) }}
 {{- $_ = set $settings "managedAnnotations" (include "coppice.hierarchy.pattern" $values.managedAnnotations) }}

@@ -20,17 +20,39 @@
       expression: request.userInfo.username != {{ include "coppice.hierarchy.watcher" $ }}
 {{- end }}
 
+{{- define "coppice.hierarchy.webhookMetadata" -}}
+name: coppice-hierarchy
+labels:
+  {{- include "coppice.labels" . | nindent 2 }}
+annotations:
+  {{- include "coppice.webhook.annotations" . | nindent 2 }}
+{{- end }}
+
 {{- if include "coppice.hierarchy.clusterScoped" . }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "coppice.hierarchy.webhookMetadata" . | nindent 2 }}
+webhooks:
+  # It can fail open: while the watcher is down, the validating webhook refuses new anchors.
+  {{- include "coppice.hierarchy.webhook" (list . "finalizers") | nindent 2 }}
+      # An update with no status comes from a manifest, as with `kubectl replace`.
+      - name: new-anchor-or-replacement
+        expression: >-
+          request.operation == 'CREATE' ? request.resource.resource == 'subnamespaceanchors' : !has(object.status)
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    rules:
+      - apiGroups: [hnc.x-k8s.io]
+        apiVersions: [v1alpha2]
+        operations: [CREATE, UPDATE]
+        resources: [subnamespaceanchors, hierarchyconfigurations]
+        scope: Namespaced
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: coppice-hierarchy
-  labels:
-    {{- include "coppice.labels" . | nindent 4 }}
-  {{- if .Values.webhook.certManager.enabled }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/coppice-hierarchy-watcher
-  {{- end }}
+  {{- include "coppice.hierarchy.webhookMetadata" . | nindent 2 }}
 webhooks:
   # Closed while the watcher is down: changes to the trees wait for it.
   {{- range $name, $resource := dict "anchors" "subnamespaceanchors" "hierarchies" "hierarchyconfigurations" "configuration" "hncconfigurations" }}
@@ -81,6 +103,7 @@ webhooks:
     timeoutSeconds: 3
     namespaceSelector:
       matchLabels: {hnc.x-k8s.io/included-namespace: 'true'}
+      {{- include "coppice.webhook.enforcedExpressions" (list "coppice-hierarchy" "objects.hierarchy.coppice.dev") | nindent 6 }}
     objectSelector:
       matchExpressions:
         - {key: hnc.x-k8s.io/inherited-from, operator: DoesNotExist}
