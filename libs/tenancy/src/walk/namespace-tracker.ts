@@ -37,7 +37,7 @@ export class NamespaceTracker {
   readonly #options: TrackerOptions;
   readonly #stop = new AbortController();
   readonly #client: KubeClient;
-  /** Where the next watch starts, if a watch has told us. */
+  /** Where the next watch starts, if a watch has told us. A failure drops it: etcd may have been restored. */
   #bookmark: string | undefined;
 
   constructor(name: string, options: TrackerOptions) {
@@ -69,6 +69,7 @@ export class NamespaceTracker {
     this.#forbiddenSince = undefined;
     this.#see(namespace);
     await this.#watch(namespace).catch((err: unknown) => {
+      this.#bookmark = undefined;
       log.debug({ err, namespace: this.#name }, 'polling a Namespace');
     });
     await sleep(clock, startedAt + pollMs - clock.now(), this.#stop.signal);
@@ -108,6 +109,7 @@ export class NamespaceTracker {
 
   #fail(err: unknown, failures: number): void {
     const { clock, log } = this.#options.telemetry;
+    this.#bookmark = undefined;
     if (err instanceof NotFoundError) this.#report({ gone: true });
     if (failures === 10 && !this.seen.gone) {
       log.warn({ err, namespace: this.#name }, 'cannot read a Namespace of the tree; still trying');
