@@ -14,6 +14,7 @@ import { createLogger, createTelemetry } from 'coppice/telemetry';
 import { followTree, HierarchyConfiguration, hncTreeScope, walkTree } from 'coppice/tenancy';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { startSandbox } from '../../apps/cli/src/sandbox/index.ts';
+import { coppice } from '../e2e/tenant.fixture.ts';
 import { addPod, addService, checkOf, samples, startTarget } from '../health/target.fixture.ts';
 import { HncStandIn } from './hnc.fixture.ts';
 
@@ -166,6 +167,9 @@ describe.concurrent('follow mode', () => {
     await hnc.restart(['steady-a', 'steady-a1', 'steady-a2']);
     await expect.poll(() => feed.tree.has('steady-a2')).toBe(false);
     expect(feed.tree.has('steady-a')).toBe(false);
+    await expect(coppice(sandbox.plane.kubeconfig, 'doctor')).rejects.toThrow(
+      /FAULT +Trees +ActivitiesHalted\/ParentMissing on hierarchies\n(.*\n)*? +- steady-a: no parent/,
+    );
   });
 
   test('keeps a terminating namespace, past the 403s, until it is gone', async ({ expect }) => {

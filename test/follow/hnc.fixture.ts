@@ -67,7 +67,9 @@ export class HncStandIn {
    * halted, with no children and no ancestors. The function that is returned puts all of it right.
    */
   async restart(names) {
-    const conditions = [{ type: 'ActivitiesHalted', status: 'True', reason: 'ParentMissing' }];
+    const conditions = [
+      { type: 'ActivitiesHalted', status: 'True', reason: 'ParentMissing', message: 'no parent' },
+    ];
     for (const name of names) {
       await this.#applyHierarchy(name, 'status', { conditions });
       await this.label(name, [name]);

@@ -1,4 +1,5 @@
-import type { KubeClient } from 'coppice/kube';
+import { ignoring } from '#base';
+import { UnknownKindError, type KubeClient } from 'coppice/kube';
 import { hnc, HNCConfiguration } from 'coppice/tenancy';
 import { connect } from '../cluster.ts';
 import { reachRedis, type RedisFlags } from '../queues/redis.ts';
@@ -64,11 +65,17 @@ async function checkTrees(
   { all, isFollowed }: { all: ClusterTrees; isFollowed: boolean },
 ): Promise<CheckResult[]> {
   const { operatorNamespaces } = await readRedisSettings(client, namespace);
+  // A missing CRD is a finding of its own.
+  const config = await client
+    .find(HNCConfiguration, { name: hnc.configName })
+    .catch(ignoring(UnknownKindError));
+  // HNC cuts a halted namespace's tree labels short, so they do not say whether it was followed.
+  const names = isFollowed ? [...all.namespaces.keys()] : all.members();
   const faults = [
     // HNC manages the trees that are not followed.
     ...(isFollowed ? [] : judgeDropOuts(all)),
     ...judgeOperatorNamespaces(all, [namespace, ...operatorNamespaces]),
-    ...judgeConditions(all, await client.find(HNCConfiguration, { name: hnc.configName })),
+    ...judgeConditions(all, names, config),
   ];
   return orPass(faults, `namespaces that take part: ${all.members().length}, with no condition`);
 }

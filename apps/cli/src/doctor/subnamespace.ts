@@ -20,7 +20,7 @@ export async function trySubnamespaces(
   const { roots } = trees.settings;
   const parents = roots.length > 0 ? roots : trees.members().slice(0, 1);
   const as = `system:serviceaccount:${flags.namespace}:${watcherName}`;
-  await using watcher = await connect({ ...flags, as, asGroup: undefined });
+  await using watcher = await connect({ ...flags, as, asGroup: undefined, asUid: undefined });
   const faults: CheckResult[] = [];
   for (const name of parents) {
     const parent = trees.namespaces.get(name);

@@ -56,19 +56,21 @@ export function judgeOperatorNamespaces(trees: ClusterTrees, names: readonly str
   ];
 }
 
-/** The conditions on the hierarchies that take part, and on the HNCConfiguration. */
-export function judgeConditions(trees: ClusterTrees, config?: HNCConfiguration): CheckResult[] {
+/** The conditions on the hierarchies of `names`, and on the HNCConfiguration. */
+export function judgeConditions(
+  trees: ClusterTrees,
+  names: string[],
+  config?: HNCConfiguration,
+): CheckResult[] {
   const causeOf = ({ type, reason }: Condition, where: string): Cause => ({
     detail: `${type}/${reason} on ${where}`,
     remedy: 'do what each message says',
   });
-  const onHierarchies = trees
-    .members()
-    .flatMap((name) =>
-      (trees.hierarchies.get(name)?.status?.conditions ?? []).map(
-        (it) => [`${name}: ${it.message}`, causeOf(it, 'hierarchies')] as const,
-      ),
-    );
+  const onHierarchies = names.flatMap((name) =>
+    (trees.hierarchies.get(name)?.status?.conditions ?? []).map(
+      (it) => [`${name}: ${it.message}`, causeOf(it, 'hierarchies')] as const,
+    ),
+  );
   // A NamespaceCondition only repeats what the hierarchies say.
   const onConfig = (config?.status?.conditions ?? [])
     .filter(({ type }) => type !== 'NamespaceCondition')
