@@ -1,4 +1,10 @@
-import { Deployment, Job, Secret, ValidatingWebhookConfiguration } from 'coppice/kube';
+import {
+  Deployment,
+  Job,
+  MutatingWebhookConfiguration,
+  Secret,
+  ValidatingWebhookConfiguration,
+} from 'coppice/kube';
 import { findProgram, run, startControlPlane, startProcess, tempDir, until } from 'coppice/testing';
 import { afterAll, describe, expect, test } from 'vitest';
 import { appScript, nodeFlags } from '../../apps/cli/src/installation.ts';
@@ -17,6 +23,47 @@ const helm = async (args, env = {}) =>
 const upgrade = (flags = [], env = {}) =>
   helm(['upgrade', '--install', 'coppice', chart, '--create-namespace', ...flags], env);
 const webhooks = () => client.find(ValidatingWebhookConfiguration, { name: 'coppice-hierarchy' });
+
+describe('on AKS', () => {
+  const optOut = 'admissions.enforcer/disabled';
+  const notAks = { key: 'kubernetes.azure.com/managedby', operator: 'NotIn', values: ['aks'] };
+
+  /** Writes what the admissions enforcer does, and says how many configurations it changed. */
+  async function enforce() {
+    let changed = 0;
+    for (const kind of [MutatingWebhookConfiguration, ValidatingWebhookConfiguration]) {
+      for (const configuration of (await client.list(kind)).items) {
+        if (configuration.metadata.annotations?.[optOut] === 'true') continue;
+        for (const hook of configuration.webhooks)
+          hook.namespaceSelector.matchExpressions = [notAks];
+        const input = JSON.stringify(configuration);
+        await plane.kubectl(['replace', '--field-manager=admissionsenforcer', '-f', '-'], {
+          input,
+        });
+        changed++;
+      }
+    }
+    return changed;
+  }
+
+  test('the enforcer leaves a new release alone', async () => {
+    await upgrade(['--set-string=webhook.annotations.team=platform']);
+    expect(await enforce()).toBe(0);
+    expect((await webhooks()).metadata.annotations.team).toBe('platform');
+  });
+
+  test('a release whose selectors it has rewritten can be upgraded, again and again', async () => {
+    await upgrade([`--set-json=webhook.annotations={"${optOut}": "false"}`]);
+    expect(await enforce()).toBeGreaterThan(0);
+    const selectors = async () => (await webhooks()).webhooks.map((it) => it.namespaceSelector);
+    const enforced = await selectors();
+    for (const flag of ['--reset-values', '--reuse-values']) {
+      await upgrade([flag]);
+      expect(await enforce()).toBe(0);
+      expect(await selectors()).toEqual(enforced);
+    }
+  });
+});
 
 describe('the uninstall hook', () => {
   const hook = { namespace, name: 'coppice-uninstall' };
