@@ -79,7 +79,7 @@ describe('npm start', async () => {
     expect(root).toBe('tenants');
     expect(await run(`${binDir}/helm`, ['version'])).toContain('Version');
     expect(await run(`${binDir}/valkey-cli`, ['-u', redisUrl, 'acl', 'users'])).toBe(
-      'default\noperator\nplatform\n',
+      'coppice-ns-bundles-system\ndefault\nplatform\nreloader\n',
     );
     expect(processes.map(({ name }) => name).sort()).toEqual([
       'example-operator',
