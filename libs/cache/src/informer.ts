@@ -160,7 +160,7 @@ export class Informer<T extends KubeObject> implements Disposable {
   }
 
   /** Each namespace that is not `synced`. An entry with no namespace stands for them all. */
-  troubles(): UnsyncedStream[] {
+  unsyncedStreams(): UnsyncedStream[] {
     return this.#kind.unsyncedStreams();
   }
 

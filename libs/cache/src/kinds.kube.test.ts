@@ -58,7 +58,7 @@ describe.concurrent('a kind', () => {
     await client.delete(crd);
     await expect.poll(() => informer.state(namespace)).toBe('kind-missing');
     const before = await it.metric('rest_client_requests_total');
-    await expect.poll(() => informer.troubles()[0].forMs).toBeGreaterThan(3_000);
+    await expect.poll(() => informer.unsyncedStreams()[0].forMs).toBeGreaterThan(3_000);
     // Five namespaces retrying on their own, or one search with no backoff, would make far more.
     expect((await it.metric('rest_client_requests_total')) - before).toBeLessThan(30);
 

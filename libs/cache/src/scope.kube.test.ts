@@ -112,7 +112,7 @@ describe.concurrent("a cache's scope", () => {
     const { lines, registration } = record(informer);
     await informer.settled();
     await Promise.all([a, b].map((namespace) => registration.synced({ namespace })));
-    expect(informer.troubles()).toMatchObject([{ namespace: c, state: 'forbidden' }]);
+    expect(informer.unsyncedStreams()).toMatchObject([{ namespace: c, state: 'forbidden' }]);
     expect(() => informer.get({ namespace: c, name: 'absent' })).toThrow(
       `cannot read v1/ConfigMap in "${c}": 403 Forbidden`,
     );
@@ -223,6 +223,6 @@ describe.concurrent("a cache's scope", () => {
     await informer.synced({ namespace: fresh });
     expect(held).toBe(3);
     release.resolve();
-    await expect.poll(() => informer.troubles()).toEqual([]);
+    await expect.poll(() => informer.unsyncedStreams()).toEqual([]);
   });
 });

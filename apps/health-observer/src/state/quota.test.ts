@@ -3,12 +3,12 @@ import { expect, test } from 'vitest';
 import { QuotaTracker } from './quota.ts';
 import { defaultSettings } from '../settings.ts';
 
-function setUp(troubles = []) {
+function setUp(unsyncedStreams = []) {
   const disposable = { [Symbol.dispose]() {} };
   const [timers, handlers] = [[], []];
   const informer = {
     ...disposable,
-    troubles: () => troubles,
+    unsyncedStreams: () => unsyncedStreams,
     addEventHandler: (it) => handlers.push(it),
   };
   const runtime = {

@@ -70,7 +70,7 @@ export class QuotaTracker implements Disposable {
   /** Whether some of the tenant's checks have yet to be listed, so that its count may be too low. */
   isListing(tenant: string): boolean {
     return this.#checks
-      .troubles()
+      .unsyncedStreams()
       .some(
         ({ namespace = '', state }) =>
           state === 'syncing' && this.#runtime.tenantOf(namespace) === tenant,

@@ -74,7 +74,7 @@ export class Scopes {
     };
     const followSettings = () => {
       for (const namespace of settings.current.operatorNamespaces) this.#watch(namespace);
-      for (const { namespace } of this.#informer.troubles()) unwatchIfDone(namespace);
+      for (const { namespace } of this.#informer.unsyncedStreams()) unwatchIfDone(namespace);
     };
     this.#informer.onStateChange(unwatchIfDone);
     settings.onChange(followSettings);

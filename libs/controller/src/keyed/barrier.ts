@@ -10,7 +10,11 @@ const listWaitMs = 250;
 
 interface BarrierOptions {
   cache: Cache;
-  /** The kinds that the controller's sources watch. */
+  /**
+   * The kinds that the controller's sources watch.
+   *
+   * @internal
+   */
   declared: ReadonlySet<WatchedKind>;
   cacheWaitMs: number;
   requeue: (key: ObjectName, options?: { versions: Versions }) => void;
