@@ -19,7 +19,10 @@ export interface WatchOptions<T> {
   fieldSelector?: string;
   /** Keeps only `apiVersion`, `kind` and `metadata`, and fetches no more. */
   metadataOnly?: boolean;
-  /** Trims each object before it is kept. Its identity, versions, owners, finalizers and deletion time stay. */
+  /**
+   * Trims each object before it is kept. Its identity, versions and deletion time stay, and so do its
+   * owners and finalizers unless the result has lists of its own.
+   */
   transform?: (object: T) => T;
   /** They are dropped by default, being often half of an object. */
   keepManagedFields?: boolean;

@@ -37,21 +37,14 @@ export function preparer<T extends KubeObject>(
   };
 }
 
-/** The cache and the controllers go by these, so no transform can take them away. */
-const essential = new Set([
-  'name',
-  'namespace',
-  'uid',
-  'resourceVersion',
-  'generation',
-  'deletionTimestamp',
-  'finalizers',
-  'ownerReferences',
-]);
+/** The cache and the controllers go by these, so no transform can change them. */
+const fixed = ['name', 'namespace', 'uid', 'resourceVersion', 'generation', 'deletionTimestamp'];
+/** These can be large, so a transform may shorten them. If it leaves them out, they are put back. */
+const restored = ['finalizers', 'ownerReferences'];
 
 function withIdentity<T extends KubeObject>(transformed: T, { apiVersion, kind, metadata }: T): T {
-  const kept = Object.fromEntries(
-    Object.entries(metadata).filter(([field]) => essential.has(field)),
-  );
-  return { ...transformed, apiVersion, kind, metadata: { ...transformed.metadata, ...kept } };
+  const pick = (fields: string[]) =>
+    Object.fromEntries(Object.entries(metadata).filter(([field]) => fields.includes(field)));
+  const kept = { ...pick(restored), ...transformed.metadata, ...pick(fixed) };
+  return { ...transformed, apiVersion, kind, metadata: kept };
 }

@@ -15,10 +15,20 @@ export interface Resource {
   readonly namespaced: boolean;
   /** Whether status is written apart from the rest of the object. */
   readonly hasStatus: boolean;
+  /** False for a resource that is only ever sent, such as a Binding or a review. */
+  readonly canWatch: boolean;
+  /** As kubectl takes it in place of the plural. */
+  readonly singular: string;
 }
 
 interface ApiResourceList {
-  resources: { name: string; kind: string; namespaced: boolean }[];
+  resources: {
+    name: string;
+    singularName?: string;
+    kind: string;
+    namespaced: boolean;
+    verbs?: string[];
+  }[];
 }
 
 interface ApiGroup {
@@ -98,7 +108,9 @@ export class Discovery {
         ? [[group, version ?? 'v1'].filter(Boolean).join('/')]
         : await this.#versionsOf(group);
     for (const apiVersion of apiVersions) {
-      const found = (await this.#resourcesOf(apiVersion)).find((it) => it.resource === resource);
+      const all = await this.#resourcesOf(apiVersion);
+      const found =
+        all.find((it) => it.resource === resource) ?? all.find((it) => it.singular === resource);
       if (found) return found;
     }
     return undefined;
@@ -131,10 +143,12 @@ export class Discovery {
     const names = new Set(resources.map(({ name }) => name));
     return resources
       .filter(({ name }) => !name.includes('/'))
-      .map(({ name, kind, namespaced }) => {
-        const hasStatus = names.has(`${name}/status`);
-        return { apiVersion, kind, group, version, resource: name, namespaced, hasStatus };
-      });
+      .map(({ name, singularName = '', kind, namespaced, verbs = [] }) => ({
+        ...{ apiVersion, kind, group, version, resource: name, namespaced },
+        hasStatus: names.has(`${name}/status`),
+        canWatch: verbs.includes('watch'),
+        singular: singularName === '' ? kind.toLowerCase() : singularName,
+      }));
   }
 
   async #fetch<T>(path: string): Promise<T | undefined> {
