@@ -80,7 +80,7 @@ test('with no REDIS_URL, the watcher makes subnamespaces and copies', async () =
   expect(creates.map(({ responseStatus }) => responseStatus?.code)).toEqual([201]);
 });
 
-test.for(['namespaces', 'configuration'])(
+test.for(['namespaces', 'revocations', 'configuration'])(
   'it exports the reconcile metrics of %s',
   async (name) => {
     await expect.poll(async () => count(await metrics(), 'total', name)).toBeGreaterThan(0);

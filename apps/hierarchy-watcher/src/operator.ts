@@ -8,10 +8,11 @@ import { exportGauges } from './metrics.ts';
 import { watcherName } from './names.ts';
 import { configurationController } from './reconcile/configuration.ts';
 import { namespaceController } from './reconcile/namespace.ts';
+import { revocationController } from './reconcile/revocations.ts';
 import type { PendingNamespaces } from './reconcile/run.ts';
 import { WarningEvents } from './reconcile/warnings.ts';
 import { settingsConfigMap } from './settings.ts';
-import { openWatcherState, type WatcherState } from './state/watcher-state.ts';
+import { forgetWrites, openWatcherState, type WatcherState } from './state/watcher-state.ts';
 
 interface ManageOptions {
   env: Environment;
@@ -50,6 +51,7 @@ export function manageOperator({ env, timeoutMs = 60_000 }: ManageOptions): Oper
     const warnings = new WarningEvents(runtime);
     operator
       .keyedController({ ...common, ...namespaceController(runtime, state, pending, warnings) })
+      .keyedController({ ...common, ...revocationController(runtime, state, warnings) })
       .keyedController({ ...common, ...configurationController(runtime, state) })
       .whileLeader(async (_, term) => {
         using _feed = publishTrees(state.trees, runtime, term);
@@ -57,6 +59,7 @@ export function manageOperator({ env, timeoutMs = 60_000 }: ManageOptions): Oper
         await untilAborted(term.signal);
         pending.clear();
         warnings.clear();
+        forgetWrites(state);
       });
     return state.watched;
   });

@@ -1,4 +1,5 @@
 import { messageOf, type ConfigMap } from 'coppice/kube';
+import { isHncKey } from 'coppice/tenancy';
 import { LRUCache } from 'lru-cache';
 import { RE2JS } from 're2js';
 import { z } from 'zod';
@@ -9,6 +10,10 @@ export interface HierarchySettings {
   /** Levels below the top of a tree. */
   readonly maxDepth: number;
   readonly maxNamespacesPerTenant: number;
+  readonly maxSourcesPerTenant: number;
+  readonly maxSourceMiBPerTenant: number;
+  /** Each as `key=value`. */
+  readonly noPropagationLabels: readonly string[];
   readonly unpropagatedLabels: readonly string[];
   readonly unpropagatedAnnotations: readonly string[];
   /** Whether a namespace is the system's, Coppice's own or listed as excluded. */
@@ -54,6 +59,7 @@ const schema = z.object({
   reserved: pattern,
   managedLabels: pattern,
   managedAnnotations: pattern,
+  noPropagationLabels: names,
   unpropagatedLabels: names,
   unpropagatedAnnotations: names,
   propagatableResources: z
@@ -61,12 +67,9 @@ const schema = z.object({
     .default([]),
   maxDepth: z.int().positive(),
   maxNamespacesPerTenant: z.int().positive(),
+  maxSourcesPerTenant: z.int().positive(),
+  maxSourceMiBPerTenant: z.int().positive(),
 });
-
-/** Whether a label or annotation is under `hnc.x-k8s.io` or one of its subdomains. */
-export function isHncKey(key: string): boolean {
-  return /(?:^|\.)hnc\.x-k8s\.io\//.test(key);
-}
 
 /** Checks the settings as the chart writes them. Throws an error that names the faulty field. */
 export function parseSettings(input: unknown): HierarchySettings {

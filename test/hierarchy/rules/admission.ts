@@ -35,7 +35,7 @@ const tryCreate = (...args: Parameters<typeof manifest>) =>
   outcome(admin.create(manifest(...args), dryRun));
 
 export function admissionRules() {
-  test('a copy cannot be edited, deleted or forged, even by a cluster admin', async ({
+  test('nobody can edit or forge a copy, and no right inside its namespace holds or deletes it', async ({
     expect,
   }) => {
     await grow('tenants', 'copy', 'copy-a');
@@ -48,6 +48,7 @@ export function admissionRules() {
       metadata: { name, uid },
     } = owner;
     const finalizers = { metadata: { finalizers: ['example.com/x'] } };
+    const insider = await userOf('copy-insider', ['copy-a'], 'cluster-admin');
     for (const request of [
       () => patch(ConfigMap, 'copy-a/it', { data: { a: '1' } }),
       () => patch(ConfigMap, 'copy-a/it', { metadata: { labels: { [inheritedFrom]: null } } }),
@@ -55,10 +56,11 @@ export function admissionRules() {
         patch(ConfigMap, 'copy-a/it', {
           metadata: { ownerReferences: [{ apiVersion, kind, name, uid }] },
         }),
-      () => patch(ConfigMap, 'copy-a/it', finalizers),
-      () => remove(ConfigMap, 'copy-a/it'),
-      () => patch(RoleBinding, 'copy-a/it', finalizers),
-      () => remove(RoleBinding, 'copy-a/it'),
+      ...[ConfigMap, RoleBinding].flatMap((it) => [
+        () => insider.patch(manifest(it, 'copy-a/it'), finalizers),
+        () => insider.patch(manifest(it, 'copy-a/it'), { metadata: { managedFields: [{}] } }),
+        () => insider.delete(manifest(it, 'copy-a/it')),
+      ]),
     ]) {
       expect(await outcome(request())).toMatch(/403.*its source in the namespace "copy"/);
     }

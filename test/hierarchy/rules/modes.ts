@@ -3,7 +3,6 @@ import { HNCConfiguration } from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import { test } from 'vitest';
 import {
-  admin,
   appears,
   configure,
   create,
@@ -17,6 +16,7 @@ import {
   patch,
   remove,
   sandbox,
+  userOf,
   vanishes,
   watcher,
   watcherUser,
@@ -69,7 +69,8 @@ export function modeRules() {
         ...{ group, version: 'v1', resource: 'widgets', mode: 'Propagate' },
         ...{ numSourceObjects: 3, numPropagatedObjects: 3 },
       });
-    const tryDelete = () => outcome(admin.delete(manifest(Widget, 'mode-a/plain'), dryRun));
+    const insider = await userOf('mode-insider', ['mode-a'], 'cluster-admin');
+    const tryDelete = () => outcome(insider.delete(manifest(Widget, 'mode-a/plain'), dryRun));
     await expect.poll(tryDelete).toMatch(/is inherited/);
 
     // An operator's finalizer holds a copy, which is then reported and still kept up to date.
@@ -98,7 +99,8 @@ export function modeRules() {
     const faults = [
       [{ resource: 'nothings' }, /no kind "nothings"/],
       [{ resource: 'nodes' }, /cluster-scoped/],
-      [{ resource: 'pods' }, /more than once/],
+      [{ resource: 'pod' }, /more than once/],
+      [{ resource: 'bindings' }, /cannot be listed/],
       [{ group: 'rbac.authorization.k8s.io', resource: 'roles' }, /always propagated/],
     ] as const;
     const pods = { resource: 'pods', mode: 'Ignore' };
@@ -123,6 +125,7 @@ export function modeRules() {
         'ResourceNotFound',
         'ResourceNotNamespaced',
         'MultipleConfigurationsForType',
+        'ResourceNotAllowed',
         'MultipleConfigurationsForType',
       ]);
   });

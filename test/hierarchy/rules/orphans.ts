@@ -198,7 +198,7 @@ export function orphanRules() {
 
     for (const name of ['kin-1', 'kin-2', 'kin-3']) await grow('kin', name);
     await expect
-      .poll(() => outcome(tenant.create(anchor('kin-leaf/kin-4'), dryRun)))
+      .poll(() => outcome(tenant.create(anchor('full-kin/kin-4'), dryRun)))
       .toMatch(/the tenant "kin" would have 7 namespaces/);
     expect(await outcome(setSpec('full-kin', { parent: undefined }, tenant))).toMatch(
       /in "tenants", the highest ancestor/,

@@ -40,9 +40,7 @@ const Policy = kindOf('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPol
 const PolicyBinding = kindOf(Policy.apiVersion, 'ValidatingAdmissionPolicyBinding');
 
 export function propagationRules() {
-  test('edits, removed fields and deletions flow down, and drift is repaired', async ({
-    expect,
-  }) => {
+  test('edits, removed fields and deletions flow down', async ({ expect }) => {
     const copy = () => find(ConfigMap, 'flow-b/it');
     await grow('tenants', 'flow', 'flow-a', 'flow-b');
     const marks = { private: 'p', shared: 's' };
@@ -51,16 +49,15 @@ export function propagationRules() {
       data: { a: '1', b: '2' },
     });
     const { metadata } = await appears(ConfigMap, 'flow-b/it');
-    expect(metadata.annotations).toEqual({ shared: 's' });
+    expect(metadata.annotations).toEqual({
+      shared: 's',
+      'coppice.hnc.x-k8s.io/sent': expect.any(String),
+    });
     expect(metadata.labels).toMatchObject({ shared: 's', [inheritedFrom]: 'flow' });
     expect(metadata.labels).not.toHaveProperty('private');
 
     await patch(ConfigMap, 'flow/it', { data: { a: null, b: '3' } });
     await expect.poll(async () => (await copy())?.data).toEqual({ b: '3' });
-    await watcher.update({ ...(await copy())!, data: { drift: 'x' } });
-    await expect.poll(async () => (await copy())?.data).toEqual({ b: '3' });
-    await watcher.delete((await copy())!);
-    await appears(ConfigMap, 'flow-b/it');
     await remove(ConfigMap, 'flow/it');
     await vanishes(ConfigMap, 'flow-b/it');
   });

@@ -1,4 +1,4 @@
-import { Namespace, Role, RoleBinding } from 'coppice/kube';
+import { ConfigMap, Namespace, Role, RoleBinding } from 'coppice/kube';
 import { HierarchyConfiguration, HNCConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import { test } from 'vitest';
@@ -147,18 +147,22 @@ export function treeRules() {
   });
 
   // The watcher's token passes the webhook by, as an edit made before it was installed would have.
-  test('a cycle is reported, and freezes the copies below it until it is repaired', async ({
+  test('a cycle is reported, and freezes all but revocations below it until it is repaired', async ({
     expect,
   }) => {
     await chain('full-cycle-a', 'full-cycle-b', 'full-cycle-c');
-    await create(RoleBinding, 'full-cycle-a/frozen', grant('view', 'x'));
-    await appears(RoleBinding, 'full-cycle-c/frozen');
+    await create(ConfigMap, 'full-cycle-a/frozen');
+    await create(RoleBinding, 'full-cycle-a/revoked', grant('view', 'x'));
+    await appears(ConfigMap, 'full-cycle-c/frozen');
+    await appears(RoleBinding, 'full-cycle-c/revoked');
     await setSpec('full-cycle-a', { parent: 'full-cycle-b' }, watcher);
     await expect.poll(() => reasonsOf('full-cycle-b')).toEqual(['ActivitiesHalted/InCycle']);
     await expect
       .poll(() => reasonsOf('full-cycle-c'))
       .toEqual(['ActivitiesHalted/AncestorHaltActivities']);
-    await remove(RoleBinding, 'full-cycle-a/frozen');
+    await remove(ConfigMap, 'full-cycle-a/frozen');
+    await remove(RoleBinding, 'full-cycle-a/revoked');
+    await vanishes(RoleBinding, 'full-cycle-c/revoked');
     await expect
       .poll(async () => (await find(HNCConfiguration, 'config'))?.status?.conditions)
       .toContainEqual(
@@ -168,11 +172,11 @@ export function treeRules() {
         }),
       );
     expect(await metrics()).toContain('{type="ActivitiesHalted",reason="InCycle"} 2');
-    expect(await find(RoleBinding, 'full-cycle-c/frozen')).toBeDefined();
+    expect(await find(ConfigMap, 'full-cycle-c/frozen')).toBeDefined();
     await expect(setSpec('full-cycle-c', { parent: 'tenants' })).rejects.toThrow(/is halted/);
 
     await setSpec('full-cycle-a', { parent: undefined });
-    await vanishes(RoleBinding, 'full-cycle-c/frozen');
+    await vanishes(ConfigMap, 'full-cycle-c/frozen');
     await expect.poll(() => reasonsOf('full-cycle-c')).toEqual([]);
   });
 

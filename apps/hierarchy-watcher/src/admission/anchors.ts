@@ -7,6 +7,7 @@ import { anchorStateOf } from '../plan/anchor.ts';
 import { declaredBy } from '../plan/managed.ts';
 import { orphansNaming } from '../plan/orphans.ts';
 import { cascadeRefusal, fullChildrenBelow } from '../plan/removal.ts';
+import { reservedNameRefusal } from '../plan/reserved-names.ts';
 import { shortList } from '../plan/short-list.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import {
@@ -21,9 +22,10 @@ import {
 /** Throws `Denial` for an unavailable name, a limit, a label or a cascade that is not allowed. */
 export async function admitAnchor(
   request: AdmissionRequest<SubnamespaceAnchor>,
-  { trees: { forest } }: WatcherState,
+  state: WatcherState,
 ): Promise<void> {
-  if (request.operation === 'CREATE') await admitCreation(request, forest, request.object);
+  const { forest } = state.trees;
+  if (request.operation === 'CREATE') await admitCreation(request, state, request.object);
   if (request.object) {
     requireManaged(forest.settings, request.object.spec);
     // A new anchor of an existing namespace replaces what that namespace's hierarchy asks for.
@@ -35,7 +37,7 @@ export async function admitAnchor(
 
 async function admitCreation(
   caller: Caller,
-  cached: Forest,
+  { trees: { forest: cached }, objects }: WatcherState,
   anchor: SubnamespaceAnchor,
 ): Promise<void> {
   const { name, namespace: parent = '' } = anchor.metadata;
@@ -52,6 +54,8 @@ async function admitCreation(
   const { state, why } = anchorStateOf(forest, anchor, pendingParents);
   if (why)
     throw new Denial(why, { code: state === 'Conflict' ? 409 : isDnsLabel(name) ? 403 : 422 });
+  const reserved = reservedNameRefusal(forest, anchor, objects.bindingsWithSubjectIn(name));
+  if (state === 'Missing' && reserved) throw new Denial(reserved);
 
   // Orphans go back under whichever namespace takes their parent's name, and inherit its bindings.
   for (const orphan of state === 'Missing' ? orphansNaming(forest, name) : []) {

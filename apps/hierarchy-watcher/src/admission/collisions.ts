@@ -1,42 +1,48 @@
 import { retry, systemClock } from '#base';
 import { Denial } from 'coppice/controller';
-import { ForbiddenError, NotFoundError, type Unstructured } from 'coppice/kube';
+import { ForbiddenError, NotFoundError, type SelectOptions } from 'coppice/kube';
 import pMap from 'p-map';
-import type { Forest } from '../plan/forest.ts';
 import { accessBinding } from '../plan/access.ts';
 import { collisionsIn, type Collision } from '../plan/copies.ts';
-import { shortList } from '../plan/short-list.ts';
+import type { Forest } from '../plan/forest.ts';
 import { planMetadata } from '../plan/namespace-metadata.ts';
 import type { PropagatedResource } from '../plan/resources.ts';
+import { shortList } from '../plan/short-list.ts';
+import { isSource, type ObjectSummary } from '../plan/summary.ts';
+import { listSummaries } from '../state/list-summaries.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import type { Caller } from './checks.ts';
 
 const readsAtOnce = 16;
+/** The most lists for one request. A collision that is missed is found later, and the object is kept. */
+const maxLists = 500;
+
+const advice =
+  'rename or remove one side, or leave those namespaces out with propagate.hnc.x-k8s.io/treeSelect';
 
 /** Finds the objects that a change would put a copy on top of. One is made for each request. */
 export class CollisionSearch {
   readonly #caller: Caller;
   readonly #state: WatcherState;
-  readonly #lists = new Map<string, Promise<Unstructured[]>>();
+  readonly #sources = new Map<string, Promise<ObjectSummary[]>>();
   readonly #bindings = new Map<string, Promise<unknown>>();
+  #lists = 0;
 
   constructor(caller: Caller, state: WatcherState) {
     this.#caller = caller;
     this.#state = state;
   }
 
-  /** The objects of a kind in `namespaces`, in their order. What is not cached is listed. */
-  async objectsIn(
+  /** The sources of a kind in `namespaces`, in their order. What is not watched is listed. */
+  async sourcesIn(
     kind: PropagatedResource,
     namespaces: readonly string[],
-  ): Promise<Unstructured[]> {
-    const lists = namespaces.map(async (namespace) => {
+  ): Promise<ObjectSummary[]> {
+    const lists = namespaces.map((namespace) => {
       const key = `${kind.name}/${namespace}`;
-      const list = this.#state.objects.of(kind, namespace) ?? this.#lists.get(key);
-      if (list) return list;
-      const listing = this.#list(kind, namespace);
-      this.#lists.set(key, listing);
-      return listing;
+      const list = this.#sources.get(key) ?? this.#read(kind, { namespace }, isSource);
+      this.#sources.set(key, list);
+      return list;
     });
     return (await Promise.all(lists)).flat();
   }
@@ -46,19 +52,18 @@ export class CollisionSearch {
     forest: Forest,
     kind: PropagatedResource,
     namespaces: readonly string[],
-    aboveOf: (namespace: string) => Promise<Unstructured[]> | Unstructured[],
+    aboveOf: (namespace: string) => Promise<ObjectSummary[]> | ObjectSummary[],
   ): Promise<Collision[]> {
     const live = namespaces.filter((name) => !forest.isTerminating(name));
     const found = await pMap(
       live,
       async (namespace) => {
         const above = await aboveOf(namespace);
-        if (above.length === 0) return [];
-        const names = new Set(above.map(({ metadata }) => metadata.name));
-        const existing = await this.objectsIn(kind, [namespace]);
-        if (!existing.some(({ metadata }) => names.has(metadata.name))) return [];
+        const existing = await this.#namesakesOf(above, kind, namespace);
+        if (existing.length === 0) return [];
         const { labels } = planMetadata(forest, namespace);
-        return collisionsIn({ mode: kind.mode, namespace, labels, above, existing });
+        const rules = { mode: kind.mode, isAccess: false, isOverLimit: () => false };
+        return collisionsIn({ ...rules, labels, above, existing });
       },
       { concurrency: readsAtOnce },
     );
@@ -67,27 +72,67 @@ export class CollisionSearch {
 
   /** Refuses, unless the server says that the cache was behind and the objects have gone. */
   async refuse(change: string, collisions: readonly Collision[]): Promise<void> {
+    const objects = await this.#describe(collisions);
+    if (objects)
+      throw new Denial(`${change} would collide with ${objects}; ${advice}`, { code: 409 });
+  }
+
+  /**
+   * Like `refuse`, but a collision with a root's source only gives `warn` a message. One tenant must
+   * not keep a policy from all the others.
+   */
+  async refuseBelowRoots(
+    change: string,
+    collisions: readonly Collision[],
+    warn: (message: string) => void,
+  ): Promise<void> {
+    const { forest } = this.#state.trees;
+    const { fromRoots = [], others = [] } = Object.groupBy(collisions, ({ source }) =>
+      forest.isRoot(source.metadata.namespace ?? '') ? 'fromRoots' : 'others',
+    );
+    await this.refuse(change, others);
+    const objects = await this.#describe(fromRoots);
+    if (objects) warn(`no copy will replace ${objects}; ${advice}`);
+  }
+
+  async #describe(collisions: readonly Collision[]): Promise<string> {
     const { client } = this.#caller;
     const confirmed = await pMap(
       collisions,
       async ({ own }) => {
         const { namespace = '', name } = own.metadata;
-        const exists = collisions.length > readsAtOnce || (await client.find(own, own.metadata));
+        const exists =
+          collisions.length > readsAtOnce ||
+          (await client.find(own, own.metadata, { metadataOnly: true }));
         return exists ? [`${own.kind} ${JSON.stringify(name)} in "${namespace}"`] : [];
       },
       { concurrency: readsAtOnce },
     );
-    if (confirmed.flat().length === 0) return;
-    throw new Denial(
-      `${change} would collide with ${shortList(confirmed.flat())}; rename or remove one side, or leave those namespaces out with propagate.hnc.x-k8s.io/treeSelect`,
-      { code: 409 },
-    );
+    return shortList(confirmed.flat());
+  }
+
+  /** The objects in a namespace that have the name of one of `sources`. */
+  async #namesakesOf(sources: ObjectSummary[], kind: PropagatedResource, namespace: string) {
+    const names = new Set(sources.map(({ metadata }) => metadata.name));
+    const [first] = names;
+    if (first === undefined) return [];
+    const onlyOne = `metadata.name=${first.replace(/[\\,=]/g, '\\$&')}`;
+    const fieldSelector = names.size === 1 ? onlyOne : undefined;
+    const options = { namespace, fieldSelector, metadataOnly: true };
+    return this.#read(kind, options, ({ metadata }) => names.has(metadata.name));
   }
 
   /** The watcher has no rights in an adopted namespace with no relatives, and binds itself to read. */
-  async #list({ resource }: PropagatedResource, namespace: string): Promise<Unstructured[]> {
+  async #read(
+    kind: PropagatedResource,
+    options: SelectOptions & { namespace: string },
+    keep: (summary: ObjectSummary) => boolean,
+  ): Promise<ObjectSummary[]> {
+    const { namespace } = options;
     const { client, dryRun } = this.#caller;
-    const { trees, ownNamespace } = this.#state;
+    const { trees, objects, ownNamespace } = this.#state;
+    const watched = objects.of(kind, namespace);
+    if (watched || ++this.#lists > maxLists) return watched?.filter(keep) ?? [];
     if (!trees.accessBindingIn(namespace)) {
       if (dryRun || trees.forest.isTerminating(namespace)) return [];
       const binding =
@@ -98,16 +143,12 @@ export class CollisionSearch {
     }
     const shouldRetry = (error: unknown) =>
       error instanceof ForbiddenError || error instanceof NotFoundError;
-    const options = {
-      clock: systemClock,
-      shouldRetry,
-      backoff: { baseMs: 5, maxMs: 250 },
-      timeoutMs: 500,
-    };
+    const list = () =>
+      listSummaries({ client, settings: trees.forest.settings }, kind, options, keep);
+    const backoff = { baseMs: 5, maxMs: 250 };
     try {
-      return (await retry(() => client.list(resource, { namespace }), options)).items;
+      return await retry(list, { clock: systemClock, shouldRetry, backoff, timeoutMs: 500 });
     } catch (error) {
-      // A collision that is missed here is found later, and the object is kept.
       if (shouldRetry(error)) return [];
       throw error;
     }

@@ -1,7 +1,6 @@
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import { hnc, type HNCConfiguration } from 'coppice/tenancy';
 import { makesCopies } from '../plan/copies.ts';
-import { isSource } from '../plan/copy.ts';
 import { resolveResources } from '../plan/resources.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { CollisionSearch } from './collisions.ts';
@@ -31,10 +30,10 @@ export async function admitConfiguration(
   for (const kind of after.propagated) {
     const old = before.propagated.find(({ name }) => name === kind.name)?.mode;
     if (!makesCopies(kind.mode) || old === kind.mode || old === 'Propagate') continue;
-    const collisions = await search.find(forest, kind, members, async (name) => {
+    const collisions = await search.find(forest, kind, members, (name) => {
       const ancestors = forest.ancestryOf(name).line.slice(1).reverse();
-      return (await search.objectsIn(kind, ancestors)).filter(isSource);
+      return search.sourcesIn(kind, ancestors);
     });
-    await search.refuse(`propagating ${kind.name}`, collisions);
+    await search.refuseBelowRoots(`propagating ${kind.name}`, collisions, request.warn);
   }
 }

@@ -86,7 +86,7 @@ async function refuseCollisions(
     state.configuration.resolution.propagated
       .filter(({ mode }) => makesCopies(mode))
       .map(async (kind) => {
-        const above = await search.objectsIn(kind, ancestors);
+        const above = await search.sourcesIn(kind, ancestors);
         return search.find(moved, kind, subtree, () => above);
       }),
   );

@@ -1,24 +1,47 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import type { Unstructured } from 'coppice/kube';
-import { makesCopies } from '../plan/copies.ts';
-import { isSource } from '../plan/copy.ts';
-import { nameOf } from '../plan/resources.ts';
-import { selectionOf, selectorKeys } from 'coppice/tenancy';
+import { exclusionOf, selectionOf, selectorKeys } from 'coppice/tenancy';
+import { isPropagated, makesCopies } from '../plan/copies.ts';
+import { nameOf, type PropagatedResource } from '../plan/resources.ts';
+import { exceededSourceLimit, sourceLimitMessage } from '../plan/source-limits.ts';
+import { isSource, summarize, type SourceObject } from '../plan/summary.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { CollisionSearch } from './collisions.ts';
 
-/** Checks a source object when it appears or its selectors change. Any other edit is allowed. */
+/**
+ * Throws `Denial` for a source whose new selectors are faulty, that takes its tenant over a limit, or
+ * whose new copies would collide. An edit that adds nothing is always allowed.
+ */
 export async function admitObject(request: AdmissionRequest, state: WatcherState): Promise<void> {
   const { object, oldObject, namespace = '' } = request;
   const { forest } = state.trees;
   const name = nameOf(request.resource);
   const kind = state.configuration.resolution.propagated.find((it) => it.name === name);
   if (!object || !kind || !makesCopies(kind.mode) || !forest.has(namespace)) return;
-  if (!isSource(object)) return;
-  const before = oldObject && isSource(oldObject) ? selectorAnnotationsOf(oldObject) : undefined;
-  if (isDeepStrictEqual(selectorAnnotationsOf(object), before)) return;
+  if (exclusionOf(object, forest.settings)) return;
+  const isNewlySteered =
+    !oldObject ||
+    exclusionOf(oldObject, forest.settings) !== undefined ||
+    !isDeepStrictEqual(selectorAnnotationsOf(object), selectorAnnotationsOf(oldObject));
+  if (isNewlySteered) requireValidSelectors(object);
 
+  const isCounted = state.budgets.isCounted(namespace);
+  const descendants = isNewlySteered ? forest.subtreeOf(namespace).slice(1) : [];
+  const source = isCounted || descendants.length > 0 ? sourceOf(object, kind, state) : undefined;
+  if (!source) return;
+  if (isCounted) requireRoom(state, source, oldObject && sourceOf(oldObject, kind, state));
+  const search = new CollisionSearch(request, state);
+  const collisions = await search.find(forest, kind, descendants, () => [source]);
+  await search.refuseBelowRoots(`the copies of this ${object.kind}`, collisions, request.warn);
+}
+
+function sourceOf(object: Unstructured, kind: PropagatedResource, { trees }: WatcherState) {
+  const summary = summarize(object, trees.forest.settings);
+  return isSource(summary) && isPropagated(summary, kind.mode) ? summary : undefined;
+}
+
+function requireValidSelectors(object: Unstructured): void {
   const unknown = Object.keys(selectorAnnotationsOf(object)).find(
     (key) => !selectorKeys.includes(key),
   );
@@ -28,11 +51,23 @@ export async function admitObject(request: AdmissionRequest, state: WatcherState
   }
   const selection = selectionOf(object);
   if (selection instanceof Error) throw new Denial(selection.message, { code: 400 });
+}
 
-  const search = new CollisionSearch(request, state);
-  const descendants = forest.subtreeOf(namespace).slice(1);
-  const collisions = await search.find(forest, kind, descendants, () => [object]);
-  await search.refuse(`the copies of this ${object.kind}`, collisions);
+function requireRoom(
+  { budgets, trees: { forest } }: WatcherState,
+  source: SourceObject,
+  old?: SourceObject,
+) {
+  if (old && source.source.bytes <= old.source.bytes) return;
+  const tenant = forest.tenantOf(source.metadata.namespace ?? '');
+  const { count, bytes } = budgets.usageOf(tenant);
+  const freed = old && !budgets.exceededBy(old) ? old.source.bytes : undefined;
+  const usage = {
+    count: freed === undefined ? count + 1 : count,
+    bytes: bytes - (freed ?? 0) + source.source.bytes,
+  };
+  const limit = exceededSourceLimit(usage, forest.settings);
+  if (limit) throw new Denial(sourceLimitMessage(tenant, limit));
 }
 
 function selectorAnnotationsOf({

@@ -1,17 +1,20 @@
-import type { Unstructured } from 'coppice/kube';
 import type { HNCConfiguration } from 'coppice/tenancy';
-import { conditionsFor, type HierarchyProblem } from './conditions.ts';
+import { conditionsFor, outsideTrees, type HierarchyProblem } from './conditions.ts';
 import { makesCopies } from './copies.ts';
-import { isSource, originOf } from './copy.ts';
 import { shortList } from './short-list.ts';
-import type { PropagatedResource, ResolvedResources } from './resources.ts';
+import type { ResolvedResources } from './resources.ts';
 
 type ConfigStatus = NonNullable<HNCConfiguration['status']>;
 
+export interface ObjectCounts {
+  readonly sources: number;
+  readonly copies: number;
+}
+
 export interface ConfigStatusInputs {
   readonly resolution: ResolvedResources;
-  /** All objects of a resource in the trees, or `undefined` while some are unknown. */
-  readonly objectsOf: (kind: PropagatedResource) => readonly Unstructured[] | undefined;
+  /** By resource, or `undefined` while some objects are unknown. */
+  readonly counts: ReadonlyMap<string, ObjectCounts> | undefined;
   /** What is wrong in each namespace. */
   readonly namespaceProblems: readonly (HierarchyProblem & { namespace: string })[];
 }
@@ -24,11 +27,10 @@ export function planConfigStatus(
   const resources = inputs.resolution.propagated.map((kind) => {
     const { group, version, resource } = kind.resource;
     const { mode } = kind;
-    const objects = inputs.objectsOf(kind);
+    const counts = inputs.counts?.get(kind.name);
     const before = old?.resources?.find((it) => it.group === group && it.resource === resource);
-    const sources = objects?.filter(isSource).length ?? before?.numSourceObjects;
-    const copies =
-      objects?.filter((it) => originOf(it) !== undefined).length ?? before?.numPropagatedObjects;
+    const sources = counts?.sources ?? before?.numSourceObjects;
+    const copies = counts?.copies ?? before?.numPropagatedObjects;
     return {
       ...{ group, version, resource, mode },
       ...(makesCopies(mode) && { numSourceObjects: sources ?? 0 }),
@@ -41,11 +43,13 @@ export function planConfigStatus(
     inputs.namespaceProblems,
     ({ type, reason }) => `${type} (${reason})`,
   );
-  const summaries = [...byCause].map(([cause, namespaceProblems]) => ({
-    type: 'NamespaceCondition',
-    reason: namespaceProblems[0]?.type ?? '',
-    message: `${cause} in ${shortList(namespaceProblems.map(({ namespace }) => namespace).sort())}`,
-  }));
+  const summaries = [...byCause].map(([cause, problems]) => {
+    const names = shortList(problems.map(({ namespace }) => namespace).sort());
+    // A namespace outside the trees has no condition of its own to give the advice.
+    const advice = problems[0]?.reason === outsideTrees.reason ? `: ${outsideTrees.message}` : '';
+    const message = `${cause} in ${names}${advice}`;
+    return { type: 'NamespaceCondition', reason: problems[0]?.type ?? '', message };
+  });
   summaries.sort((a, b) => a.message.localeCompare(b.message));
   const conditions = conditionsFor([...inputs.resolution.problems, ...summaries], old?.conditions);
   return { resources, ...conditions };

@@ -1,28 +1,32 @@
-import type { Unstructured } from 'coppice/kube';
+import { copyOf } from 'coppice/tenancy';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { depth } from './forest.fixture.ts';
-import { collisionsIn, planCopies, type CopyInputs, type CopyStep } from './copies.ts';
-import { copyOf, originOf } from './copy.ts';
+import { collisionsIn, lacksCopyOverLimit, planCopies } from './copies.ts';
+import { depth, forestOf } from './forest.fixture.ts';
+import { withRecord } from './sent-record.ts';
+import { fitSources } from './source-limits.ts';
+import { isCopy, summarize } from './summary.ts';
 
-const unpropagated = { unpropagatedLabels: ['private'], unpropagatedAnnotations: ['private'] };
+const { settings } = forestOf({});
 const labels = { [depth('child')]: '0', [depth('mid')]: '1', [depth('top')]: '2' };
 
-function object(namespace: string, { metadata = {}, ...rest }: Record<string, unknown> = {}) {
-  const named = { namespace, name: 'it', ...(metadata as object) };
-  return { apiVersion: 'v1', kind: 'ConfigMap', metadata: named, ...rest } as Unstructured;
+function whole(namespace, { metadata = {}, ...rest } = {}) {
+  const named = { namespace, name: 'it', ...metadata };
+  return { apiVersion: 'v1', kind: 'ConfigMap', metadata: named, ...rest };
 }
-const steered = (selectors: Record<string, string>) => ({
+const object = (...args) => summarize(whole(...args), settings);
+const steered = (selectors) => ({
   annotations: Object.fromEntries(
     Object.entries(selectors).map(([key, value]) => [`propagate.hnc.x-k8s.io/${key}`, value]),
   ),
 });
-const inputs = (parts: Partial<CopyInputs>): CopyInputs => ({
-  ...{ mode: 'Propagate', namespace: 'child', labels, above: [], existing: [] },
-  ...parts,
+const from = (origin) => ({ 'hnc.x-k8s.io/inherited-from': origin });
+const copyFrom = (origin) => object('child', { metadata: { labels: from(origin) } });
+const inputs = (parts) => ({
+  ...{ mode: 'Propagate', isAccess: false, labels, above: [], existing: [] },
+  ...{ isOverLimit: () => false, ...parts },
 });
-const actions = (parts: Partial<CopyInputs>) =>
-  planCopies(inputs(parts), unpropagated).map(({ action }) => action);
+const actions = (parts) => planCopies(inputs(parts), () => false).map(({ action }) => action);
 
 test.each([
   [{}, true, false],
@@ -44,81 +48,95 @@ test.each([
 
 test.each([
   { select: 'a b c' },
+  { select: 'a,'.repeat(300) + 'a' },
   { treeSelect: 'a,b' },
   { treeSelect: 'a,' },
   { treeSelect: 'A' },
   { none: 'yes' },
-])('%j does not parse, and so neither makes nor removes a copy', (selectors) => {
-  const above = [object('top', { metadata: steered(selectors) })];
+])(
+  'a selector that does not parse makes no copy, and changes only those that grant access: %#',
+  (selectors) => {
+    const above = [object('top', { metadata: steered(selectors) })];
+    expect(actions({ above })).toEqual([]);
+    expect(actions({ above, existing: [copyFrom('top')] })).toEqual([]);
+    expect(actions({ above, existing: [copyFrom('top')], isAccess: true })).toEqual(['update']);
+    expect(actions({ above, existing: [copyFrom('mid')] })).toEqual(['delete']);
+  },
+);
+
+test('a source with a finalizer gets new copies only with a selector, and keeps its old ones', () => {
+  const finalizers = ['example.com/x'];
+  const above = [object('top', { metadata: { finalizers } })];
   expect(actions({ above })).toEqual([]);
-  expect(actions({ above, existing: [copyOf(object('top'), 'child', unpropagated)] })).toEqual([]);
+  expect(actions({ above, existing: [copyFrom('top')] })).toEqual(['update']);
+  const chosen = object('top', { metadata: { finalizers, ...steered({ all: 'true' }) } });
+  expect(actions({ above: [chosen] })).toEqual(['create']);
+  const deleted = object('top', { metadata: { finalizers, deletionTimestamp: 'now' } });
+  expect(actions({ above: [deleted], existing: [copyFrom('top')] })).toEqual(['delete']);
 });
 
-test.each([
-  { metadata: { finalizers: ['x/y'] } },
-  { metadata: { name: 'kube-root-ca.crt' } },
-  { metadata: { name: 'istio-ca-root-cert' } },
-  { metadata: { annotations: { 'openshift.io/description': '' } } },
-  { metadata: { labels: { 'cattle.io/creator': 'norman' } } },
-  { kind: 'Secret', type: 'kubernetes.io/service-account-token' },
-  { kind: 'Secret', type: 'helm.sh/release.v1' },
-  { kind: 'RoleBinding', metadata: { name: 'coppice-hierarchy-watcher' } },
-])('%j is never copied', (fields) => {
-  expect(actions({ above: [object('top', fields)] })).toEqual([]);
+test('a limit stops writes, and never a deletion', () => {
+  const over = { above: [object('top')], isOverLimit: () => true };
+  const existing = [copyFrom('top')];
+  expect(actions(over)).toEqual([]);
+  expect(lacksCopyOverLimit(inputs(over))).toBe(true);
+  expect(actions({ ...over, existing })).toEqual([]);
+  expect(actions({ ...over, existing, isAccess: true })).toEqual(['delete-if-changed']);
+  const above = [object('top', { metadata: steered({ treeSelect: '!child' }) })];
+  expect(actions({ ...over, above, existing })).toEqual(['delete']);
 });
 
-test('a copy has the body and the marks, and no status, owner or stripped key', () => {
-  const source = object('top', {
-    metadata: {
-      uid: 'u',
-      ownerReferences: [{ uid: 'o' }],
-      labels: { app: 'a', private: 'p', 'app.kubernetes.io/managed-by': 'Helm' },
-      annotations: { note: 'n', private: 'p', ...steered({ all: 'true' }).annotations },
-    },
-    spec: { ingress: [{ from: [] }] },
-    status: {},
+test('sources fit from the top down, then access and policies first, then the oldest', () => {
+  const counted = (uid, depth, isEssential, creationTimestamp, size = 1) => ({
+    source: object('top', { metadata: { uid, creationTimestamp }, data: 'x'.repeat(size) }),
+    ...{ depth, isEssential },
   });
-  expect(copyOf(source, 'child', unpropagated)).toEqual(
-    object('child', {
-      metadata: {
-        labels: {
-          app: 'a',
-          'app.kubernetes.io/managed-by': 'hnc.x-k8s.io',
-          'hnc.x-k8s.io/inherited-from': 'top',
-        },
-        annotations: { note: 'n' },
-      },
-      spec: { ingress: [{ from: [] }] },
-    }),
-  );
+  const all = [
+    counted('low', 2, true, '1'),
+    counted('young', 1, false, '3'),
+    counted('huge', 1, false, '1', 2 ** 20),
+    counted('old', 1, false, '2'),
+    counted('policy', 1, true, '4'),
+  ];
+  const { usage, overLimit } = fitSources(all, { ...settings, maxSourcesPerTenant: 2 });
+  expect(usage.count).toBe(2);
+  expect([...overLimit]).toEqual([
+    ['huge', expect.stringContaining('maxSourceMiBPerTenant')],
+    ['young', expect.stringContaining('maxSourcesPerTenant')],
+    ['low', expect.stringContaining('maxSourcesPerTenant')],
+  ]);
 });
 
-test.each([
-  [{ data: { a: '1' } }, { data: { a: '2' } }, 'update'],
-  [{ data: { a: '1' }, immutable: true }, { data: { a: '2' }, immutable: true }, 'replace'],
-  [{ kind: 'Secret', type: 'Opaque' }, { kind: 'Secret', type: 'other' }, 'replace'],
-  [{ kind: 'ResourceQuota' }, { kind: 'ResourceQuota', spec: { scopes: ['a'] } }, 'replace'],
-])('going from %j to %j takes an %s', (before, after, action) => {
-  const existing = [copyOf(object('top', before), 'child', unpropagated)];
-  expect(actions({ above: [object('top', after)], existing })).toEqual([action]);
+test('neither a summary nor a record grows with its object', () => {
+  const many = (count) => Array.from({ length: count }, (_, index) => `example.com/k${index}`);
+  const map = Object.fromEntries(many(5000).map((key) => [key, 'v']));
+  const large = whole('top', {
+    metadata: { labels: map, annotations: map, finalizers: many(5000) },
+    spec: { map, big: 2n ** 62n, list: many(5000) },
+  });
+  expect(JSON.stringify(summarize(large, settings)).length).toBeLessThan(1000);
+  expect(JSON.stringify(withRecord(copyOf(large, settings), '').record).length).toBeLessThan(1000);
 });
 
 describe('whatever the objects', () => {
-  const anyObject = (namespace: string, wanted: Record<string, string>[]) =>
+  const anyObject = (namespace, wanted) =>
     fc
       .record({
         name: fc.constantFrom(...'abcd'),
         labels: fc.constantFrom(...wanted),
-        selectors: fc.constantFrom<Record<string, string>>(
-          ...[{}, {}, { none: 'true' }, { all: 'true' }, { treeSelect: '!child' }],
+        selectors: fc.constantFrom(
+          {},
+          {},
+          { none: 'true' },
+          { all: 'true' },
+          { treeSelect: '!child' },
         ),
         value: fc.constantFrom('1', '2'),
       })
       .map(({ name, labels, selectors, value }) =>
         object(namespace, { metadata: { name, labels, ...steered(selectors) }, data: { value } }),
       );
-  const from = (origin: string) => ({ 'hnc.x-k8s.io/inherited-from': origin });
-  const anyObjects = (namespace: string, ...origins: string[]) =>
+  const anyObjects = (namespace, ...origins) =>
     fc.uniqueArray(anyObject(namespace, [{}, ...origins.map(from)]), {
       selector: (it) => it.metadata.name,
     });
@@ -130,13 +148,17 @@ describe('whatever the objects', () => {
     })
     .map(inputs);
   const runs = { seed: 5, numRuns: 500 };
-  const isOwn = (it: Unstructured) => originOf(it) === undefined;
+  const isOwn = (it) => !isCopy(it);
+  const plan = (it) => planCopies(it, ({ copy }, { source }) => copy.fingerprint === source.digest);
 
-  function reconcileCopies(existing: readonly Unstructured[], steps: CopyStep[]) {
-    const objects = new Map(existing.map((it) => [it.metadata.name, it]));
-    for (const step of steps) {
-      if (step.action === 'delete') objects.delete(step.existing.metadata.name);
-      else objects.set(step.copy.metadata.name, step.copy);
+  function afterSteps(before) {
+    const objects = new Map(before.existing.map((it) => [it.metadata.name, it]));
+    for (const { existing, source: { metadata, source } = {} } of plan(before)) {
+      if (!source) objects.delete(existing.metadata.name);
+      else {
+        const copy = { origin: metadata.namespace, fingerprint: source.digest };
+        objects.set(metadata.name, { metadata: { name: metadata.name }, copy });
+      }
     }
     return [...objects.values()];
   }
@@ -144,8 +166,8 @@ describe('whatever the objects', () => {
   test("one plan is enough, and it leaves a namespace's own objects alone", async () => {
     await fc.assert(
       fc.property(anySituation, (before) => {
-        const existing = reconcileCopies(before.existing, planCopies(before, unpropagated));
-        expect(planCopies({ ...before, existing }, unpropagated)).toEqual([]);
+        const existing = afterSteps(before);
+        expect(plan({ ...before, existing })).toEqual([]);
         expect(existing.filter(isOwn)).toEqual(before.existing.filter(isOwn));
         if (before.mode === 'Ignore') expect(existing).toEqual(before.existing);
         if (before.mode === 'Remove') expect(existing.every(isOwn)).toBe(true);
@@ -157,24 +179,17 @@ describe('whatever the objects', () => {
   test('each name gets the highest source that selects it, or else a reported collision', async () => {
     await fc.assert(
       fc.property(anySituation, (any) => {
-        const before = { ...any, mode: 'Propagate' as const };
-        const after = reconcileCopies(before.existing, planCopies(before, unpropagated));
+        const before = { ...any, mode: 'Propagate' };
+        const after = afterSteps(before);
         const collisions = collisionsIn(before).map(({ own }) => own);
         for (const name of 'abcd') {
           const source = before.above.find(
             (it) =>
-              it.metadata.name === name &&
-              isOwn(it) &&
-              !/none|!child/.test(JSON.stringify(it.metadata.annotations)),
+              it.metadata.name === name && it.source && !/!child/.test(JSON.stringify(it.source)),
           );
           const found = after.find((it) => it.metadata.name === name);
           if (found && isOwn(found)) expect(collisions.includes(found)).toBe(Boolean(source));
-          else {
-            expect([found && originOf(found), found?.data]).toEqual([
-              source?.metadata.namespace,
-              source?.data,
-            ]);
-          }
+          else expect(found?.copy.fingerprint).toBe(source?.source.digest);
         }
       }),
       runs,

@@ -80,6 +80,8 @@ export function forestOf(sketches: Record<string, Sketch>, settings: object = {}
       managedAnnotations: '^note$',
       maxDepth: 64,
       maxNamespacesPerTenant: 100,
+      maxSourcesPerTenant: 100,
+      maxSourceMiBPerTenant: 1,
       ...settings,
     }),
   );

@@ -14,8 +14,7 @@ export interface Addition {
 export function exceededLimit(forest: Forest, addition: Addition): string | undefined {
   const { parent, count, levels, pendingParents = [] } = addition;
   const { maxDepth, maxNamespacesPerTenant } = forest.settings;
-  const { line } = forest.ancestryOf(parent);
-  const depth = line.length - 1 + levels;
+  const depth = forest.lineageOf(parent).length + levels;
   if (depth > maxDepth) {
     return `the tree would be ${depth} levels deep, and hierarchy.maxDepth is ${maxDepth}; choose a higher parent`;
   }

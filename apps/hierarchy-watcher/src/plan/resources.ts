@@ -20,10 +20,24 @@ export interface ResolvedResources {
 const rbac = 'rbac.authorization.k8s.io';
 const enforced = [`roles.${rbac}`, `rolebindings.${rbac}`];
 const policies = ['networkpolicies.networking.k8s.io', 'limitranges', 'resourcequotas'];
+const policiesInTheSingular = ['networkpolicy.networking.k8s.io', 'limitrange', 'resourcequota'];
 
 /** Whether a resource's copies must be in a namespace before anybody is let in. */
-export function isPrerequisite({ name }: PropagatedResource): boolean {
-  return policies.includes(name) || name === `roles.${rbac}`;
+export function isPrerequisite(kind: PropagatedResource): boolean {
+  return policies.includes(kind.name) || isRoles(kind);
+}
+
+/** Whether a resource's copies say who may do what. */
+export function isAccess({ name }: PropagatedResource): boolean {
+  return enforced.includes(name);
+}
+
+export function isRoles({ name }: PropagatedResource): boolean {
+  return name === `roles.${rbac}`;
+}
+
+export function isQuotas({ name }: PropagatedResource): boolean {
+  return name === 'resourcequotas';
 }
 
 /** Whether a resource's copies let people in. */
@@ -64,8 +78,10 @@ export async function resolveResources(
           return undefined;
         }
         const isAsked = (name: string) => `${name}.`.startsWith(`${asked}.`);
-        const before = known.find(({ name }) => isAsked(name));
-        if (!before && policies.some(isAsked)) throw error;
+        const before = known.find(({ name, resource: { group, singular } }) =>
+          [name, nameOf({ group, resource: singular })].some(isAsked),
+        );
+        if (!before && [...policies, ...policiesInTheSingular].some(isAsked)) throw error;
         bad('Unknown', messageOf(error), 'OutOfSync');
         return before?.resource;
       });
@@ -79,6 +95,8 @@ export async function resolveResources(
       bad('ResourceNotNamespaced', `${name} are cluster-scoped; remove their entry`);
     } else if (mode !== 'Ignore' && resource.group === hnc.group) {
       bad('ResourceNotAllowed', `${name} make up the trees; remove their entry`);
+    } else if (mode !== 'Ignore' && !resource.canWatch) {
+      bad('ResourceNotAllowed', `${name} cannot be listed and watched; remove their entry`);
     } else if (mode !== 'Ignore' && !settings.mayPropagate(resource)) {
       bad('ResourceNotAllowed', `${name} must first be added to hierarchy.propagatableResources`);
     } else propagated.push({ name, resource, mode });

@@ -14,6 +14,7 @@ import { finalizersWith } from '../plan/finalizers.ts';
 import { planSubnamespace } from '../plan/namespace-metadata.ts';
 import { cascadeRefusal, isAboutToGo, planRemoval } from '../plan/removal.ts';
 import { deleteOrphans } from './orphans.ts';
+import { reservedNameRefusal } from '../plan/reserved-names.ts';
 import { isStale, type NamespaceRun } from './run.ts';
 
 type AnchorStatus = NonNullable<SubnamespaceAnchor['status']>['status'];
@@ -134,7 +135,7 @@ async function write(
 }
 
 function currentStateOf(
-  { name, forest, pending }: NamespaceRun,
+  { name, forest, pending, state }: NamespaceRun,
   anchor: SubnamespaceAnchor,
 ): AnchorState {
   const leftover = leftoverRefusal(forest, anchor);
@@ -143,7 +144,10 @@ function currentStateOf(
     if (forest.records.namespace(it) && it !== name) pending.delete(it);
   const parents = [...pending].filter(([it]) => it !== name).map(([, parent]) => parent);
   const found = anchorStateOf(forest, anchor, parents);
-  const why = found.state === 'Missing' && orphanRefusal(forest, anchor);
+  if (found.state !== 'Missing') return found;
+  const why =
+    reservedNameRefusal(forest, anchor, state.objects.bindingsWithSubjectIn(name)) ??
+    orphanRefusal(forest, anchor);
   return why ? { state: 'Forbidden', why } : found;
 }
 

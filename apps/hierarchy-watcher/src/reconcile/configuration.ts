@@ -6,6 +6,7 @@ import { objectsWebhookName, webhookConfigurationName } from '../names.ts';
 import { problemsOf } from '../plan/conditions.ts';
 import { planConfigStatus, type ConfigStatusInputs } from '../plan/config-status.ts';
 import type { ResolvedResources } from '../plan/resources.ts';
+import { countObjects } from '../state/object-counts.ts';
 import type { TreeWatch } from '../state/tree-watch.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { isStale, staleRetryMs } from './run.ts';
@@ -18,7 +19,7 @@ export function configurationController(
   { cache }: Runtime,
   state: WatcherState,
 ): KeyedControllerOptions {
-  const { configuration, objects, trees } = state;
+  const { configuration, objects, known, trees } = state;
   const [rules, status] = [{ name: 'rules' }, { name: 'status' }];
   const fieldSelector = `metadata.name=${webhookConfigurationName}`;
   const webhooks = cache.watch(ValidatingWebhookConfiguration, { fieldSelector });
@@ -33,7 +34,8 @@ export function configurationController(
       ({ enqueue }) => {
         const recount = () => enqueue(status, { afterMs: recountMs });
         const stack = new DisposableStack();
-        for (const it of [objects.changes, trees.changes, trees.resets]) stack.use(it.add(recount));
+        for (const it of [objects.changes, known.countChanges, trees.changes, trees.resets])
+          stack.use(it.add(recount));
         stack.use(configuration.informer.addEventHandler(recount));
         return stack;
       },
@@ -53,22 +55,22 @@ export function configurationController(
   };
 }
 
-/** Every condition of every member. */
+/** Every condition of every member, and of every namespace that was left out of the trees. */
 export function namespaceProblemsIn(trees: TreeWatch): ConfigStatusInputs['namespaceProblems'] {
   const { forest } = trees;
-  return [...trees.names()]
-    .filter((name) => forest.has(name))
-    .flatMap((namespace) => problemsOf(forest, namespace).map((it) => ({ ...it, namespace })));
+  return [...trees.names()].flatMap((namespace) =>
+    problemsOf(forest, namespace).map((it) => ({ ...it, namespace })),
+  );
 }
 
 /** Creates the HNCConfiguration if there is none, and keeps its status up to date. */
 async function reconcileConfiguration(state: WatcherState, client: KubeClient): Promise<void> {
-  const { configuration, objects, watched, trees } = state;
+  const { configuration, trees } = state;
   const { object, resolution, isServed } = configuration;
   if (!isServed) return;
   const inputs: ConfigStatusInputs = {
     resolution,
-    objectsOf: (kind) => (watched.isComplete ? objects.all(kind) : undefined),
+    counts: countObjects(state, resolution.propagated),
     namespaceProblems: namespaceProblemsIn(trees),
   };
   const status = planConfigStatus(inputs, object?.status);

@@ -9,7 +9,7 @@ import { createSubnamespace, reconcileAnchor } from './anchors.ts';
 import { writeMetadata } from './metadata.ts';
 import { deleteOrphans } from './orphans.ts';
 import { propagate } from './propagate.ts';
-import { attempt, isStale, retryWhileNew, staleRetryMs } from './run.ts';
+import { attempt, resultOf, retryWhileNew } from './run.ts';
 import type { NamespaceRun, PendingNamespaces } from './run.ts';
 import { affectedNamespaces } from './sources.ts';
 import { repeatMs, type WarningEvents } from './warnings.ts';
@@ -40,11 +40,8 @@ export function namespaceController(
       };
       await reconcileNamespace(run);
       warningEvents.set(name, run.warnings);
-      for (const error of run.errors) if (!isStale(error)) throw error;
-      if (run.errors.length > 0) return { requeueAfterMs: staleRetryMs };
-      return {
-        requeueAfterMs: run.requeueAfterMs ?? (run.warnings.length > 0 ? repeatMs : undefined),
-      };
+      const repeatAfterMs = run.warnings.length > 0 ? repeatMs : undefined;
+      return resultOf(run, state.known.sweepAfterMs(name) ?? repeatAfterMs);
     },
   };
 }
@@ -64,6 +61,7 @@ async function reconcileNamespace(run: NamespaceRun): Promise<void> {
 async function reconcileExisting(run: NamespaceRun): Promise<boolean> {
   const { name, forest } = run;
   const namespace = forest.records.namespace(name);
+  if (!forest.has(name) || forest.isTerminating(name)) run.state.known.forget(name);
   if (!namespace) {
     run.undonePatches.delete(name);
     return false;
@@ -103,16 +101,16 @@ async function propagateInto(
 ): Promise<boolean> {
   const { name, forest, state } = run;
   const isAlone = !needsAccess(forest, name);
-  if (isAlone && !state.trees.accessBindingIn(name)) return true;
+  if (isAlone && !state.trees.accessBindingIn(name)) {
+    state.known.forget(name);
+    return true;
+  }
   if (!isAlone && !(await attempt(run, () => ensureAccessBinding(run)))) return false;
 
-  // The objects of a terminating ancestor are deleted too, and that must not flow down.
-  const { line, brokenLink } = forest.ancestryOf(name);
-  if (brokenLink || line.some((it) => forest.isTerminating(it))) return false;
   const isUsable = await propagate(run, labels);
   const anchor = forest.anchorOf(name);
   if (!isUsable && (hasMoved || (anchor && anchor.status?.status !== 'Ok'))) {
-    for (const it of line) if (state.objects.isListing(it)) state.watched.prioritize(it);
+    for (const it of forest.ancestryOf(name).line.slice(1)) state.objects.prioritize(it);
   }
   if (isAlone && isUsable && !run.requeueAfterMs)
     await attempt(run, () => removeAccessBinding(run));

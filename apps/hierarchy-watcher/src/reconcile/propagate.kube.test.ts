@@ -1,11 +1,14 @@
 import { ConfigMap, Namespace, type Unstructured } from 'coppice/kube';
 import { createTelemetry } from 'coppice/telemetry';
+import { copyOf } from 'coppice/tenancy';
 import { sharedControlPlane } from 'coppice/testing';
 import { expect, test } from 'vitest';
 import { forestOf } from '../plan/forest.fixture.ts';
-import { copyOf } from '../plan/copy.ts';
+import { summarize } from '../plan/summary.ts';
+import { CheckedCopies } from '../state/checked-copies.ts';
+import { KnownCopies } from '../state/known-copies.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
-import type { NamespaceRun } from './run.ts';
+import type { CopyRun } from './run.ts';
 import { propagate } from './propagate.ts';
 
 /** A source and its copy on the server, and runs on a cache that lags as a test says. */
@@ -19,29 +22,37 @@ async function setUp() {
     metadata: { namespace, name: 'it' },
   });
   const source = await client.create(own(parent));
-  const copy = await client.create(copyOf(source, child, forest.settings));
+  const wanted = copyOf(source, forest.settings);
+  const copy = await client.create({
+    ...wanted,
+    metadata: { ...wanted.metadata, namespace: child },
+  });
   const resource = await client.discovery.resolve(ConfigMap);
 
   async function runWith(above: Unstructured[] | undefined) {
+    const telemetry = createTelemetry();
+    const { log, clock } = telemetry;
     const state = {
+      known: new KnownCopies(telemetry),
+      checked: new CheckedCopies(),
       configuration: {
         resolution: { propagated: [{ name: 'configmaps', resource, mode: 'Propagate' }] },
       },
       objects: {
-        of: (_: unknown, namespace: string) => (namespace === child ? [copy] : above),
+        of: (_: unknown, namespace: string) =>
+          namespace === child ? [summarize(copy, forest.settings)] : above,
         isListing: () => !above,
+        levelOf: () => 'leaf',
+        setExtraWatches: () => undefined,
       },
     } as unknown as WatcherState;
-    const { log, clock } = createTelemetry();
-    const run: NamespaceRun = {
+    const run: CopyRun = {
       name: child,
       state,
       client,
       log,
       clock,
-      pending: new Map(),
       forest,
-      anchors: [],
       isNew: false,
       warnings: [],
       errors: [],

@@ -1,175 +1,136 @@
-import { isDeepStrictEqual } from 'node:util';
-import { messageOf, Namespace, NotFoundError, type Unstructured } from 'coppice/kube';
-import pMap from 'p-map';
-import { confirmed, isCrdDeleted } from '../state/confirm.ts';
-import { hierarchyCrdName } from '../names.ts';
+import { lacksCopyOverLimit, planCopies, type CopyInputs } from '../plan/copies.ts';
 import {
-  collisionsIn,
-  makesCopies,
-  planCopies,
-  type CopyInputs,
-  type CopyStep,
-} from '../plan/copies.ts';
-import { isSource, originOf } from '../plan/copy.ts';
-import { isRoleBindings, isPrerequisite, type PropagatedResource } from '../plan/resources.ts';
-import { selectionOf } from 'coppice/tenancy';
-import { attempt, isStale, retryWhileNew, type NamespaceRun } from './run.ts';
+  isPrerequisite,
+  isQuotas,
+  isRoleBindings,
+  isRoles,
+  type PropagatedResource,
+} from '../plan/resources.ts';
+import { isCopy, type ObjectSummary } from '../plan/summary.ts';
+import { listSummaries } from '../state/list-summaries.ts';
+import { copyInputs, inputsByOrigin, isHalted, objectsAbove } from './copy-inputs.ts';
+import { takeSteps } from './copy-steps.ts';
+import { existingWarnings, sourceWarnings } from './copy-warnings.ts';
+import { attempt, isStale, type CopyRun } from './run.ts';
 
-interface KindInputs {
+/** What came of one resource in one namespace. */
+interface Outcome {
   readonly kind: PropagatedResource;
-  /** Missing while the objects here or in an ancestor are unknown. */
-  readonly inputs?: CopyInputs;
+  /** Something that is `waiting` will end by itself: a list, a batch of writes, a quota's status. */
+  readonly state: 'done' | 'waiting' | 'failed';
+  /** Whether only a watch would show when to try again. */
+  readonly needsWatch?: boolean;
 }
 
-const writesAtOnce = 8;
+type Labels = CopyInputs['labels'];
 
 /**
  * Brings a namespace's copies up to date: policies and Roles first, then the rest. Says whether it is
- * usable, which it is once every kind has been reconciled and no policy, Role or binding is missing.
+ * usable, which it is once every resource has been tried, and its policies, Roles and RoleBindings
+ * are all in force. RoleBindings are only created here: the revocation controller does the rest.
  */
-export async function propagate(run: NamespaceRun, labels: CopyInputs['labels']): Promise<boolean> {
-  const { propagated } = run.state.configuration.resolution;
-  const all = propagated
-    .filter(({ mode }) => mode !== 'Ignore')
-    .map((kind): KindInputs => ({ kind, inputs: copyInputsOf(run, kind, labels) }));
-  for (const item of all) collectWarnings(run, item);
-
-  const prerequisites = all.filter(({ kind }) => isPrerequisite(kind));
-  const isSafe = (await Promise.all(prerequisites.map((it) => reconcileCopies(run, it)))).every(
-    Boolean,
-  );
-  const rest = await Promise.all(
-    all
-      .filter(({ kind }) => !isPrerequisite(kind))
-      .map(async (item) => {
-        if (!isRoleBindings(item.kind)) return (await reconcileCopies(run, item)) || isListed(run);
-        // Once a namespace has inherited bindings, a failing policy must not stop them changing.
-        const hasBindings = item.inputs?.existing.some((it) => originOf(it) !== undefined);
-        return (isSafe || hasBindings === true) && reconcileCopies(run, item);
-      }),
-  );
-  return isSafe && rest.every(Boolean);
-}
-
-function isListed({ name, forest, state, isNew }: NamespaceRun): boolean {
-  const { line } = forest.ancestryOf(name);
-  return !line.slice(isNew ? 1 : 0).some((it) => state.objects.isListing(it));
-}
-
-function copyInputsOf(run: NamespaceRun, kind: PropagatedResource, labels: CopyInputs['labels']) {
+export async function propagate(run: CopyRun, labels: Labels): Promise<boolean> {
   const { name, forest, state } = run;
-  const existing = run.isNew ? [] : state.objects.of(kind, name);
-  const ancestors = forest.ancestryOf(name).line.slice(1).reverse();
-  const above = ancestors.map((ancestor) => state.objects.of(kind, ancestor));
-  if (!existing || !above.every((objects) => objects !== undefined)) return undefined;
-  return { mode: kind.mode, namespace: name, labels, existing, above: above.flat() };
-}
+  const kinds = state.configuration.resolution.propagated.filter(({ mode }) => mode !== 'Ignore');
+  const namespace = forest.records.namespace(name);
+  if (namespace) state.known.open(namespace);
+  for (const kind of run.isNew ? kinds : []) state.known.set(kind, name, []);
+  run.warnings.push(...kinds.flatMap((kind) => sourceWarnings(run, kind)));
 
-function collectWarnings({ name, warnings }: NamespaceRun, { kind, inputs }: KindInputs): void {
-  if (!inputs || !makesCopies(kind.mode)) return;
-  for (const object of inputs.existing.filter(isSource)) {
-    const selection = selectionOf(object);
-    if (!(selection instanceof Error)) continue;
-    warnings.push({ object, reason: 'CannotParseSelector', message: selection.message });
-  }
-  for (const object of inputs.existing) {
-    const { deletionTimestamp, finalizers = [] } = object.metadata;
-    if (!deletionTimestamp || originOf(object) === undefined) continue;
-    const message = `this copy is to go, and is held by the finalizers ${finalizers.join(', ')}`;
-    warnings.push({ object, reason: 'CannotUpdateObject', message });
-  }
-  for (const { source, own } of collisionsIn(inputs)) {
-    const why = `"${name}" has its own ${own.kind} of that name, which is kept; rename or remove one of the two`;
-    const [atSource, atCopy] = copyWarnings(source, own, why);
-    warnings.push(atSource, { ...atCopy, collision: kind.name });
-  }
-}
+  // Once people have been let in, a failing policy must not keep more bindings from coming.
+  const bindings = kinds.find(isRoleBindings);
+  const own = bindings && (state.objects.of(bindings, name) ?? state.known.get(bindings, name));
+  const hasBindings = own?.some(isCopy) ?? false;
+  const isOpen = hasBindings && (forest.anchorOf(name)?.status?.status ?? 'Ok') === 'Ok';
 
-function copyWarnings(source: Unstructured, copy: Unstructured, why: string) {
-  const [from = '', to = ''] = [source.metadata.namespace, copy.metadata.namespace];
-  return [
-    {
-      object: source,
-      reason: 'CannotPropagateObject',
-      message: `Could not write to destination namespace "${to}": ${why}`,
-    },
-    {
-      object: copy,
-      reason: 'CannotUpdateObject',
-      message: `Could not write from source namespace "${from}": ${why}`,
-    },
-  ] as const;
-}
+  const reconcile = (kind: PropagatedResource) => reconcileCopies(run, kind, { labels, isOpen });
+  const first = await Promise.all(kinds.filter(isPrerequisite).map(reconcile));
+  const isSafe = first.every((it) => it.state === 'done');
+  const isNext = (kind: PropagatedResource) =>
+    !isPrerequisite(kind) && (isSafe || hasBindings || !isRoleBindings(kind));
+  const rest = await Promise.all(kinds.filter(isNext).map(reconcile));
 
-/** Says whether the kind's copies are now as they should be. */
-async function reconcileCopies(run: NamespaceRun, { kind, inputs }: KindInputs): Promise<boolean> {
-  if (!inputs) return false;
-  const steps = planCopies(inputs, run.forest.settings);
-  let ancestryCheck: Promise<boolean> | undefined;
-  const isAncestryCurrent = () => (ancestryCheck ??= isAncestryConfirmed(run));
-  const done = await pMap(
-    steps,
-    (step) =>
-      attempt(run, async () => {
-        if (step.action !== 'delete') return write(run, step);
-        const origin = originOf(step.existing) ?? '';
-        const isUnwanted =
-          kind.mode === 'Remove' ||
-          (await (run.forest.ancestryOf(run.name).line.includes(origin, 1)
-            ? isSourceConfirmed(run, step.existing, inputs)
-            : isAncestryCurrent()));
-        if (isUnwanted) await deleteCopy(run, step.existing);
-        else run.requeueAfterMs = 1000;
-      }),
-    { concurrency: writesAtOnce },
+  const toWatch = [...first, ...rest].filter(({ needsWatch }) => needsWatch);
+  state.objects.setExtraWatches(
+    name,
+    toWatch.map(({ kind }) => kind),
   );
-  return done.every(Boolean);
+  const isEnough = ({ kind, state }: Outcome) =>
+    state === 'done' || (state === 'failed' && !isRoleBindings(kind));
+  return isSafe && rest.every(isEnough) && !isHalted(run);
 }
 
-async function write(
-  run: NamespaceRun,
-  step: Exclude<CopyStep, { action: 'delete' }>,
-): Promise<void> {
-  const { client } = run;
-  try {
-    if (step.action === 'replace') await deleteCopy(run, step.existing);
-    await (step.action === 'update'
-      ? client.update(step.copy)
-      : retryWhileNew(run, () => client.create(step.copy)));
-  } catch (error) {
-    if (!isStale(error))
-      run.warnings.push(...copyWarnings(step.source, step.copy, messageOf(error)));
-    throw error;
+async function reconcileCopies(
+  run: CopyRun,
+  kind: PropagatedResource,
+  { labels, isOpen }: { labels: Labels; isOpen: boolean },
+): Promise<Outcome> {
+  const { name, forest, state } = run;
+  const above = isHalted(run) ? [] : objectsAbove(run, kind);
+  const existing = await objectsHere(run, kind, above);
+  if (!existing) return { kind, state: 'failed', needsWatch: true };
+  if (!above) {
+    const ancestors = forest.ancestryOf(name).line.slice(1);
+    const isListing = ancestors.some((it) => state.objects.isListing(kind, it));
+    state.known.set(kind, name, existing.filter(isCopy));
+    return { kind, state: isListing ? 'waiting' : 'failed' };
   }
-}
+  if (isHalted(run)) return followRoles(run, kind, { labels, existing });
 
-/** The preconditions protect an object that has taken the copy's name, or is no longer a copy. */
-async function deleteCopy({ client }: NamespaceRun, copy: Unstructured): Promise<void> {
-  try {
-    await client.delete(copy, { ifUnchanged: true });
-  } catch (error) {
-    if (!(error instanceof NotFoundError)) throw error;
+  const inputs = copyInputs(run, kind, { labels, above, existing });
+  const planned = planCopies(inputs, state.checked.isCurrent);
+  const steps = planned.filter(({ action }) => action === 'create' || !isRoleBindings(kind));
+  const errorsBefore = run.errors.length;
+  const { objects, hasMore } = await takeSteps(run, kind, inputs, steps);
+  const warnings = existingWarnings(run, kind, { ...inputs, existing: objects ?? existing });
+  run.warnings.push(...warnings);
+  const copies = objects?.filter(isCopy);
+  state.known.set(kind, name, warnings.length > 0 ? undefined : copies);
+
+  if (!copies) {
+    const isRace = run.errors.slice(errorsBefore).every(isStale);
+    return { kind, state: isRace ? 'waiting' : 'failed', needsWatch: !isRace };
   }
+  const awaitsQuota = !isOpen && copies.some(({ copy }) => copy.isPending);
+  const awaitsRevocation = planned.some((it) => it.action === 'delete' && !steps.includes(it));
+  const needsWatch = awaitsQuota || warnings.length > 0;
+  if (hasMore || awaitsQuota || awaitsRevocation) return { kind, state: 'waiting', needsWatch };
+  return { kind, state: lacksCopyOverLimit(inputs) ? 'failed' : 'done', needsWatch };
 }
 
-/** Whether the server agrees with the cache about the source of a copy that is to go. */
-async function isSourceConfirmed(
-  run: NamespaceRun,
-  copy: Unstructured,
-  { above }: CopyInputs,
-): Promise<boolean> {
-  const [name, namespace] = [copy.metadata.name, originOf(copy) ?? ''];
-  const live = await run.client.find(copy, { namespace, name }, { metadataOnly: true });
-  const cached = above.find(({ metadata: it }) => it.name === name && it.namespace === namespace);
-  if (live) return live.metadata.resourceVersion === cached?.metadata.resourceVersion;
-  // A source object that was deleted along with its namespace keeps its copies.
-  const origin = await run.client.find(Namespace, { name: namespace }, { metadataOnly: true });
-  return origin !== undefined && !origin.metadata.deletionTimestamp;
+/** In a halted namespace no copy changes, except that Roles follow the sources that still exist. */
+async function followRoles(
+  run: CopyRun,
+  kind: PropagatedResource,
+  here: Pick<CopyInputs, 'labels' | 'existing'>,
+): Promise<Outcome> {
+  const { name, state } = run;
+  const inputs = isRoles(kind) ? await inputsByOrigin(run, kind, here) : undefined;
+  const steps = inputs ? planCopies(inputs, state.checked.isCurrent) : [];
+  const results = inputs && (await takeSteps(run, kind, inputs, steps));
+  const unjudged = here.existing.filter((it) => !inputs?.existing.includes(it));
+  const objects = results ? results.objects?.concat(unjudged) : unjudged;
+  state.known.set(kind, name, objects?.filter(isCopy));
+  return { kind, state: 'waiting' };
 }
 
-/** Whether the server agrees with the cache about the namespace's ancestors. */
-async function isAncestryConfirmed({ name, client, forest }: NamespaceRun): Promise<boolean> {
-  const live = await confirmed(client, forest, [name]);
-  const isSame = isDeepStrictEqual(live.ancestryOf(name), forest.ancestryOf(name));
-  return isSame && !(await isCrdDeleted(client, hierarchyCrdName));
+/**
+ * The namespace's copies, and at least those of its own objects that have the name of one `above`:
+ * from a watch, from the last run, or else from a list. `undefined` if they cannot be listed.
+ */
+async function objectsHere(
+  run: CopyRun,
+  kind: PropagatedResource,
+  above: readonly ObjectSummary[] = [],
+): Promise<readonly ObjectSummary[] | undefined> {
+  const { name: namespace, client, forest, state } = run;
+  let objects = state.objects.of(kind, namespace) ?? state.known.get(kind, namespace);
+  if (objects) return objects;
+  const names = new Set(above.map(({ metadata }) => metadata.name));
+  const options = { namespace, metadataOnly: !isQuotas(kind) };
+  const keep = (it: ObjectSummary) => isCopy(it) || names.has(it.metadata.name);
+  await attempt(run, async () => {
+    objects = await listSummaries({ client, settings: forest.settings }, kind, options, keep);
+  });
+  return objects;
 }

@@ -1,5 +1,5 @@
 import { retry, type Clock } from '#base';
-import type { EventDetails } from 'coppice/controller';
+import type { EventDetails, ReconcileResult } from 'coppice/controller';
 import {
   AlreadyExistsError,
   ConflictError,
@@ -24,19 +24,14 @@ export interface Warning extends Pick<EventDetails, 'reason' | 'message'> {
 export type PendingNamespaces = Map<string, string>;
 
 /** One run for one namespace, with what it has found so far. */
-export interface NamespaceRun {
+export interface CopyRun {
   readonly name: string;
   readonly state: WatcherState;
   /** It reads from the server, and writes only while the run and the term last. */
   readonly client: KubeClient;
   readonly log: Logger;
   readonly clock: Clock;
-  readonly pending: PendingNamespaces;
-  /** For each namespace, what admission undid of the last patch of its labels and annotations. */
-  readonly undonePatches: Map<string, object>;
   forest: Forest;
-  /** The anchors that ask for this name, each as this run last read or wrote it. */
-  anchors: readonly SubnamespaceAnchor[];
   /** Whether this run created the namespace, which is then known to be empty. */
   isNew: boolean;
   readonly warnings: Warning[];
@@ -44,6 +39,15 @@ export interface NamespaceRun {
   readonly errors: unknown[];
   /** Asks for another run, should no change bring one sooner. */
   requeueAfterMs?: number;
+}
+
+/** A run of the namespace controller, which has more to do than copies. */
+export interface NamespaceRun extends CopyRun {
+  readonly pending: PendingNamespaces;
+  /** For each namespace, what admission undid of the last patch of its labels and annotations. */
+  readonly undonePatches: Map<string, object>;
+  /** The anchors that ask for this name, each as this run last read or wrote it. */
+  anchors: readonly SubnamespaceAnchor[];
 }
 
 /** The wait after a write that lost a race, in case no event follows. */
@@ -55,7 +59,7 @@ export function isStale(error: unknown): boolean {
 }
 
 /** Runs one step, and says whether it succeeded. */
-export async function attempt(run: NamespaceRun, step: () => Promise<unknown>): Promise<boolean> {
+export async function attempt(run: CopyRun, step: () => Promise<unknown>): Promise<boolean> {
   try {
     await step();
     return true;
@@ -65,11 +69,16 @@ export async function attempt(run: NamespaceRun, step: () => Promise<unknown>): 
   }
 }
 
+/** Ends a run: it throws the first real failure, or says when to run again, at the latest. */
+export function resultOf(run: CopyRun, latestMs?: number): ReconcileResult {
+  for (const error of run.errors) if (!isStale(error)) throw error;
+  if (run.errors.length > 0)
+    return { requeueAfterMs: Math.min(run.requeueAfterMs ?? Infinity, staleRetryMs) };
+  return { requeueAfterMs: run.requeueAfterMs ?? latestMs };
+}
+
 /** Repeats a write that is refused because a new namespace or binding is not yet in effect. */
-export function retryWhileNew<T>(
-  { clock, isNew }: NamespaceRun,
-  write: () => Promise<T>,
-): Promise<T> {
+export function retryWhileNew<T>({ clock, isNew }: CopyRun, write: () => Promise<T>): Promise<T> {
   const shouldRetry = (error: unknown) =>
     isNew && (error instanceof ForbiddenError || error instanceof NotFoundError);
   return retry(write, { clock, shouldRetry, backoff: { baseMs: 3, maxMs: 500 }, timeoutMs: 1000 });

@@ -1,5 +1,6 @@
 import { isDnsLabel } from 'coppice/kube';
 import type { Source } from 'coppice/sources';
+import type { ObjectChange } from '../state/propagated-objects.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 
 /** Queues each namespace, or name that an anchor asks for, that a change affects. */
@@ -34,10 +35,16 @@ export function affectedNamespaces(state: WatcherState): Source {
       }),
     );
     stack.use(
-      objects.changes.add(({ namespace, isInherited, isListing }) => {
-        const names = isInherited ? trees.forest.subtreeOf(namespace) : [namespace];
-        if (!isListing && names.length > 1) watched.flush();
-        add(names, isListing && names.length > 1 ? 'low' : undefined);
+      objects.changes.add((change) => {
+        const names = namesAffectedBy(state, change);
+        if (!change.isListing && change.affectsBindings && names.size > 1) watched.flush();
+        add(names, change.isListing && names.size > 1 ? 'low' : undefined);
+      }),
+    );
+    stack.use(
+      objects.releasedNames.add((names) => {
+        const { records } = trees.forest;
+        add(names.filter((it) => !records.namespace(it) && records.anchorsNamed(it).length > 0));
       }),
     );
     stack.use(trees.anchorRechecks.add(addUnreadyAnchors));
@@ -47,4 +54,48 @@ export function affectedNamespaces(state: WatcherState): Source {
     addUnreadyAnchors();
     return stack;
   };
+}
+
+/** Queues each watched namespace whose copies of RoleBindings a change may affect. */
+export function affectedBindings(state: WatcherState): Source {
+  const { trees, objects } = state;
+  return ({ enqueue }) => {
+    function add(names: Iterable<string>): void {
+      for (const name of names) if (objects.levelOf(name)) enqueue({ name });
+    }
+
+    /** A namespace that is cut off from the origin of its copies is in no subtree of that one. */
+    function addHoldersOfCopiesFrom(origin: string): void {
+      add(new Set(objects.bindingsFrom(origin).map(({ metadata }) => metadata.namespace ?? '')));
+    }
+
+    const stack = new DisposableStack();
+    stack.use(
+      trees.changes.add(({ name, isInherited }) => {
+        if (!isInherited) return;
+        add(trees.forest.subtreeOf(name));
+        addHoldersOfCopiesFrom(name);
+      }),
+    );
+    stack.use(
+      objects.changes.add((change) => {
+        if (!change.affectsBindings) return;
+        add(namesAffectedBy(state, change));
+        if (change.isInherited) addHoldersOfCopiesFrom(change.namespace);
+      }),
+    );
+    stack.use(trees.resets.add(() => add(trees.names())));
+    return stack;
+  };
+}
+
+/** Where a tenant is over its limits, one source can make room for another in a sibling. */
+function namesAffectedBy(
+  { trees: { forest }, budgets }: WatcherState,
+  { namespace, isInherited }: ObjectChange,
+): Set<string> {
+  if (!isInherited) return new Set([namespace]);
+  const tenant = forest.tenantOf(namespace);
+  const top = budgets.wasOverLimit(tenant) ? tenant : namespace;
+  return new Set([namespace, ...forest.subtreeOf(top), ...forest.records.labelledWith(top)]);
 }

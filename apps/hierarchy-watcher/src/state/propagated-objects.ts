@@ -1,9 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import { Listeners } from '#base';
-import type { Cache, Informer, StreamState } from 'coppice/cache';
-import type { Runtime } from 'coppice/controller';
+import type { Cache, Index, Informer, StreamState } from 'coppice/cache';
+import type { LiveSettings, Runtime } from 'coppice/controller';
 import type { Unstructured } from 'coppice/kube';
-import { isSource, originOf } from '../plan/copy.ts';
-import type { PropagatedResource } from '../plan/resources.ts';
+import { isRoleBindings, type PropagatedResource } from '../plan/resources.ts';
+import { summarize, type ObjectSummary, type SummarySettings } from '../plan/summary.ts';
 
 /** A change among one namespace's objects. */
 export interface ObjectChange {
@@ -12,98 +13,180 @@ export interface ObjectChange {
   readonly isInherited: boolean;
   /** Whether the objects have only now become known, or unknown. */
   readonly isListing: boolean;
+  readonly affectsBindings: boolean;
 }
 
-/** The objects of the propagated resources, watched one namespace at a time. */
+/** What is watched in a namespace at all times: a leaf's RoleBindings, or all of a parent's resources. */
+export type WatchLevel = 'leaf' | 'parent';
+
+interface ResourceWatch {
+  readonly kind: PropagatedResource;
+  readonly informer: Informer<ObjectSummary>;
+}
+
+/**
+ * Summaries of the objects of the propagated resources, watched one namespace at a time. A namespace
+ * is known only while its watch is synced.
+ */
 export class PropagatedObjects {
   readonly changes: Listeners<[ObjectChange]>;
+  /** Called with names that a RoleBinding may have stopped reserving. */
+  readonly releasedNames: Listeners<[readonly string[]]>;
   readonly #cache: Cache;
-  readonly #informers = new Map<string, { apiVersion: string; informer: Informer<Unstructured> }>();
-  readonly #namespaces = new Set<string>();
+  readonly #settings: Pick<LiveSettings<SummarySettings>, 'current'>;
+  readonly #watches = new Map<string, ResourceWatch>();
+  readonly #levels = new Map<string, WatchLevel>();
+  /** The resources that are watched in a leaf for now, because a copy is waiting for a change there. */
+  readonly #extra = new Map<string, ReadonlySet<string>>();
+  #bindings: Record<'byOrigin' | 'bySubject', Index<ObjectSummary>> | undefined;
+  /** The settings that the present summaries depend on. */
+  #summarizedWith: unknown;
 
-  constructor({ cache, telemetry }: Pick<Runtime, 'cache' | 'telemetry'>) {
+  constructor(
+    { cache, telemetry }: Pick<Runtime, 'cache' | 'telemetry'>,
+    settings: Pick<LiveSettings<SummarySettings>, 'current'>,
+  ) {
     this.changes = new Listeners(telemetry.log);
+    this.releasedNames = new Listeners(telemetry.log);
     this.#cache = cache;
+    this.#settings = settings;
   }
 
-  addNamespace(namespace: string): void {
-    this.#namespaces.add(namespace);
-    for (const { informer } of this.#informers.values()) informer.addNamespace(namespace);
+  /** Sets what is watched in a namespace. With no level, nothing is. */
+  setLevel(namespace: string, level: WatchLevel | undefined): void {
+    const before = this.#levels.get(namespace);
+    if (level) this.#levels.set(namespace, level);
+    else for (const map of [this.#levels, this.#extra]) map.delete(namespace);
+    this.#rescope(namespace);
+    if (before !== 'parent' || level === 'parent') return;
+    this.changes.emit({ namespace, isInherited: true, isListing: true, affectsBindings: false });
   }
 
-  removeNamespace(namespace: string): void {
-    this.#namespaces.delete(namespace);
-    for (const { informer } of this.#informers.values()) informer.removeNamespace(namespace);
+  levelOf(namespace: string): WatchLevel | undefined {
+    return this.#levels.get(namespace);
+  }
+
+  /** The namespaces in which anything is watched at all times, with their levels. */
+  levels(): MapIterator<[string, WatchLevel]> {
+    return this.#levels.entries();
+  }
+
+  /** Watches these resources in a namespace, besides those of its level, until the next call. */
+  setExtraWatches(namespace: string, kinds: readonly PropagatedResource[]): void {
+    if (kinds.length > 0) this.#extra.set(namespace, new Set(kinds.map(({ name }) => name)));
+    else if (!this.#extra.delete(namespace)) return;
+    this.#rescope(namespace);
+  }
+
+  clearExtraWatches(): void {
+    for (const namespace of this.#extra.keys()) this.setExtraWatches(namespace, []);
   }
 
   /** Moves the namespace's waiting lists ahead of the others. */
   prioritize(namespace: string): void {
-    for (const { informer } of this.#informers.values()) informer.prioritize(namespace);
-  }
-
-  /** Watches these resources and no others. An ignored one needs no watch. */
-  setResources(propagated: readonly PropagatedResource[]): void {
-    const wanted = propagated.filter(({ mode }) => mode !== 'Ignore');
-    for (const [name, { apiVersion, informer }] of this.#informers) {
-      if (wanted.some((it) => it.name === name && it.resource.apiVersion === apiVersion)) continue;
-      informer[Symbol.dispose]();
-      this.#informers.delete(name);
-    }
-    for (const { name, resource } of wanted) {
-      if (this.#informers.has(name)) continue;
-      const { apiVersion, kind } = resource;
-      this.#informers.set(name, { apiVersion, informer: this.#watch({ apiVersion, kind }) });
-    }
-  }
-
-  /** A namespace's objects, or `undefined` unless they are synced. */
-  of({ name }: PropagatedResource, namespace: string): Unstructured[] | undefined {
-    const informer = this.#informers.get(name)?.informer;
-    return informer?.state(namespace) === 'synced' ? informer.list({ namespace }) : undefined;
+    for (const { informer } of this.#watches.values()) informer.prioritize(namespace);
   }
 
   /**
-   * Every object of a resource that the watcher may read, or `undefined` while a watch is broken.
-   * It also waits for the other resources' first lists, so that a restart ends in one set of counts.
+   * Watches these resources and no others. An ignored one needs no watch. If the settings now make
+   * other copies of the same objects, every watch starts again.
    */
-  all({ name }: PropagatedResource): Unstructured[] | undefined {
-    const informer = this.#informers.get(name)?.informer;
-    if (!informer || isAnywhere(informer, 'disconnected')) return undefined;
-    const isListing = this.#informers.values().some((it) => isAnywhere(it.informer, 'syncing'));
-    return isListing ? undefined : informer.list({ partial: true });
+  setResources(propagated: readonly PropagatedResource[]): void {
+    const { noPropagationLabels, unpropagatedLabels, unpropagatedAnnotations } =
+      this.#settings.current;
+    const settings = [noPropagationLabels, unpropagatedLabels, unpropagatedAnnotations];
+    const isSameSettings = isDeepStrictEqual(settings, this.#summarizedWith);
+    this.#summarizedWith = settings;
+    const wanted = propagated.filter(({ mode }) => mode !== 'Ignore');
+    for (const [name, { kind, informer }] of this.#watches) {
+      const now = wanted.find((it) => it.name === name);
+      if (isSameSettings && now?.resource.apiVersion === kind.resource.apiVersion) continue;
+      informer[Symbol.dispose]();
+      this.#watches.delete(name);
+    }
+    for (const kind of wanted) {
+      if (!this.#watches.has(kind.name))
+        this.#watches.set(kind.name, { kind, informer: this.#watch(kind) });
+    }
   }
 
-  /** Whether a first list of the namespace is under way, or has yet to begin. */
-  isListing(namespace: string): boolean {
-    return this.#informers
-      .values()
-      .some(({ informer }) => (informer.state(namespace) ?? 'syncing') === 'syncing');
+  /** The state of a watch, or `undefined` if there is none. */
+  stateOf({ name }: PropagatedResource, namespace: string): StreamState | undefined {
+    return this.#watches.get(name)?.informer.state(namespace);
   }
 
-  #watch(kind: { apiVersion: string; kind: string }): Informer<Unstructured> {
-    const transform = ['Secret', 'ConfigMap'].includes(kind.kind) ? withoutUnusedData : undefined;
-    const informer = this.#cache.watch(kind, { namespaces: this.#namespaces, transform });
+  /** A namespace's objects, or `undefined` unless they are watched and synced. */
+  of({ name }: PropagatedResource, namespace: string): ObjectSummary[] | undefined {
+    const informer = this.#watches.get(name)?.informer;
+    return informer?.state(namespace) === 'synced' ? informer.list({ namespace }) : undefined;
+  }
+
+  /** Whether a first list of a resource is under way in a namespace, or has yet to begin. */
+  isListing(kind: PropagatedResource, namespace: string): boolean {
+    return (this.stateOf(kind, namespace) ?? 'syncing') === 'syncing';
+  }
+
+  /** The RoleBindings that were copied from `origin`, wherever they are now. */
+  bindingsFrom(origin: string): ObjectSummary[] {
+    return this.#bindings?.byOrigin.get(origin) ?? [];
+  }
+
+  /** The RoleBindings, other than copies, that name a service account of `namespace`. */
+  bindingsWithSubjectIn(namespace: string): ObjectSummary[] {
+    return this.#bindings?.bySubject.get(namespace) ?? [];
+  }
+
+  #isWanted(kind: PropagatedResource, namespace: string): boolean {
+    const level = this.#levels.get(namespace);
+    if (level === 'parent' || (level && isRoleBindings(kind))) return true;
+    return this.#extra.get(namespace)?.has(kind.name) ?? false;
+  }
+
+  #rescope(namespace: string): void {
+    for (const { kind, informer } of this.#watches.values()) {
+      if (this.#isWanted(kind, namespace)) informer.addNamespace(namespace);
+      else informer.removeNamespace(namespace);
+    }
+  }
+
+  #watch(kind: PropagatedResource): Informer<ObjectSummary> {
+    const { apiVersion, kind: kindName } = kind.resource;
+    const affectsBindings = isRoleBindings(kind);
+    const informer = this.#cache.watch<ObjectSummary>(
+      { apiVersion, kind: kindName },
+      {
+        namespaces: [...this.#levels.keys()].filter((it) => this.#isWanted(kind, it)),
+        keepManagedFields: true,
+        transform: (object) => summarize(object as Unstructured, this.#settings.current),
+      },
+    );
+    if (affectsBindings) {
+      this.#bindings = {
+        byOrigin: informer.index(({ copy }) => (copy ? [copy.origin] : [])),
+        bySubject: informer.index(({ subjectNamespaces = [] }) => subjectNamespaces),
+      };
+    }
     informer.addEventHandler((event) => {
+      const before =
+        event.type === 'update' ? event.old : event.type === 'add' ? undefined : event.object;
+      const after = event.type === 'add' || event.type === 'update' ? event.object : undefined;
+      if (before?.subjectNamespaces) this.releasedNames.emit(before.subjectNamespaces);
       if (event.initial || event.type === 'evict') return;
+      if (isDeepStrictEqual(meaningOf(before), meaningOf(after))) return;
       const { namespace = '' } = event.object.metadata;
-      const isInherited = isSource(event.object) || ('old' in event && isSource(event.old));
-      this.changes.emit({ namespace, isInherited, isListing: false });
+      const isParent = affectsBindings || this.#levels.get(namespace) === 'parent';
+      const isInherited = isParent && !isDeepStrictEqual(before?.source, after?.source);
+      this.changes.emit({ namespace, isInherited, isListing: false, affectsBindings });
     });
     informer.onStateChange((namespace) => {
-      if (namespace === undefined || this.isListing(namespace)) return;
-      this.changes.emit({ namespace, isInherited: true, isListing: true });
+      if (namespace === undefined || informer.state(namespace) === 'syncing') return;
+      this.changes.emit({ namespace, isInherited: true, isListing: true, affectsBindings });
     });
     return informer;
   }
 }
 
-function isAnywhere(informer: Informer<Unstructured>, state: StreamState): boolean {
-  return informer.troubles().some((trouble) => trouble.state === state);
-}
-
-/** Helm's releases and the like are large and are never copied. Only their names matter. */
-function withoutUnusedData(object: Unstructured): Unstructured {
-  if (isSource(object) || originOf(object) !== undefined) return object;
-  const { data, binaryData, ...rest } = object;
-  return rest;
+/** A summary without its version, which a write of the status changes too. */
+function meaningOf(summary: ObjectSummary | undefined): object | undefined {
+  return summary && { ...summary, metadata: { ...summary.metadata, resourceVersion: '' } };
 }

@@ -1,21 +1,21 @@
 import type { Clock } from '#base';
-import type { PropagatedObjects } from './propagated-objects.ts';
+import type { PropagatedObjects, WatchLevel } from './propagated-objects.ts';
 import type { TreeWatch } from './tree-watch.ts';
 
-/** New namespaces are watched once none has come for `quietMs`, or after `longestMs`. */
+/** New leaves are watched once none has come for `quietMs`, or after `longestMs`. */
 const quietMs = 150;
 const longestMs = 10_000;
 
 /**
- * Watches the objects of each namespace that the watcher has rights in. A new subnamespace gets its
- * copies without being read, so its lists and watches are put off while anchors keep coming.
+ * Decides what is watched in each namespace that the watcher has rights in. A new subnamespace gets
+ * its copies without being read, so its watch is put off while anchors keep coming.
  */
 export class WatchedNamespaces implements Disposable {
   readonly #objects: PropagatedObjects;
   readonly #trees: TreeWatch;
   readonly #clock: Clock;
   /** The uid of each watched namespace's binding, which changes if the name is used again. */
-  readonly #watched = new Map<string, string | undefined>();
+  readonly #bindingUids = new Map<string, string | undefined>();
   readonly #waiting = new Set<string>();
   #waitingSince = 0;
   #cancel: (() => void) | undefined;
@@ -24,7 +24,11 @@ export class WatchedNamespaces implements Disposable {
     this.#objects = objects;
     this.#trees = trees;
     this.#clock = clock;
-    trees.changes.add(({ name }) => this.#update(name));
+    trees.changes.add(({ name, parents }) => {
+      for (const it of new Set([name, ...parents])) this.#update(it);
+      // Its name will soon be free, and a RoleBinding that is not watched yet may reserve it.
+      if (trees.forest.isTerminating(name)) this.flush();
+    });
     trees.resets.add(() => this.#updateAll());
     this.#updateAll();
   }
@@ -34,38 +38,50 @@ export class WatchedNamespaces implements Disposable {
     return this.#waiting.size === 0;
   }
 
-  /** Puts a namespace that has yet to be listed ahead of the others. */
-  prioritize(name: string): void {
-    if (this.#waiting.has(name)) this.#add(name);
-    this.#objects.prioritize(name);
-  }
-
-  /** Starts watching every namespace that is waiting. The cache lists the newest, so the tops, first. */
+  /** Starts watching every namespace that is waiting. */
   flush(): void {
     this.#cancel?.();
-    const { forest } = this.#trees;
-    const deepestFirst = [...this.#waiting]
-      .map((name) => ({ name, depth: forest.ancestryOf(name).line.length }))
-      .sort((a, b) => b.depth - a.depth);
-    for (const { name } of deepestFirst) this.#add(name);
+    for (const name of this.#waiting) this.#add(name, 'leaf');
   }
 
   [Symbol.dispose](): void {
     this.#cancel?.();
   }
 
-  #isWanted(name: string): boolean {
+  /** Only a namespace with children can hold a source that matters. */
+  #levelOf(name: string): WatchLevel | undefined {
     const { forest } = this.#trees;
-    const hasAccess = this.#trees.accessBindingIn(name) !== undefined;
-    return hasAccess && forest.has(name) && !forest.isTerminating(name);
+    if (!this.#trees.accessBindingIn(name) || !forest.has(name)) return undefined;
+    if (forest.isTerminating(name)) return 'leaf';
+    const isParent =
+      forest.isRoot(name) ||
+      forest.records.countLabelled(name) > 1 ||
+      forest.records.anchorsIn(name).length > 0 ||
+      forest.childrenOf(name).length > 0;
+    return isParent ? 'parent' : 'leaf';
   }
 
   #update(name: string): void {
-    const isWanted = this.#isWanted(name);
+    const level = this.#levelOf(name);
     const uid = this.#trees.accessBindingIn(name)?.metadata.uid;
-    if (isWanted && (this.#watched.get(name) === uid || this.#waiting.has(name))) return;
-    this.#drop(name);
-    if (!isWanted) return;
+    const isWatched = this.#bindingUids.has(name);
+    if (!level || (isWatched && this.#bindingUids.get(name) !== uid)) this.#drop(name);
+    if (!level || level === this.#objects.levelOf(name)) return;
+    if (level === 'parent' || isWatched) this.#add(name, level);
+    else this.#putOff(name);
+  }
+
+  /** The cache lists the newest first, so the parents are added last. */
+  #updateAll(): void {
+    const names = new Set([...this.#bindingUids.keys(), ...this.#trees.names()]);
+    const byLevel = Map.groupBy(names, (name) => this.#levelOf(name) === 'parent');
+    for (const name of byLevel.get(false) ?? []) this.#update(name);
+    this.flush();
+    for (const name of byLevel.get(true) ?? []) this.#update(name);
+  }
+
+  #putOff(name: string): void {
+    if (this.#waiting.has(name)) return;
     const now = this.#clock.now();
     if (this.#waiting.size === 0) this.#waitingSince = now;
     this.#waiting.add(name);
@@ -74,19 +90,15 @@ export class WatchedNamespaces implements Disposable {
     this.#cancel = this.#clock.after(ms, () => this.flush());
   }
 
-  #updateAll(): void {
-    for (const name of [...this.#watched.keys(), ...this.#trees.names()]) this.#update(name);
-    this.flush();
-  }
-
-  #add(name: string): void {
+  #add(name: string, level: WatchLevel): void {
     this.#waiting.delete(name);
-    this.#watched.set(name, this.#trees.accessBindingIn(name)?.metadata.uid);
-    this.#objects.addNamespace(name);
+    this.#bindingUids.set(name, this.#trees.accessBindingIn(name)?.metadata.uid);
+    this.#objects.setLevel(name, level);
   }
 
   #drop(name: string): void {
     this.#waiting.delete(name);
-    if (this.#watched.delete(name)) this.#objects.removeNamespace(name);
+    this.#bindingUids.delete(name);
+    this.#objects.setLevel(name, undefined);
   }
 }

@@ -1,11 +1,16 @@
 import type { LiveSettings, Runtime } from 'coppice/controller';
 import type { HierarchySettings } from '../settings.ts';
+import { BulkWrites } from './bulk-writes.ts';
+import { CheckedCopies } from './checked-copies.ts';
+import { KnownCopies } from './known-copies.ts';
 import { PropagatedObjects } from './propagated-objects.ts';
 import { PropagationConfig } from './propagation-config.ts';
+import { SourceBodies } from './source-bodies.ts';
+import { SourceBudgets } from './source-budgets.ts';
 import { TreeWatch } from './tree-watch.ts';
 import { WatchedNamespaces } from './watched-namespaces.ts';
 
-/** What every replica knows of the cluster, so that it can answer the webhook, and lead at once. */
+/** What a replica knows of the cluster, so that it can answer the webhook, and lead at once. */
 export interface WatcherState {
   /** The namespace that the watcher runs in. */
   readonly ownNamespace: string;
@@ -13,6 +18,12 @@ export interface WatcherState {
   readonly configuration: PropagationConfig;
   readonly objects: PropagatedObjects;
   readonly watched: WatchedNamespaces;
+  readonly budgets: SourceBudgets;
+  /** These four are empty except on the leader. */
+  readonly known: KnownCopies;
+  readonly checked: CheckedCopies;
+  readonly bodies: SourceBodies;
+  readonly bulkWrites: BulkWrites;
 }
 
 /**
@@ -27,10 +38,27 @@ export async function openWatcherState(
   const configuration = new PropagationConfig(runtime, settings);
   await Promise.all([trees.start(runtime.signal), configuration.start()]);
 
-  const objects = new PropagatedObjects(runtime);
+  const objects = new PropagatedObjects(runtime, settings);
   const watched = new WatchedNamespaces(objects, trees, runtime.telemetry.clock);
-  const watchResources = () => objects.setResources(configuration.resolution.propagated);
+  const known = new KnownCopies(runtime.telemetry);
+  const watchResources = () => {
+    objects.setResources(configuration.resolution.propagated);
+    known.retain(configuration.resolution.propagated);
+  };
   configuration.resolutionChanges.add(watchResources);
+  settings.onChange(watchResources);
   watchResources();
-  return { ownNamespace: runtime.namespace, trees, configuration, objects, watched };
+  return {
+    ...{ ownNamespace: runtime.namespace, trees, configuration, objects, watched, known },
+    budgets: new SourceBudgets(objects, trees, configuration),
+    checked: new CheckedCopies(),
+    bodies: new SourceBodies(runtime, settings),
+    bulkWrites: new BulkWrites(),
+  };
+}
+
+/** Drops what a leader has learnt from its own writes, which another's make untrue. */
+export function forgetWrites({ objects, known, checked, bodies }: WatcherState): void {
+  objects.clearExtraWatches();
+  for (const memory of [known, checked, bodies]) memory.clear();
 }

@@ -45,24 +45,41 @@ spec:
           it.name == 'objects.hierarchy.coppice.dev' && it.?rules.orValue([]).exists(rule,
             request.resource.group in rule.apiGroups && request.resource.resource in rule.resources)))) &&
         {{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }}
-    - name: wasCopy
-      expression: oldObject != null && 'hnc.x-k8s.io/inherited-from' in oldObject.metadata.?labels.orValue({})
-    # An operator may set a copy's status. It may add a finalizer too, but not to a grant, a policy
-    # or the like, which that would keep in force after its source had gone.
+    # An operator may put a copy's labels on what it makes. That has an owner, and a copy has none.
+    {{- range $name, $object := dict "isCopy" "object" "wasCopy" "oldObject" }}
+    - name: {{ $name }}
+      expression: >-
+        {{ $object }} != null && 'hnc.x-k8s.io/inherited-from' in {{ $object }}.metadata.?labels.orValue({}) &&
+        {{ $object }}.metadata.?ownerReferences.orValue([]).size() == 0
+    {{- end }}
+    - name: isClusterWide
+      expression: >-
+        ['update', 'patch'].exists(verb,
+          authorizer.group(request.resource.group).resource(request.resource.resource).check(verb).allowed())
+    - name: keepsContent
+      expression: >-
+        [object, oldObject].all(side, side.all(key, key in ['metadata', 'status'] ||
+          (key in object && key in oldObject && object[key] == oldObject[key]))) &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
+        {{ include "coppice.hierarchy.keeps" "ownerReferences" }}
+    # An operator may set a copy's status, and hold it with a finalizer. A grant, a policy or the like
+    # could be kept in force that way, or by writes that outrun the watcher's, so for those a tenant
+    # may do nothing but remove a finalizer.
     - name: isHarmless
       expression: >-
-        request.operation == 'DELETE' ? has(namespaceObject.metadata.deletionTimestamp) : (
-          [object, oldObject].all(side, side.all(key, key in ['metadata', 'status'] ||
-            (key in object && key in oldObject && object[key] == oldObject[key]))) &&
-          object.metadata.?labels == oldObject.metadata.?labels &&
-          object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
-          {{ include "coppice.hierarchy.keeps" "ownerReferences" }} &&
-          (!(request.resource.group in ['', 'networking.k8s.io', 'rbac.authorization.k8s.io']) ||
-            {{ include "coppice.hierarchy.addsNo" "finalizers" }}))
+        request.operation == 'DELETE'
+          ? has(namespaceObject.metadata.deletionTimestamp) || {{ include "coppice.hierarchy.isClusterAdmin" . }}
+          : variables.keepsContent && (
+            !(request.resource.group in ['', 'networking.k8s.io', 'rbac.authorization.k8s.io']) ||
+            object.metadata == oldObject.metadata ||
+            ({{ include "coppice.hierarchy.addsNo" "finalizers" }} &&
+              object.metadata.?finalizers.orValue([]).size() < oldObject.metadata.?finalizers.orValue([]).size()) ||
+            variables.isClusterWide)
   validations:
     - reason: Forbidden
-      message: only inherited objects carry the label hnc.x-k8s.io/inherited-from; remove it
-      expression: variables.wasCopy || !variables.isGuarded
+      message: only inherited objects, and objects with an owner, carry the label hnc.x-k8s.io/inherited-from; remove it
+      expression: variables.wasCopy || !variables.isCopy || !variables.isGuarded
     - reason: Forbidden
       message: this object is inherited; change or delete its source instead
       messageExpression: >-

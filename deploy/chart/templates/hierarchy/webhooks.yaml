@@ -98,7 +98,9 @@ webhooks:
             .group(request.resource.group).resource(request.resource.resource)
             .namespace(request.namespace).check('list').allowed()
       - name: can-be-copied
-        expression: object.metadata.?finalizers.orValue([]).size() == 0
+        expression: >-
+          !has(object.metadata.deletionTimestamp) && !(has(object.metadata.finalizers) &&
+            object.metadata.?annotations[?'propagate.hnc.x-k8s.io/none'].orValue('') == 'true')
     failurePolicy: Ignore
     timeoutSeconds: 3
     namespaceSelector:

@@ -1,4 +1,4 @@
-import type { Unstructured } from 'coppice/kube';
+import { stringifyJson, type Unstructured } from 'coppice/kube';
 import { hnc } from '../hnc/index.ts';
 import { isAssignedAnnotation, withoutAssignedFields } from './built-in.ts';
 
@@ -43,7 +43,7 @@ export function copyOf(source: Unstructured, unpropagated: UnpropagatedKeys): Un
 
 /** What a source counts against its tenant's limit: the size of the JSON of one of its copies. */
 export function sourceBytesOf(source: Unstructured, unpropagated: UnpropagatedKeys): number {
-  return Buffer.byteLength(JSON.stringify(copyOf(source, unpropagated)));
+  return Buffer.byteLength(stringifyJson(copyOf(source, unpropagated)));
 }
 
 /** HNC's own keys are always left out. */

@@ -32,6 +32,7 @@ export function etcdFlags(files: ControlPlaneFiles, ports: ControlPlanePorts): s
     'initial-advertise-peer-urls': http(ports.peer),
     'initial-cluster': `default=${http(ports.peer)}`,
     'unsafe-no-fsync': true,
+    'quota-backend-bytes': 8 * 2 ** 30,
   });
 }
 

@@ -1,0 +1,145 @@
+// The requests that one step of a plan takes.
+import { ignoring } from '#base';
+import { ApiError, ConflictError, NotFoundError, type Unstructured } from 'coppice/kube';
+import { hnc } from 'coppice/tenancy';
+import type { CopyStep } from '../plan/copies.ts';
+import { isNarrowing, needsReplacing, updateOf } from '../plan/copy-update.ts';
+import { isAccess, isRoleBindings, type PropagatedResource } from '../plan/resources.ts';
+import { sentAnnotation, type WantedCopy } from '../plan/sent-record.ts';
+import { isCopy, summarize, type Copy, type ObjectSummary } from '../plan/summary.ts';
+import { isStale, retryWhileNew, type CopyRun } from './run.ts';
+
+/** The most labels and annotations of one copy that are tried one by one after a refusal. */
+const maxProbes = 16;
+
+/** Writes one resource's copies in one namespace. Each call resolves with what is there afterwards. */
+export class CopyWriter {
+  readonly #run: CopyRun;
+  readonly #kind: PropagatedResource;
+
+  constructor(run: CopyRun, kind: PropagatedResource) {
+    this.#run = run;
+    this.#kind = kind;
+  }
+
+  async write(step: Exclude<CopyStep, { action: 'delete' }>): Promise<ObjectSummary | undefined> {
+    const { client, state } = this.#run;
+    // Another run may have checked a copy like this one since the plan was made.
+    if (step.action !== 'create' && state.checked.isCurrent(step.existing, step.source))
+      return step.existing;
+    const wanted = await state.bodies.get(step.source);
+    if (step.action === 'create') return this.#create(wanted);
+
+    const { existing } = step;
+    if (step.action === 'update' && state.checked.isExact(existing)) {
+      const { namespace, uid, resourceVersion } = existing.metadata;
+      const metadata = { ...wanted.object.metadata, namespace, uid, resourceVersion };
+      const stored = await client.update({ ...wanted.object, metadata }).catch(ignoring(ApiError));
+      if (stored) return this.#accept(stored, wanted);
+    }
+    const [stored, copy] = await this.#read(existing);
+    const update = updateOf(stored, wanted);
+    if (!update) return this.#accept(stored, wanted);
+    if (step.action === 'delete-if-changed') return this.delete(copy);
+    if (needsReplacing(stored, update)) return (await this.delete(copy)) ?? this.#create(wanted);
+    try {
+      return this.#accept(await this.#update(stored, update), wanted);
+    } catch (error) {
+      // Whoever was taken off a RoleBinding must not stay on it because its update is refused.
+      const isRefused = error instanceof ApiError && !isStale(error);
+      if (isRefused && isRoleBindings(this.#kind) && isNarrowing(stored, update))
+        await this.delete(copy);
+      throw error;
+    }
+  }
+
+  /** Resolves with the copy if a finalizer holds it. A held Role or RoleBinding is left empty. */
+  async delete(copy: Copy): Promise<Copy | undefined> {
+    const { deletionTimestamp, finalizers } = copy.metadata;
+    const held = finalizers && isAccess(this.#kind) ? await this.empty(copy) : copy;
+    if (deletionTimestamp) return held;
+    // The version protects an object that has stopped being a copy. A RoleBinding never can, and
+    // no write to it may put its deletion off.
+    const ifUnchanged = !isRoleBindings(this.#kind);
+    await this.#run.client.delete(held, { ifUnchanged }).catch(ignoring(NotFoundError));
+    const metadata = { ...held.metadata, deletionTimestamp: new Date().toISOString() };
+    return finalizers && { ...held, metadata };
+  }
+
+  /** Takes the subjects off a RoleBinding, or the rules off a Role. */
+  async empty(existing: Copy): Promise<Copy> {
+    const [{ subjects, rules, ...stored }, copy] = await this.#read(existing);
+    if (!copy.copy.grantsAccess) return copy;
+    const { [sentAnnotation]: record, ...annotations } = stored.metadata.annotations ?? {};
+    const metadata = { ...stored.metadata, annotations };
+    const summary = this.#summarize(await this.#run.client.update({ ...stored, metadata }));
+    return isCopy(summary) ? summary : copy;
+  }
+
+  async #create(wanted: WantedCopy): Promise<ObjectSummary> {
+    const { name: namespace, client } = this.#run;
+    const object = { ...wanted.object, metadata: { ...wanted.object.metadata, namespace } };
+    return this.#accept(await retryWhileNew(this.#run, () => client.create(object)), wanted);
+  }
+
+  /** Rejects if the object is no longer the copy that was planned for. */
+  async #read(existing: Copy): Promise<[Unstructured, Copy]> {
+    const stored = await this.#run.client.get(this.#kind.resource, existing.metadata);
+    const summary = this.#summarize(stored);
+    if (isCopy(summary) && stored.metadata.uid === existing.metadata.uid) return [stored, summary];
+    const message = 'another object has taken its name';
+    throw new ConflictError(`update a copy of a ${existing.kind}`, { code: 409, message });
+  }
+
+  /**
+   * Admission may keep a label or an annotation from ever changing, as one that records the creator.
+   * After a refusal, dry runs find those, and the rest of the update goes ahead without them.
+   */
+  async #update(stored: Unstructured, update: Unstructured): Promise<Unstructured> {
+    const { client } = this.#run;
+    try {
+      return await client.update(update);
+    } catch (error) {
+      if (!(error instanceof ApiError) || isStale(error)) throw error;
+      const changes = metadataChanges(stored, update).slice(0, maxProbes);
+      const isAllowed = (object: Unstructured) =>
+        client.update(object, { dryRun: true }).catch(ignoring(ApiError));
+      if (changes.length === 0 || !(await isAllowed(stored))) throw error;
+      let allowed = update;
+      for (const change of changes) {
+        if (await isAllowed(withValueFrom(update, stored, change))) continue;
+        allowed = withValueFrom(stored, allowed, change);
+      }
+      if (allowed === update) throw error;
+      return client.update(allowed);
+    }
+  }
+
+  #accept(stored: Unstructured, wanted: WantedCopy): ObjectSummary {
+    const summary = this.#summarize(stored);
+    if (isCopy(summary)) this.#run.state.checked.add(this.#kind, summary, stored, wanted);
+    return summary;
+  }
+
+  #summarize(stored: Unstructured): ObjectSummary {
+    return summarize(stored, this.#run.forest.settings);
+  }
+}
+
+type MetadataKey = readonly [field: 'labels' | 'annotations', key: string];
+
+/** The labels and annotations that an update changes, other than the watcher's own marks. */
+function metadataChanges({ metadata: before }: Unstructured, { metadata: after }: Unstructured) {
+  return (['labels', 'annotations'] as const).flatMap((field) =>
+    Object.keys({ ...before[field], ...after[field] })
+      .filter((key) => before[field]?.[key] !== after[field]?.[key])
+      .filter((key) => key !== sentAnnotation && key !== hnc.labels.inheritedFrom)
+      .map((key): MetadataKey => [field, key]),
+  );
+}
+
+/** `object`, with one label or annotation as `other` has it, or lacks it. */
+function withValueFrom(other: Unstructured, object: Unstructured, [field, key]: MetadataKey) {
+  const values = { ...object.metadata[field], [key]: other.metadata[field]?.[key] };
+  return { ...object, metadata: { ...object.metadata, [field]: values } };
+}

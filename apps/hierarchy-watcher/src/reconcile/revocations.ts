@@ -1,0 +1,80 @@
+import type { KeyedControllerOptions, Runtime } from 'coppice/controller';
+import { hnc } from 'coppice/tenancy';
+import { planCopies } from '../plan/copies.ts';
+import { planMetadata } from '../plan/namespace-metadata.ts';
+import { isRoleBindings, type PropagatedResource } from '../plan/resources.ts';
+import { isCopy, type ObjectSummary } from '../plan/summary.ts';
+import { listSummaries } from '../state/list-summaries.ts';
+import type { WatcherState } from '../state/watcher-state.ts';
+import {
+  copyInputs,
+  inputsByOrigin,
+  isHalted,
+  objectsAbove,
+  unwatchedPollMs,
+} from './copy-inputs.ts';
+import { takeSteps } from './copy-steps.ts';
+import { CopyWriter } from './copy-writes.ts';
+import { attempt, resultOf, type CopyRun } from './run.ts';
+import { affectedBindings } from './sources.ts';
+import type { WarningEvents } from './warnings.ts';
+
+/**
+ * The controller that updates and deletes the copies of RoleBindings. Its keys are namespaces. It has
+ * a queue of its own, and asks nothing of a namespace's ancestors but the one that a copy came from,
+ * so neither a tenant's other work nor a halt can keep a revocation from arriving.
+ */
+export function revocationController(
+  { telemetry: { clock } }: Runtime,
+  state: WatcherState,
+  warningEvents: WarningEvents,
+): KeyedControllerOptions {
+  return {
+    name: 'revocations',
+    concurrency: 16,
+    sources: [affectedBindings(state)],
+    keys: () => Array.from(state.objects.levels(), ([name]) => ({ name })),
+    tenantOf: ({ name }) => state.trees.forest.tenantOf(name),
+    async reconcile({ name }, { client, log }) {
+      const run: CopyRun = {
+        ...{ name, state, forest: state.trees.forest, clock, log, client: client.with({}) },
+        ...{ isNew: false, warnings: [], errors: [] },
+      };
+      const kind = state.configuration.resolution.propagated.find(isRoleBindings);
+      if (kind && run.forest.has(name)) await reconcileBindings(run, kind);
+      warningEvents.set(`${name}/revocations`, run.warnings);
+      return resultOf(run);
+    },
+  };
+}
+
+async function reconcileBindings(run: CopyRun, kind: PropagatedResource): Promise<void> {
+  const { name, forest, state } = run;
+  const existing = await bindingsHere(run, kind);
+  if (!existing.some(isCopy)) return;
+  if (forest.isTerminating(name)) {
+    // The watcher's rights here are about to go, and a copy that a finalizer holds would outlast them.
+    const held = existing.filter(isCopy).filter((it) => it.metadata.finalizers);
+    for (const copy of held.filter((it) => it.copy.grantsAccess))
+      await attempt(run, () => new CopyWriter(run, kind).empty(copy));
+    return;
+  }
+  const here = { labels: planMetadata(forest, name).labels, existing };
+  const above = isHalted(run) ? undefined : objectsAbove(run, kind);
+  const inputs = above
+    ? copyInputs(run, kind, { ...here, above })
+    : await inputsByOrigin(run, kind, here);
+  const steps = planCopies(inputs, state.checked.isCurrent).filter((it) => it.action !== 'create');
+  await takeSteps(run, kind, inputs, steps);
+}
+
+/** A tenant can fill its namespace until the watch cannot list it, so the copies are then listed alone. */
+async function bindingsHere(run: CopyRun, kind: PropagatedResource): Promise<ObjectSummary[]> {
+  const { name: namespace, client, forest, state } = run;
+  const watched = state.objects.of(kind, namespace);
+  if (watched || state.objects.isListing(kind, namespace) || forest.isTerminating(namespace))
+    return watched ?? [];
+  run.requeueAfterMs = unwatchedPollMs;
+  const options = { namespace, labelSelector: hnc.labels.inheritedFrom };
+  return listSummaries({ client, settings: forest.settings }, kind, options, isCopy);
+}

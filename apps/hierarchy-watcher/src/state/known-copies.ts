@@ -1,0 +1,87 @@
+import { Listeners } from '#base';
+import type { Runtime } from 'coppice/controller';
+import type { Namespace } from 'coppice/kube';
+import type { PropagatedResource } from '../plan/resources.ts';
+import type { Copy } from '../plan/summary.ts';
+
+/** What is not watched in a namespace is listed again within this time. */
+const sweepMs = 10 * 60_000;
+const shortestWaitMs = 10_000;
+
+interface NamespaceCopies {
+  /** Of the Namespace, so that any change to it brings the next list forward. */
+  readonly version: string | undefined;
+  readonly expiresAt: number;
+  readonly copies: Map<string, readonly Copy[]>;
+  /** These outlast the copies, so that a sweep leaves no gap in the totals. */
+  readonly counts: Map<string, number>;
+}
+
+/**
+ * The copies that each namespace had after its last run. Admission lets nobody but the leader change
+ * them, so they stand in for a watch where there is none.
+ */
+export class KnownCopies {
+  /** Called when a count has changed. */
+  readonly countChanges: Listeners;
+  readonly #clock: Runtime['telemetry']['clock'];
+  readonly #namespaces = new Map<string, NamespaceCopies>();
+
+  constructor({ clock, log }: Runtime['telemetry']) {
+    this.countChanges = new Listeners(log);
+    this.#clock = clock;
+  }
+
+  /** Call it as a run starts. It forgets the copies if a sweep is due or the Namespace has changed. */
+  open({ metadata: { name, resourceVersion: version } }: Namespace): void {
+    const old = this.#namespaces.get(name);
+    const now = this.#clock.now();
+    if (old && old.version === version && now < old.expiresAt) return;
+    const expiresAt = now + sweepMs * (0.7 + Math.random() / 4);
+    const counts = old?.counts ?? new Map<string, number>();
+    this.#namespaces.set(name, { version, expiresAt, copies: new Map(), counts });
+  }
+
+  get(kind: PropagatedResource, namespace: string): readonly Copy[] | undefined {
+    return this.#namespaces.get(namespace)?.copies.get(kind.name);
+  }
+
+  countOf(kind: PropagatedResource, namespace: string): number | undefined {
+    return this.#namespaces.get(namespace)?.counts.get(kind.name);
+  }
+
+  /** With `undefined`, as after a write whose outcome is unknown, the next run reads them again. */
+  set(kind: PropagatedResource, namespace: string, copies: readonly Copy[] | undefined): void {
+    const known = this.#namespaces.get(namespace);
+    if (!copies) known?.copies.delete(kind.name);
+    if (!copies || !known) return;
+    known.copies.set(kind.name, copies);
+    if (known.counts.get(kind.name) === copies.length) return;
+    known.counts.set(kind.name, copies.length);
+    this.countChanges.emit();
+  }
+
+  /** The time until a namespace's sweep, if it has one. */
+  sweepAfterMs(namespace: string): number | undefined {
+    const known = this.#namespaces.get(namespace);
+    return known && Math.max(known.expiresAt - this.#clock.now(), shortestWaitMs);
+  }
+
+  /** Forgets every other resource, since anyone may change the copies of one that is ignored. */
+  retain(kinds: readonly PropagatedResource[]): void {
+    const kept = new Set(kinds.filter(({ mode }) => mode !== 'Ignore').map(({ name }) => name));
+    for (const { copies, counts } of this.#namespaces.values()) {
+      for (const name of counts.keys()) {
+        if (!kept.has(name)) for (const map of [copies, counts]) map.delete(name);
+      }
+    }
+  }
+
+  forget(namespace: string): void {
+    this.#namespaces.delete(namespace);
+  }
+
+  clear(): void {
+    this.#namespaces.clear();
+  }
+}
