@@ -1,16 +1,27 @@
-// From an anchor to a usable namespace: one, many at once, after a restart and after a death.
-// `node tools/bench/hierarchy.ts BURST TOTAL` runs it at other sizes than 200 and 1,000.
+// From an anchor to a usable namespace: one, many at once, after a restart, after a death, and beside
+// a tenant with large sources. `--burst`, `--total` and `--leaves` set other sizes than 200, 1,000 and
+// 300, and `--part` runs only `many`, `failover` or `large`.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
 import { SubnamespaceAnchor } from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import { sandboxRoot } from '../../apps/cli/src/sandbox/index.ts';
+import { changedSource } from './hierarchy/changed-source.ts';
 import { floor } from './hierarchy/floor.ts';
-import { startRig, type Rig } from './hierarchy/rig.ts';
+import { largeSources } from './hierarchy/large-sources.ts';
+import { app, startRig, type Rig } from './hierarchy/rig.ts';
 import { percentile, report, type Figure } from './report.ts';
 
-const [burstSize = 200, total = 1000] = process.argv.slice(2).map(Number);
+const { values: flags } = parseArgs({
+  options: {
+    burst: { type: 'string', default: '200' },
+    total: { type: 'string', default: '1000' },
+    leaves: { type: 'string', default: '300' },
+    part: { type: 'string', multiple: true, default: ['many', 'failover', 'large'] },
+  },
+});
+const [burstSize, total] = [Number(flags.burst), Number(flags.total)];
 const [warmUp, singles] = [20, 30];
-const app = 'hierarchy-watcher';
 const tenant = 'tenant';
 const names = (prefix: string, count: number) =>
   Array.from({ length: Math.max(count, 0) }, (_, index) => `${prefix}-${index}`);
@@ -66,6 +77,7 @@ async function restart(rig: Rig): Promise<Figure[]> {
   await eightAtATime(rest, (name) => rig.subnamespace(name, tenant));
   await rig.settled();
   const memory = [await rig.memory()];
+  const watches = await rig.watches();
 
   await sandbox.stopApp(app, 'SIGKILL');
   const user = `system:serviceaccount:coppice-system:coppice-${app}`;
@@ -102,12 +114,15 @@ async function restart(rig: Rig): Promise<Figure[]> {
     },
     { name: 'Restart, until every namespace is watched again', value: listed / 1000, unit: 's' },
     { name: "Writes but the Lease's and the new namespace's", value: others.length, atMost: 0 },
+    ...(await changedSource(rig)),
     {
       name: `Peak memory with ${total}`,
       value: Math.max(...memory) / 1e6,
       unit: 'MB',
-      atMost: 300,
+      atMost: 170,
     },
+    // The watcher has now stopped, so the watches that are left are not its own.
+    { name: 'Watches a namespace', value: (watches - (await rig.watches())) / total, atMost: 1.1 },
   ];
 }
 
@@ -127,4 +142,15 @@ async function oneReplica(): Promise<Figure[]> {
   return [...(await one(rig)), ...(await burst(rig)), ...(await restart(rig))];
 }
 
-report([...(await oneReplica()), ...(await failover())]);
+const parts: Record<string, (() => Promise<Figure[]>) | undefined> = {
+  many: oneReplica,
+  failover,
+  large: () => largeSources(Number(flags.leaves)),
+};
+const figures: Figure[] = [];
+for (const name of flags.part) {
+  const part = parts[name];
+  if (!part) throw new Error(`there is no part "${name}"; use ${Object.keys(parts).join(', ')}`);
+  figures.push(...(await part()));
+}
+report(figures);

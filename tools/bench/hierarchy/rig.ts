@@ -7,12 +7,14 @@ import { sandboxRoot, startSandbox } from '../../../apps/cli/src/sandbox/index.t
 import { fiveObjects, prepareFloor } from './floor.ts';
 import { isIdle } from './idle.ts';
 
+export const app = 'hierarchy-watcher';
+
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
 /** A sandbox with the watcher alone, whose root holds the five objects. */
 export async function startRig(replicas: number) {
   await using stack = new AsyncDisposableStack();
-  const sandbox = stack.use(await startSandbox({ apps: ['hierarchy-watcher'], replicas }));
+  const sandbox = stack.use(await startSandbox({ apps: [app], replicas }));
   const { client } = sandbox.plane;
   const sources = fiveObjects(sandboxRoot);
   const readConfig = () => client.get(HNCConfiguration, { name: hnc.configName });
@@ -26,6 +28,7 @@ export async function startRig(replicas: number) {
   await prepareFloor(client);
 
   const awaited = new Map<string, { left: number; resolve: () => void }>();
+  let onUpdate: ((namespace: string) => void) | undefined;
   const cache = stack.use(new Cache({ client, namespaces: allNamespaces }));
   const copies = {
     labelSelector: hnc.labels.inheritedFrom,
@@ -35,6 +38,7 @@ export async function startRig(replicas: number) {
     cache.watch(kind, { ...copies, metadataOnly: true }).addEventHandler(({ type, object }) => {
       const waiter = awaited.get(object.metadata.namespace ?? '');
       if (type === 'add' && waiter && --waiter.left === 0) waiter.resolve();
+      if (type === 'update') onUpdate?.(object.metadata.namespace ?? '');
     });
   }
   await cache.settled();
@@ -71,6 +75,24 @@ export async function startRig(replicas: number) {
       );
       await done;
       return performance.now() - startedAt;
+    },
+
+    /** The time from `change` until watches have shown an update of a copy in every subnamespace. */
+    async timeUntilAllChange(change: () => Promise<unknown>): Promise<number> {
+      const left = new Set(awaited.keys());
+      const done = new Promise<void>((resolve) => {
+        onUpdate = (namespace) => left.delete(namespace) && left.size === 0 && resolve();
+      });
+      const startedAt = performance.now();
+      await Promise.all([change(), done]);
+      return performance.now() - startedAt;
+    },
+
+    /** The watches that the API server is serving, to anybody. */
+    async watches(): Promise<number> {
+      const text = String(await client.request({ path: '/metrics' }));
+      const series = text.matchAll(/^apiserver_longrunning_requests\{.*verb="WATCH".* (\d+)$/gm);
+      return series.reduce((sum, [, count]) => sum + Number(count), 0);
     },
 
     /** Waits until the watcher has listed every namespace, as its counts show, and is idle. */
