@@ -1,6 +1,8 @@
 export type { Account, ControlPlaneAccess, KubeconfigForOptions } from './control-plane/access.ts';
 export type { AuditEvent } from './control-plane/audit.ts';
+export { startSecondApiServer, type SecondApiServer } from './control-plane/second-server.ts';
 export { shareControlPlane, sharedControlPlane } from './control-plane/shared.ts';
+export { snapshotEtcd, type EtcdSnapshot } from './control-plane/snapshot.ts';
 export {
   startControlPlane,
   type ControlPlane,

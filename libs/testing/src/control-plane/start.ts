@@ -34,6 +34,10 @@ export interface ControlPlane extends ControlPlaneAccess, AsyncDisposable {
   readonly endpoint: ControlPlaneEndpoint;
   /** Kills the API server and starts it on the same port, after `whileDown` if that is given. */
   restartApiServer(whileDown?: () => Promise<unknown>): Promise<void>;
+  /** @internal Like `restartApiServer`, with etcd and the controllers. */
+  restartAll(whileDown: () => Promise<unknown>): Promise<void>;
+  /** @internal */
+  readonly layout: { files: flags.ControlPlaneFiles; ports: flags.ControlPlanePorts };
 }
 
 /**
@@ -72,13 +76,14 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   const ports = { etcd: await freePort(), peer: await freePort(), api: await freePort() };
   const url = `https://${loopback}:${ports.api}`;
 
-  const etcd = await start('etcd', flags.etcdFlags(files, ports));
-  await etcd.until(
-    'etcd',
-    () =>
-      fetch(`http://${loopback}:${ports.etcd}/version`, { signal: AbortSignal.timeout(10_000) }),
-    signal,
-  );
+  async function startEtcd() {
+    const server = await start('etcd', flags.etcdFlags(files, ports));
+    const version = `http://${loopback}:${ports.etcd}/version`;
+    const isUp = () => fetch(version, { signal: AbortSignal.timeout(10_000) });
+    await server.until('etcd', isUp, signal);
+    return server;
+  }
+  let etcd = await startEtcd();
 
   async function startApiServer() {
     const server = await start('kube-apiserver', [
@@ -94,10 +99,10 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   const ca = await readFile(files.ca, 'utf8');
   const auditLog = audit ? files.auditLog : undefined;
   const endpoint = { url, ca, token: tokens.admin, dir, auditLog };
-  const manager = await start(
-    'kube-controller-manager',
-    flags.controllerManagerFlags(files, writeKubeconfig(endpoint, { token: tokens.controllers })),
-  );
+  const managerConfig = writeKubeconfig(endpoint, { token: tokens.controllers });
+  const startManager = () =>
+    start('kube-controller-manager', flags.controllerManagerFlags(files, managerConfig));
+  let manager = await startManager();
   const api = { url, caFile: files.ca, token: tokens.egress };
   const logFile = path.join(logs, 'egress-proxy.log');
   stack.use(await startEgressProxy({ socket, api, logFile, signal }));
@@ -117,6 +122,14 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
         apiServer = await startApiServer();
       }
     },
+    async restartAll(whileDown) {
+      for (const program of [manager, apiServer, etcd]) await program.stop('SIGKILL');
+      await whileDown();
+      etcd = await startEtcd();
+      apiServer = await startApiServer();
+      manager = await startManager();
+    },
+    layout: { files, ports },
     [Symbol.asyncDispose]: () => stack.disposeAsync(),
   };
 }
@@ -149,7 +162,7 @@ async function writeFiles(
   return files;
 }
 
-async function isReady(url: string, caFile: string): Promise<boolean> {
+export async function isReady(url: string, caFile: string): Promise<boolean> {
   const ca = await readFile(caFile);
   return new Promise((resolve, reject) => {
     get(`${url}/readyz`, { ca, agent: false, signal: AbortSignal.timeout(10_000) }, (response) => {

@@ -1,7 +1,7 @@
 /** Each conda-forge package, with its pinned version and the programs that are taken from it. */
 export const pins = /** @type {const} */ ({
   nodejs: { version: '24.16.0', programs: ['node'] },
-  etcd: { version: '3.4.16', programs: ['etcd'] },
+  etcd: { version: '3.4.16', programs: ['etcd', 'etcdctl'] },
   'kubernetes-server': {
     version: '1.34.3',
     programs: ['kube-apiserver', 'kube-controller-manager'],
@@ -14,7 +14,7 @@ export const pins = /** @type {const} */ ({
 });
 
 /**
- * @typedef {'node' | 'etcd' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl' | 'helm'
+ * @typedef {'node' | 'etcd' | 'etcdctl' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl' | 'helm'
  *   | 'valkey-server' | 'valkey-cli' | 'prometheus' | 'coredns'} Program
  */
 
