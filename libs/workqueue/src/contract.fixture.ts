@@ -313,6 +313,38 @@ export function contractSuite(open: () => Rig) {
       expect(runs.keys).toHaveLength(5);
     });
 
+    test('forgetting drops the versions and events of every key, and keeps the keys', async ({
+      expect,
+    }) => {
+      await using rig = open();
+      const [a, b, runs] = [rig.queue(), rig.queue(), rig.runs()];
+      const old = { versions: { pods: '9000' }, event: 'uid@7' };
+      a.work(runs.handler, { concurrency: 1 });
+      for (const key of ['t/done', 't/failing', 't/running', 't/waiting']) a.add(key, old);
+      const done = await runs.next();
+      done.wrote({ maps: '9001' });
+      done.succeed();
+      (await runs.next()).fail();
+      const running = await runs.next();
+
+      b.add('t/unsent', old);
+      b.forgetVersions();
+      await b.flush();
+      for (const key of ['t/done', 't/failing', 't/running'])
+        b.add(key, { versions: { pods: '7' }, event: 'uid@7' });
+      await b.flush();
+      running.succeed();
+      await runs.pass(5);
+      const seen = runs.started.slice(3).map(({ key, versions }) => [key, versions]);
+      expect(Object.fromEntries(seen)).toEqual({
+        't/waiting': {},
+        't/unsent': {},
+        't/done': { pods: '7' },
+        't/failing': { pods: '7' },
+        't/running': { pods: '7' },
+      });
+    });
+
     test('a run gets the greatest versions, and no less than the run before it', async ({
       expect,
     }) => {

@@ -28,7 +28,7 @@ export interface Run {
   readonly versions: Versions;
   /** The streams that this key's earlier runs passed to `wroteUnversioned` in the last two minutes. */
   readonly unversioned: readonly string[];
-  /** `versions` may lack the last run's writes: its worker died, or Redis has just lost data. */
+  /** `versions` may lack the last run's writes: its worker died, or versions were just lost or dropped. */
   readonly recovered: boolean;
   /** Aborts before the worker can lose its lock on the key, and when the run ends. */
   readonly signal: AbortSignal;
@@ -70,6 +70,12 @@ export interface Workqueue extends AsyncDisposable {
   addAfter(key: string, ms: number, options?: AddOptions): void;
   /** Resolves once the back end has every add so far. Rejects on an abort, or if the queue closes. */
   flush(signal?: AbortSignal): Promise<void>;
+  /**
+   * Drops the versions and events that are remembered for every key, and keeps the keys. It is for
+   * when versions have gone backwards. Runs that start just after it are `recovered`. Like `add`, it
+   * neither blocks nor throws.
+   */
+  forgetVersions(): void;
   /** Starts taking keys in this process. Throws if the queue is closed or an option is invalid. */
   work(handler: Handler, options: WorkOptions): Worker;
   /**

@@ -19,6 +19,8 @@ export const policy = {
   versionsKeptMs: 300_000,
   /** How long a write with no version is kept: longer than a watch can lag unnoticed. */
   unversionedKeptMs: 120_000,
+  /** For this long after versions are lost or dropped, runs are told that some may be missing. */
+  recoveringMs: 5_000,
   backoff: { baseMs: 5, maxMs: 300_000 },
   /**
    * The wait of a key whose worker has died twice in a row under it, times four for each further

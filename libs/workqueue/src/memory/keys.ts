@@ -1,7 +1,7 @@
 import type { Clock } from '#base';
 import type { Versions } from '../contract.ts';
 import type { AddRequest } from '../input.ts';
-import { moreUrgent, type Lane } from '../policy.ts';
+import { moreUrgent, policy, type Lane } from '../policy.ts';
 import type { RunOutcome, TakenKey } from '../runner.ts';
 import { backlogsReported } from '../status.ts';
 import { mergeVersions, type Writes } from '../versions.ts';
@@ -27,6 +27,7 @@ export class Keys {
   readonly #history: KeyHistory;
   readonly #clock: Clock;
   readonly #onWanted: () => void;
+  #forgotAt = -Infinity;
 
   /** `onWanted` is called each time that a key comes to need a run. */
   constructor(clock: Clock, onWanted: () => void) {
@@ -67,7 +68,7 @@ export class Keys {
       key,
       tenant,
       failures,
-      recovered: false,
+      recovered: this.#clock.now() - this.#forgotAt < policy.recoveringMs,
       versions: mergeVersions(versions, past.versions) ?? {},
       unversioned: past.unversioned,
       waitedMs: this.#clock.now() - wanted.since,
@@ -77,6 +78,15 @@ export class Keys {
   /** Passes a run's writes on to the key's next runs. */
   recordWrites(key: string, writes: Writes): void {
     this.#history.recordRun(key, writes);
+  }
+
+  forgetVersions(): void {
+    this.#forgotAt = this.#clock.now();
+    this.#history.clear();
+    for (const entry of this.#entries.values()) {
+      entry.versions = undefined;
+      if (entry.run) entry.run.versions = undefined;
+    }
   }
 
   /** Stops counting a run against its tenant, once its worker's slots have stopped counting. */

@@ -51,6 +51,7 @@ export class MemoryQueue implements AsyncDisposable {
       add: (key, options) => addAfter(key, 0, options),
       addAfter,
       flush: () => Promise.resolve(),
+      forgetVersions: () => this.#keys.forgetVersions(),
       onReset: (listener) => this.#resets.add(listener),
       work: (handler, options) => {
         checkConcurrency(this.#runner.id.name, options);

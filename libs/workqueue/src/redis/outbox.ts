@@ -2,11 +2,11 @@ import { backoffMs, Waiters, Wakeup, type Clock } from '#base';
 import type { AddRequest } from '../input.ts';
 import { policy, type Lane } from '../policy.ts';
 import { mergeVersions, mergeWrites, type Writes } from '../versions.ts';
-import type { AddItem, WroteItem } from './protocol.ts';
+import type { AddItem, ForgetItem, WroteItem } from './protocol.ts';
 import { RoundRobin } from './round-robin.ts';
 import { timing } from './timing.ts';
 
-type OutboxItem = AddItem | WroteItem;
+type OutboxItem = AddItem | WroteItem | ForgetItem;
 
 interface BufferedItem {
   /** The sequence number of the first change that was merged into it. */
@@ -53,7 +53,7 @@ export class Outbox {
     const name = `${delayMs === undefined ? 'now' : 'later'}:${key}`;
     const buffered = this.#buffer(lane, tenant, name, { key, tenant, lane });
     const { item } = buffered;
-    if ('wrote' in item) return;
+    if (!('lane' in item)) return;
     item.versions = mergeVersions(item.versions, versions);
     if (delayMs !== undefined) {
       buffered.dueAt = Math.min(buffered.dueAt ?? Infinity, this.#clock.now() + delayMs);
@@ -69,6 +69,16 @@ export class Outbox {
   wrote(key: string, writes: Writes): void {
     const { item } = this.#buffer('normal', '', `wrote:${key}`, { key, wrote: writes });
     if ('wrote' in item) item.wrote = mergeWrites(item.wrote, writes);
+  }
+
+  /** Drops the versions and events that wait here, and has Redis drop its own. */
+  forgetVersions(): void {
+    const { normal, low } = this.#buffered;
+    for (const { item } of [...this.#batch, ...normal.items(), ...low.items()]) {
+      if ('wrote' in item) item.wrote = {};
+      if ('lane' in item) Object.assign(item, { versions: undefined, events: undefined });
+    }
+    this.#buffer('normal', '', 'forget', { forget: true });
   }
 
   /** Resolves once Redis has every item so far. Rejects if `signal` aborts or the outbox closes first. */

@@ -26,6 +26,11 @@ export interface WroteItem {
   wrote: Writes;
 }
 
+/** Drops the versions and events of every key. */
+export interface ForgetItem {
+  forget: true;
+}
+
 /** A pause or a resume. */
 export interface PauseDecision {
   paused: boolean;
@@ -46,7 +51,7 @@ export interface QueueReply {
 }
 
 export interface ReplicaOps {
-  add: { input: { items: (AddItem | WroteItem)[] }; reply: QueueReply };
+  add: { input: { items: (AddItem | WroteItem | ForgetItem)[] }; reply: QueueReply };
   /** Ends a run, takes a key, or both. */
   next: {
     input: {

@@ -3,6 +3,7 @@ import { Listeners, Wakeup } from '#base';
 import type { RedisConnection } from 'coppice/redis';
 import type { AddOptions, Handler, Worker, WorkOptions, Workqueue } from '../contract.ts';
 import { checkConcurrency, toAddRequest } from '../input.ts';
+import { policy } from '../policy.ts';
 import type { Runner } from '../runner.ts';
 import { prefixOf } from './layout.ts';
 import { findOldQueue, oldPause } from './old-layout.ts';
@@ -86,6 +87,10 @@ export class RedisQueue implements Workqueue {
     return this.#outbox.flush(signal);
   }
 
+  forgetVersions(): void {
+    this.#outbox.forgetVersions();
+  }
+
   onReset(listener: (options: AddOptions) => void): Disposable {
     return this.#resets.add(listener);
   }
@@ -164,7 +169,7 @@ export class RedisQueue implements Workqueue {
   async #next(input: ReplicaOps['next']['input']) {
     const reply = await this.#call('next', input);
     const sinceLoss = this.#runner.telemetry.clock.now() - this.#lostAt;
-    if (reply.taken && sinceLoss < timing.afterLossMs) reply.taken.recovered = true;
+    if (reply.taken && sinceLoss < policy.recoveringMs) reply.taken.recovered = true;
     return reply;
   }
 

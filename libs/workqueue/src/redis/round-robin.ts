@@ -40,6 +40,10 @@ export class RoundRobin<T> {
     return taken;
   }
 
+  *items(): Generator<T> {
+    for (const { items } of this.#tenants.values()) yield* items.values();
+  }
+
   /** Each tenant's oldest item. */
   *oldestItems(): Generator<T> {
     for (const { items } of this.#tenants.values()) yield* items.values().take(1);

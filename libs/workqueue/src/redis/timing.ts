@@ -17,8 +17,6 @@ export const timing = {
   workerMs: 10_000,
   /** How long Redis knows a client, and the deletions from a map that a client may have missed. */
   sessionMs: 600_000,
-  /** For this long after a loss, runs are told that the versions of earlier ones may be missing. */
-  afterLossMs: 5_000,
   /** How long a map outlives the last replica that used it. */
   mapLifeMs: 604_800_000,
   /** Between a map's requests for the other replicas' changes. */

@@ -23,6 +23,7 @@ end
 local function parsePast(json)
   local stored = cjson.decode(json)
   local past = { versions = {}, at = {}, unversioned = {} }
+  if stored.forgotAt ~= forgotAt then return past end
   for stream, at in pairs(stored.at) do
     if at > now - ${policy.versionsKeptMs} then
       past.versions[stream], past.at[stream] = stored.versions[stream] .. '', at
@@ -51,7 +52,14 @@ local function recordPast(key, versions, unversioned)
   for stream in pairs(versions or {}) do past.at[stream] = now end
   for _, stream in ipairs(unversioned or {}) do past.unversioned[stream] = now end
   if not next(past.unversioned) then past.unversioned = nil end
+  past.forgotAt = forgotAt
   call('SET', prefix .. 'past:' .. key, cjson.encode(past), 'PX', ${policy.versionsKeptMs})
+end
+
+-- Voids every key's versions and events at once, however many keys there are.
+local function forgetVersions()
+  forgotAt = math.max(math.floor(now), (forgotAt or 0) + 1)
+  call('HSET', stateKey, 'forgotAt', forgotAt)
 end
 
 -- Records the events, and says whether any of them was new.
@@ -60,7 +68,7 @@ local function recordEvents(key, events)
   local seen, isNew = redis.pcall('GET', name), false
   if type(seen) ~= 'string' then seen = '' end
   for _, event in ipairs(events) do
-    local digest = string.sub(redis.sha1hex(event), 1, 15) .. ' '
+    local digest = string.sub(redis.sha1hex(event .. (forgotAt or '')), 1, 15) .. ' '
     if not string.find(seen, digest, 1, true) then seen, isNew = digest .. seen, true end
   end
   if isNew then

@@ -25,7 +25,12 @@ local function parseEntry(json)
       and type(run.waitedMs) == 'number' and type(run.versions or entry) == 'table'))
     and type(entry.versions or entry) == 'table'
     and type(entry.failures or 0) == 'number' and type(entry.deaths or 0) == 'number'
-  if isValid then return entry end
+  if not isValid then return nil end
+  if entry.forgotAt ~= forgotAt then
+    entry.versions = nil
+    if run then run.versions = nil end
+  end
+  return entry
 end
 
 local function findEntry(key)
@@ -44,6 +49,7 @@ local function getEntry(key)
 end
 
 local function saveEntry(key, entry)
+  entry.forgotAt = forgotAt
   if entry.wanted or entry.run or entry.timer then
     records = records + call('HSET', prefix .. 'keys', key, cjson.encode(entry))
   else

@@ -21,7 +21,13 @@ end
 
 function ops.add(input)
   for _, item in ipairs(input.items) do
-    if item.wrote then recordPast(item.key, item.wrote.versions, item.wrote.unversioned) else addKey(item) end
+    if item.forget then
+      forgetVersions()
+    elseif item.wrote then
+      recordPast(item.key, item.wrote.versions, item.wrote.unversioned)
+    else
+      addKey(item)
+    end
   end
   commit()
 end

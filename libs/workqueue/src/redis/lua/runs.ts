@@ -52,6 +52,7 @@ local function takeKey(id, token, worker)
   end
   call('SET', prefix .. id .. ':lock', token, 'PX', ${timing.lockMs})
   local past, isPastDamaged = loadPast(key)
+  local justForgot = now - (forgotAt or 0) < ${policy.recoveringMs}
   local unversioned
   for stream in pairs(past.unversioned) do
     unversioned = unversioned or {}
@@ -59,7 +60,7 @@ local function takeKey(id, token, worker)
   end
   return {
     key = key, tenant = entry.run.tenant, waitedMs = entry.run.waitedMs,
-    failures = entry.failures or 0, recovered = entry.deaths ~= nil or isPastDamaged,
+    failures = entry.failures or 0, recovered = entry.deaths ~= nil or isPastDamaged or justForgot,
     versions = mergeVersions(past.versions, entry.run.versions), unversioned = unversioned,
   }
 end

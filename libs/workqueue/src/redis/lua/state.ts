@@ -11,12 +11,13 @@
  * | `departures` | How many workers have left |
  * | `pausedAt`, `resumedAt`, `paused` | The times of the last pause and resume, and which is later |
  * | `pauseSeenAt`, `pauseDurable` | The latest of them that a replica has, and whether a Lease has it |
+ * | `forgotAt` | When versions were last dropped. Those in a record that does not name this time are void |
  * | `recountUntil` | See `checkRecords` |
  */
 export const state = /* lua */ `
 local stateKey = prefix .. 'state'
 local epoch, records, sequence, sinceLow, slots, departures, paused, pausedAt, resumedAt
-local storedRecords, storedSequence
+local forgotAt, storedRecords, storedSequence
 
 -- Gives nothing unless the field is a plausible count or time. A missing one is 0.
 local function parseCount(field)
@@ -26,13 +27,14 @@ end
 
 local function loadState()
   local fields = call('HMGET', stateKey, 'epoch', 'records', 'turn', 'sinceLow', 'slots',
-    'departures', 'paused', 'pausedAt', 'resumedAt')
+    'departures', 'paused', 'pausedAt', 'resumedAt', 'forgotAt')
   storedRecords, storedSequence = parseCount(fields[2]), parseCount(fields[3])
   -- Without its sequence number, the queue needs a rebuild to put its keys in order again.
   epoch, records, sequence = storedSequence and fields[1], storedRecords or 0, storedSequence or 0
   sinceLow, slots = parseCount(fields[4]) or 0, parseCount(fields[5]) or 0
   departures = parseCount(fields[6]) or 0
   pausedAt, resumedAt = parseCount(fields[8]) or 0, parseCount(fields[9]) or 0
+  forgotAt = fields[10] and parseCount(fields[10]) or nil
   paused = fields[7] ~= false or pausedAt > resumedAt
 end
 
