@@ -63,6 +63,7 @@ export async function openCache({ kubeconfig }, { silenceMs, clock, ...options }
   const cache = new Cache({ client, telemetry, ...options });
   return {
     cache,
+    client,
     logs,
     /** The sum of the series whose name and labels hold each of `parts`. */
     async metric(...parts) {

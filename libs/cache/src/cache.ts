@@ -13,6 +13,7 @@ import { ListLimiter } from './list-limiter.ts';
 import { cacheCounters, cacheGauges } from './metrics.ts';
 import { allNamespaces, checkedName, checkedNames, type Namespaces } from './namespaces.ts';
 import type { CacheOptions, WatchOptions } from './options.ts';
+import { Restores } from './restores.ts';
 
 /** One set of watches, and the informers that share it. */
 interface SharedKind {
@@ -30,6 +31,7 @@ export class Cache implements AsyncDisposable {
   readonly #parts: SharedByKinds;
   readonly #kinds = new Set<SharedKind>();
   readonly #gauges: Disposable;
+  readonly #restores: Restores;
   #scope: typeof allNamespaces | Set<string> = new Set();
   #closed = false;
   /** Collects the kinds watched during `kindsWatchedBy`. */
@@ -53,8 +55,12 @@ export class Cache implements AsyncDisposable {
       counters,
       limiter: new ListLimiter(listConcurrency, telemetry.clock),
       scope: () => this.#scope,
+      reportRestore: (kind, evidence) => this.#restores.report(kind, evidence),
     };
     this.setNamespaces(namespaces);
+    this.#restores = new Restores(client, telemetry, () => {
+      for (const { kind } of this.#kinds) kind.restart();
+    });
     this.#gauges = cacheGauges(telemetry.metrics, () =>
       this.#kinds.values().map(({ kind }) => kind),
     );
@@ -202,12 +208,22 @@ export class Cache implements AsyncDisposable {
     }
   }
 
+  /**
+   * Calls `listener` when resource versions have gone backwards, as they do when etcd is restored:
+   * drop whatever you remember of versions and of your own writes. Every stream is `syncing` by then.
+   * Reads give the old objects until its list comes, and handlers then get what differs.
+   */
+  onRestore(listener: () => void): Disposable {
+    return this.#restores.listeners.add(listener);
+  }
+
   /** Ends every watch. Handlers get no more events, and no evictions. */
   [Symbol.asyncDispose](): Promise<void> {
     this.#closed = true;
     for (const { informers } of this.#kinds)
       for (const informer of informers) informer[Symbol.dispose]();
     this.#gauges[Symbol.dispose]();
+    this.#restores[Symbol.dispose]();
     return Promise.resolve();
   }
 
@@ -229,6 +245,8 @@ export type WatchedKind = Pick<
   | 'selectorId'
   | 'indexCount'
   | 'isStarting'
+  | 'isRecovering'
+  | 'isAheadOfServer'
   | 'onlyNamespaces'
   | 'relistListeners'
   | 'waiters'

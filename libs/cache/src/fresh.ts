@@ -1,5 +1,6 @@
 import type { KubeObject, SelectOptions } from 'coppice/kube';
 import type { KindCache } from './kind-cache.ts';
+import { nameSelector } from './name-selector.ts';
 import type { Freshness } from './options.ts';
 
 /**
@@ -15,15 +16,14 @@ export async function readPastCache<T extends KubeObject>(
   const decided = () => {
     const [reason] = kind.readProblem(namespace) ?? [];
     if (reason) return reason !== 'not-synced';
-    if (kind.state(namespace) === 'disconnected') return false;
+    if (kind.state(namespace) === 'disconnected' || kind.isOutdated(namespace)) return false;
     return version === undefined || kind.hasVersion(namespace, version);
   };
   await kind.waiters.until(namespace, decided, { timeoutMs: waitMs, signal });
   // The watch may be waiting to retry a 403 or a missing kind that is no longer true, so ask.
   if (!kind.covers(namespace) || (decided() && !kind.readProblem(namespace))) return undefined;
 
-  const byName =
-    name === undefined ? undefined : `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
+  const byName = name === undefined ? undefined : nameSelector(name);
   const fieldSelector = [kind.select.fieldSelector, byName].filter(Boolean).join(',');
   const options: SelectOptions = { ...kind.select, namespace, fieldSelector, signal };
   const items: T[] = [];

@@ -7,7 +7,7 @@ export { allNamespaces, type Namespaces } from './namespaces.ts';
 export type { Index } from './object-index.ts';
 export type * from './options.ts';
 export { CacheError, type StreamState } from './state.ts';
-export { versionReaches } from './version.ts';
+export { versionPrecedes, versionReaches } from './version.ts';
 
 /** @internal */
 export type { Reader, WatchedKind } from './cache.ts';

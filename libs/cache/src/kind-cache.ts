@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { backoffMs, Listeners, sleep, type WaitLimits } from '#base';
 import {
   describeKind,
@@ -18,10 +19,11 @@ import { allNamespaces } from './namespaces.ts';
 import type { WatchOptions } from './options.ts';
 import { preparer } from './prepare.ts';
 import { stateAfter, type Reflector, type ReflectorHost } from './reflector.ts';
+import { RestoreCheck } from './restore-check.ts';
 import { CacheError, type StreamState } from './state.ts';
 import { Store } from './store.ts';
 import { Streams, type NamespaceSet } from './streams.ts';
-import { versionReaches } from './version.ts';
+import { versionPrecedes, versionReaches } from './version.ts';
 
 /** What a cache gives each of its kinds. */
 export interface SharedByKinds {
@@ -31,6 +33,7 @@ export interface SharedByKinds {
   readonly telemetry: Telemetry;
   readonly counters: CacheCounters;
   scope(): NamespaceSet;
+  reportRestore(kind: string, evidence: string): void;
 }
 
 /**
@@ -53,6 +56,8 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
   readonly options: WatchOptions<T>;
   readonly select: SelectOptions;
   readonly prepare: (object: T) => T;
+  readonly restoreCheck: RestoreCheck<T>;
+  readonly reportRestore: (evidence: string) => void;
   /** Equal for watches with equal selectors, and empty for one with none. */
   readonly selectorId: string;
   readonly waiters: NamespaceWaiters;
@@ -67,6 +72,8 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
   indexCount = 0;
   /** True until the first moment at which every namespace has settled. */
   isStarting = true;
+  /** True from a restore of etcd until every namespace has settled again. */
+  isRecovering = false;
   /** If set, only these of the cache's namespaces are watched. */
   onlyNamespaces: Set<string> | undefined;
   /** Known once discovery has answered. It is kept while the kind is missing. */
@@ -94,6 +101,17 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     this.options = options;
     this.select = { labelSelector, fieldSelector, metadataOnly };
     this.prepare = preparer(options, log);
+    this.reportRestore = (evidence) => parts.reportRestore(this.label, evidence);
+    this.restoreCheck = new RestoreCheck({
+      client: parts.client,
+      clock: parts.telemetry.clock,
+      select: this.select,
+      // A transform need not give the same result twice.
+      matches: (found, kept) =>
+        Boolean(options.transform) || isDeepStrictEqual(this.prepare(found), kept),
+      signal: this.#stop.signal,
+      onRestore: this.reportRestore,
+    });
     const selectors = [formatSelector(labelSelector ?? ''), fieldSelector ?? ''];
     this.selectorId = selectors.some(Boolean)
       ? hash('sha256', selectors.join('\n')).slice(0, 8)
@@ -174,6 +192,26 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     return this.hasVersion(namespace, version);
   }
 
+  /** Whether the server itself has not reached `version`, which is then from before a restore. */
+  async isAheadOfServer(namespace: string | undefined, version: string): Promise<boolean> {
+    if (!this.resource) return false;
+    const current = await this.restoreCheck.currentVersion(this.resource, namespace);
+    return versionPrecedes(current, version);
+  }
+
+  /** Whether objects of `namespace`, or of any, are from before a restore of etcd. */
+  isOutdated(namespace: string | undefined): boolean {
+    const own = this.#streams?.of(namespace);
+    return own?.isOutdated ?? this.#streams?.unsynced.values().some((it) => it.isOutdated) ?? false;
+  }
+
+  /** Lists every namespace again, after a restore of etcd. */
+  restart(): void {
+    this.restoreCheck.reset();
+    this.#streams?.restartAll();
+    this.isRecovering = this.syncing(undefined);
+  }
+
   /** Moves the list of `namespace`, if it is waiting, ahead of the others. */
   prioritize(namespace: string): void {
     const stream = this.#streams?.of(namespace);
@@ -252,7 +290,7 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
   stop(): void {
     this.#stop.abort();
     this.#streams?.stopAll();
-    this.isStarting = false;
+    this.isStarting = this.isRecovering = false;
     this.waiters.recheck();
   }
 
@@ -301,6 +339,7 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
 
   #recheck(namespace: string | undefined): void {
     this.isStarting &&= this.syncing(undefined);
+    this.isRecovering &&= this.syncing(undefined);
     this.waiters.recheck(namespace);
   }
 }

@@ -3,6 +3,7 @@ import {
   ApiError,
   ExpiredError,
   ForbiddenError,
+  keyOf,
   UnknownKindError,
   type KubeClient,
   type KubeObject,
@@ -12,8 +13,10 @@ import {
 import type { Telemetry } from 'coppice/telemetry';
 import type { ListLimiter } from './list-limiter.ts';
 import type { CacheCounters } from './metrics.ts';
+import type { RestoreCheck } from './restore-check.ts';
 import type { StreamState } from './state.ts';
 import type { Store } from './store.ts';
+import { versionPrecedes, versionReaches } from './version.ts';
 
 /** What all reflectors of one kind have in common. */
 export interface ReflectorHost<T extends KubeObject> {
@@ -24,6 +27,7 @@ export interface ReflectorHost<T extends KubeObject> {
   readonly counters: CacheCounters;
   readonly store: Store<T>;
   readonly select: SelectOptions;
+  readonly restoreCheck: RestoreCheck<T>;
   readonly prepare: (object: T) => T;
   /** The kind, for metrics. */
   readonly label: string;
@@ -31,12 +35,19 @@ export interface ReflectorHost<T extends KubeObject> {
   hasFromEarlierStream(namespace: string): boolean;
   stateChanged(reflector: Reflector<T>, previous: StreamState, resumed: boolean): void;
   versionChanged(namespace: string | undefined): void;
+  /** Restarts every stream, the caller's included. */
+  reportRestore(evidence: string): void;
 }
 
 /** A right just granted can take some milliseconds to be in effect, so retries begin at once. */
 const backoff = { baseMs: 10, maxMs: 15_000 };
 /** This many failures take about two seconds, after which the cause is unlikely to be temporary. */
 const warnAfterFailures = 8;
+/**
+ * In an outage this long, etcd may have been restored and have passed our version again. If nothing
+ * that we cache was undone, no check can show that, and a resumed watch would skip the new writes.
+ */
+const relistAfterOutageMs = 10_000;
 
 /** Keeps one namespace of the store, or all of it, equal to the server: a list, then watches. */
 export class Reflector<T extends KubeObject> {
@@ -46,15 +57,20 @@ export class Reflector<T extends KubeObject> {
   hasListed = false;
   /** The store reflects every change up to this resource version. */
   version = '';
+  /** Whether its objects are from before a restore of etcd. */
+  isOutdated = false;
   /** When it last stopped being `synced`, or began. */
   unsyncedSince: number;
   readonly #host: ReflectorHost<T>;
   readonly #resource: Resource;
-  readonly #stop = new AbortController();
+  #stop = new AbortController();
   #mustList = true;
   /** Whether it has been `synced`, and can be again with no list, so that no event is missed. */
   #canResume = false;
   #failures = 0;
+  /** When the server first could not be reached, if no watch has opened since. */
+  #outageSince: number | undefined;
+  #doubtsAtList = 0;
 
   constructor(host: ReflectorHost<T>, resource: Resource, namespace: string | undefined) {
     this.#host = host;
@@ -69,16 +85,28 @@ export class Reflector<T extends KubeObject> {
     this.#stop.abort('stopped');
   }
 
+  /** Begins again with a list, and trusts no version from before. Its objects stay until then. */
+  restart(): void {
+    this.stop();
+    this.#stop = new AbortController();
+    [this.#mustList, this.#canResume, this.isOutdated] = [true, false, true];
+    [this.version, this.#failures] = ['', 0];
+    if (this.state !== 'forbidden') this.#setState('syncing');
+    void this.#run();
+  }
+
   async #run(): Promise<void> {
     const { signal } = this.#stop;
+    const isOver = () => signal.aborted;
     let paged = true;
-    while (!this.#stopped()) {
+    while (!isOver()) {
       try {
-        if (this.#mustList) await this.#listWhenAllowed(paged);
+        if (!this.#mustList) await this.#prepareToResume(signal);
+        if (this.#mustList) await this.#listWhenAllowed(paged, signal);
         paged = true;
-        await this.#watch();
+        await this.#watch(signal);
       } catch (error) {
-        if (this.#stopped()) return;
+        if (isOver()) return;
         // Pages that expired once may expire again. A list in one piece cannot.
         if (this.#mustList && error instanceof ExpiredError) paged = false;
         this.#fail(error);
@@ -88,14 +116,19 @@ export class Reflector<T extends KubeObject> {
     }
   }
 
-  #stopped(): boolean {
-    return this.#stop.signal.aborted;
+  async #prepareToResume(signal: AbortSignal): Promise<void> {
+    const { restoreCheck, telemetry } = this.#host;
+    await restoreCheck.beforeResume(this.#resource, this.namespace);
+    signal.throwIfAborted();
+    const outageMs = telemetry.clock.now() - (this.#outageSince ?? Infinity);
+    if (outageMs >= relistAfterOutageMs || restoreCheck.doubts > this.#doubtsAtList)
+      [this.#mustList, this.#canResume] = [true, false];
   }
 
   /** Every namespace depends on a list of the whole cluster, so it does not wait behind theirs. */
-  #listWhenAllowed(paged: boolean): Promise<void> {
+  #listWhenAllowed(paged: boolean, signal: AbortSignal): Promise<void> {
     const { limiter } = this.#host;
-    const listed = limiter.run(this, this.#isNew(), () => this.#list(paged));
+    const listed = limiter.run(this, this.#isNew(), () => this.#list(paged, signal));
     if (this.namespace === undefined) limiter.prioritize(this);
     return listed;
   }
@@ -106,9 +139,9 @@ export class Reflector<T extends KubeObject> {
     return !this.hasListed && (this.state === 'syncing' || awaitingGrant);
   }
 
-  async #list(paged: boolean): Promise<void> {
+  async #list(paged: boolean, signal: AbortSignal): Promise<void> {
     const host = this.#host;
-    const { signal } = this.#stop;
+    const { highest, doubts } = host.restoreCheck;
     const options = {
       ...host.select,
       namespace: this.namespace,
@@ -119,23 +152,41 @@ export class Reflector<T extends KubeObject> {
     const keep = (item: T) => items.push(host.prepare(item));
     const list = await host.client.listEach<T>(this.#resource, options, keep);
     signal.throwIfAborted();
+    const evidence = versionPrecedes(list.resourceVersion, highest)
+      ? `a list is at version ${list.resourceVersion}, and the server was at ${highest}`
+      : this.#findRolledBack(items);
+    if (evidence) host.reportRestore(evidence);
+    signal.throwIfAborted();
+
     host.counters.lists.inc({ kind: host.label, cause: this.hasListed ? 'relist' : 'first' });
     this.version = list.resourceVersion;
+    this.#doubtsAtList = doubts;
+    host.restoreCheck.sawVersion(this.version);
+    for (const item of items) host.restoreCheck.sawWrite(item);
     host.store.replace(
       this.namespace,
       { items, version: this.version },
       (namespace) => !this.hasListed && !host.hasFromEarlierStream(namespace),
     );
-    this.hasListed = true;
-    this.#mustList = false;
+    [this.hasListed, this.isOutdated] = [true, false];
+    [this.#mustList, this.#outageSince] = [false, undefined];
     this.#setState('synced');
     host.versionChanged(this.namespace);
   }
 
-  async #watch(): Promise<void> {
+  /** The store has every write up to its version. So one that old, which it lacks, has come back. */
+  #findRolledBack(listed: T[]): string | undefined {
+    const { store } = this.#host;
+    const found = listed.find(({ metadata: { namespace = '', name, resourceVersion } }) => {
+      if (!resourceVersion || !versionReaches(this.version, resourceVersion)) return false;
+      return store.get(namespace, name)?.metadata.resourceVersion !== resourceVersion;
+    });
+    return found && `${keyOf(found.metadata)} is back at an earlier version`;
+  }
+
+  async #watch(signal: AbortSignal): Promise<void> {
     const host = this.#host;
     const { clock } = host.telemetry;
-    const { signal } = this.#stop;
     let openedAt = Infinity;
     const events = host.client.watch<T>(this.#resource, {
       ...host.select,
@@ -143,7 +194,9 @@ export class Reflector<T extends KubeObject> {
       resourceVersion: this.version,
       signal,
       onOpen: () => {
+        signal.throwIfAborted();
         openedAt = clock.now();
+        this.#outageSince = undefined;
         this.#setState('synced');
       },
     });
@@ -151,8 +204,9 @@ export class Reflector<T extends KubeObject> {
       for await (const event of events) {
         signal.throwIfAborted();
         if (event.type === 'DELETED') host.store.delete(host.prepare(event.object));
-        else if (event.type !== 'BOOKMARK') host.store.put(host.prepare(event.object));
+        else if (event.type !== 'BOOKMARK') this.#put(host.prepare(event.object));
         this.version = event.object.metadata.resourceVersion ?? this.version;
+        host.restoreCheck.sawVersion(this.version);
         this.#failures = 0;
         host.versionChanged(this.namespace);
       }
@@ -163,8 +217,13 @@ export class Reflector<T extends KubeObject> {
     if (clock.now() - openedAt < 1000) this.#failures++;
   }
 
+  #put(object: T): void {
+    this.#host.restoreCheck.sawWrite(object);
+    this.#host.store.put(object);
+  }
+
   #fail(error: unknown): void {
-    const { counters, label, telemetry } = this.#host;
+    const { counters, label, restoreCheck, telemetry } = this.#host;
     this.#failures++;
     const tooNew =
       error instanceof ApiError &&
@@ -173,6 +232,10 @@ export class Reflector<T extends KubeObject> {
     const state = stateAfter(error);
     counters.errors.inc({ kind: label, cause: expired ? 'expired' : state });
     if (expired) [this.#mustList, this.#canResume] = [true, false];
+    else if (state === 'disconnected') {
+      this.#outageSince ??= telemetry.clock.now();
+      restoreCheck.invalidate();
+    }
     if (this.#failures === warnAfterFailures) {
       telemetry.log.warn(
         { err: error, namespace: this.namespace, state },
@@ -180,11 +243,14 @@ export class Reflector<T extends KubeObject> {
       );
     }
     // A first list whose pages expired is tried again in one piece, and is still `syncing`.
-    if (!expired || this.hasListed) this.#setState(state);
+    if (expired && !this.hasListed) return;
+    // Once a stream has settled, keys run on its objects. Outdated ones are worth a few more tries.
+    if (this.isOutdated && state === 'disconnected' && this.#failures < warnAfterFailures) return;
+    this.#setState(state);
   }
 
   #setState(state: StreamState): void {
-    if (state === this.state || this.#stopped()) return;
+    if (state === this.state || this.#stop.signal.aborted) return;
     if (this.state === 'synced') this.unsyncedSince = this.#host.telemetry.clock.now();
     const previous = this.state;
     this.state = state;

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { KubeObject } from 'coppice/kube';
 import type { CacheEvent } from './event.ts';
 
@@ -46,7 +47,8 @@ export class Store<T extends KubeObject> {
       this.#remove({ type: 'delete', object: old, initial: false, version, inferred: true });
       old = undefined;
     }
-    if (old && versionOf(old) === version) return;
+    // After a restore of etcd, another write can have the same version.
+    if (old && versionOf(old) === version && isDeepStrictEqual(old, object)) return;
     const bucket = this.#buckets.get(namespace) ?? new Map<string, T>();
     this.#buckets.set(namespace, bucket.set(object.metadata.name, object));
     if (!old) this.size++;

@@ -71,6 +71,11 @@ export class Streams<T extends KubeObject> {
     else this.fromEarlierStream.delete(reflector.namespace);
   }
 
+  restartAll(): void {
+    this.fromEarlierStream.clear();
+    for (const reflector of this.#reflectors.values()) reflector.restart();
+  }
+
   stopAll(): void {
     for (const namespace of this.#reflectors.keys()) this.#stop(namespace);
   }

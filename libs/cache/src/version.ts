@@ -9,3 +9,8 @@ export function versionReaches(have: string, want: string): boolean {
   if (!decimal.test(have) || !decimal.test(want)) return false;
   return have.length === want.length ? have > want : have.length > want.length;
 }
+
+/** Whether `a` is known to be earlier than `b`. Versions that are not numbers have no order. */
+export function versionPrecedes(a: string, b: string): boolean {
+  return a !== b && versionReaches(b, a);
+}
