@@ -35,11 +35,14 @@ export class Scopes {
   readonly all = new Map<string, OperatorScope>();
   readonly #informer: Informer<OperatorScope>;
   readonly #informers: Pick<Informer<KubeObject>, 'addNamespace' | 'removeNamespace'>[];
+  /** The keys whose scopes are from before a restore of etcd, so that an earlier version is newer. */
+  #outdated = new Set<string>();
 
   constructor(runtime: Runtime, settings: LiveSettings<Settings>) {
     const { cache, telemetry } = runtime;
     this.changes = new Listeners(telemetry.log);
     this.needsRun = new Listeners(telemetry.log);
+    cache.onRestore(() => (this.#outdated = new Set(this.all.keys())));
     this.#informer = cache.watch(OperatorScope, { namespaces: [] });
     this.#informer.addEventHandler(({ type, object }) => {
       const [key, before] = [scopeKey(object), this.all.get(scopeKey(object))];
@@ -112,7 +115,7 @@ export class Scopes {
   #keep(scope: OperatorScope): void {
     const key = scopeKey(scope);
     const before = this.all.get(key);
-    if (before && newest(before, scope) === before) return;
+    if (!this.#outdated.delete(key) && before && newest(before, scope) === before) return;
     this.all.set(key, scope);
     this.changes.emit(key, scope, before);
   }

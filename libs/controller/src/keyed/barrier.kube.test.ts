@@ -1,3 +1,4 @@
+import { systemClock } from '#base';
 import { ConfigMap, Namespace, Secret } from 'coppice/kube';
 import { generationChanged, watches } from 'coppice/sources';
 import { describe, test, vi } from 'vitest';
@@ -14,6 +15,31 @@ const input = (namespace, value) => ({
 const sameName = ({ metadata }) => [metadata];
 const byNamespace = (informer) => informer.index(({ metadata }) => [metadata.namespace]);
 const successes = (replica) => replica.metric('controller_runtime_reconcile_total', 'success');
+
+test('versions that the server has not reached are dropped from the queue', async ({ expect }) => {
+  await using it = await setUp({ redis: true });
+  await admin.create(chore(it.namespace, 'a'));
+  const replica = await it.control({ reconcile: () => undefined });
+  await expect.poll(() => successes(replica)).toBeGreaterThan(0);
+
+  // What a process that was stopped before a restore of etcd leaves in Redis.
+  const versions = { [`chores.${Chore.group}/${it.namespace}`]: '9000000000' };
+  const queue = replica.queues.queue(`${replica.name}.chore`);
+  queue.add(`${it.namespace}/a`, { versions });
+  await expect.poll(() => JSON.stringify(replica.logs)).toContain('has not reached; dropping them');
+  await replica.stop();
+
+  const seen = [];
+  await it.start((operator) =>
+    operator.task(({ queues, name }) => {
+      const same = queues.queue(`${name}.chore`);
+      same.add(`${it.namespace}/a`);
+      same.work(async (run) => void seen.push(run.versions), { concurrency: 1 });
+    }),
+  );
+  await expect.poll(() => seen).not.toEqual([]);
+  expect(JSON.stringify(seen)).not.toContain('9000000000');
+});
 
 describe.concurrent('a change that a replica with a lagging watch is given', () => {
   test.for([
@@ -108,7 +134,15 @@ describe.concurrent('a change that a replica with a lagging watch is given', () 
     using informer = cache.watch(ConfigMap);
     await expect.poll(() => informer.state(it.namespace)).toBe('synced');
     const requeue = vi.fn();
-    const barrier = new Barrier({ cache, declared: new Set(), cacheWaitMs: 0, requeue, signal });
+    const barrier = new Barrier({
+      clock: systemClock,
+      onVersionAhead: () => undefined,
+      cache,
+      declared: new Set(),
+      cacheWaitMs: 0,
+      requeue,
+      signal,
+    });
 
     proxy.lag(/configmaps/);
     const stored = await admin.create(input(it.namespace, 'first'));

@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
+import type { Clock } from '#base';
 import { versionReaches, type Cache, type WatchedKind } from 'coppice/cache';
 import type { ObjectName } from 'coppice/kube';
 import { streamOf, versionsFor } from 'coppice/sources';
@@ -7,6 +8,8 @@ import { toQueueKey } from './queue-key.ts';
 
 /** A first list is usually this quick once it has priority, so a run waits that long in its slot. */
 const listWaitMs = 250;
+/** The server is asked at most this often whether a version that a watch lacks exists at all. */
+const askServerEveryMs = 10_000;
 
 interface BarrierOptions {
   cache: Cache;
@@ -18,6 +21,9 @@ interface BarrierOptions {
   declared: ReadonlySet<WatchedKind>;
   cacheWaitMs: number;
   requeue: (key: ObjectName, options?: { versions: Versions }) => void;
+  /** Is called when a key has a version from before a restore that this process did not witness. */
+  onVersionAhead: () => void;
+  clock: Clock;
   /** Aborts when the controller stops. */
   signal: AbortSignal;
 }
@@ -33,7 +39,8 @@ interface Lag {
  * Keeps a run from acting on a cache that is empty or stale. It gives two guarantees.
  *
  * - A key does not run until the declared kinds, and all kinds with an index, have settled in its
- *   namespace. Until then it is deferred, and takes up no slot.
+ *   namespace. Until then it is deferred, and takes up no slot. After a restore of etcd, that goes
+ *   for every kind.
  * - Every watch has reached the versions that the key was queued with, or else the key is queued
  *   again when that watch delivers a change.
  */
@@ -42,7 +49,8 @@ export class Barrier {
   /** The keys that wait for each namespace's first lists. */
   readonly #deferred = new Map<string | undefined, Map<string, ObjectName>>();
   /** The lags that are being followed for a key that has run, by key and namespace. */
-  readonly #followed = new WeakMap<WatchedKind, Map<string, Lag>>();
+  #followed = new WeakMap<WatchedKind, Map<string, Lag>>();
+  #askedServerAt = -Infinity;
 
   constructor(options: BarrierOptions) {
     this.#options = options;
@@ -87,6 +95,11 @@ export class Barrier {
     this.#deferred.get(key.namespace)?.delete(toQueueKey(key));
   }
 
+  /** Stops passing on the versions that watches have yet to reach. They may never do so. */
+  forgetVersions(): void {
+    this.#followed = new WeakMap();
+  }
+
   async #release(namespace: string | undefined, keys: Map<string, ObjectName>): Promise<void> {
     await this.#settle(namespace, { signal: this.#options.signal });
     await setImmediate(); // The lists' own events come first.
@@ -104,7 +117,7 @@ export class Barrier {
   ): Promise<boolean> {
     const { cache, declared } = this.#options;
     const unsettled = cache.watchedKinds().flatMap((kind) => {
-      if (!declared.has(kind) && kind.indexCount === 0) return [];
+      if (!declared.has(kind) && kind.indexCount === 0 && !kind.isRecovering) return [];
       const where = declared.has(kind) && !kind.covers(namespace) ? undefined : namespace;
       return isSettled(kind, where) ? [] : { kind, where };
     });
@@ -132,11 +145,23 @@ export class Barrier {
       .filter(
         ({ kind, namespace, isDelivered }) => isDelivered && kind.state(namespace) === 'synced',
       )
-      .map(({ kind, namespace, version }) =>
-        kind.waitForVersion(namespace, version, { signal, timeoutMs }),
-      );
+      .map(async (lag) => {
+        const limits = { signal, timeoutMs };
+        if (!(await lag.kind.waitForVersion(lag.namespace, lag.version, limits))) this.#doubt(lag);
+      });
     await Promise.all(waits);
     for (const lag of lags.filter(isBehind)) this.#follow(key, lag);
+  }
+
+  /** A queue in Redis outlives a process, and so can have versions from before a restore. */
+  #doubt({ kind, namespace, version }: Lag): void {
+    const { clock, onVersionAhead } = this.#options;
+    if (clock.now() - this.#askedServerAt < askServerEveryMs) return;
+    this.#askedServerAt = clock.now();
+    kind.isAheadOfServer(namespace, version).then(
+      (isAhead) => isAhead && onVersionAhead(),
+      () => undefined, // The next lag asks again.
+    );
   }
 
   /** Queues `key` if the watch delivers a change on its way to the version. A bookmark is none. */
@@ -158,7 +183,8 @@ export class Barrier {
       .then(
         () => {
           followed.delete(id);
-          if (hasChanged()) requeue(key, { versions: versionsOf(lag) });
+          const isForgotten = this.#followed.get(kind) !== followed;
+          if (hasChanged()) requeue(key, { versions: isForgotten ? {} : versionsOf(lag) });
         },
         () => undefined, // The controller has stopped.
       );
@@ -171,7 +197,9 @@ function versionsOf({ kind, namespace, version }: Lag): Versions {
 }
 
 function isSettled(kind: WatchedKind, namespace: string | undefined): boolean {
-  return namespace === undefined ? !kind.isStarting : !kind.syncing(namespace);
+  return namespace === undefined
+    ? !kind.isStarting && !kind.isRecovering
+    : !kind.syncing(namespace);
 }
 
 function isBehind({ kind, namespace, version }: Lag): boolean {

@@ -46,7 +46,7 @@ export class KeyedController {
   }
 
   abortAll(): void {
-    this.#runner.abortAll();
+    this.#runner.abortAll('the operator is stopping');
   }
 
   /** Works until `signal` aborts, and then waits for the runs in progress. */
@@ -60,6 +60,7 @@ export class KeyedController {
       standbyReason: () => this.#leadership.standbyReason(queues),
     });
     using _scopeChanges = runtime.onScopeChange(() => this.#runner.abortOutOfScope());
+    using _restores = runtime.cache.onRestore(() => this.#runner.abortAll('etcd was restored'));
     await using worker = queue.work((run) => this.#runner.handle(run, intake), {
       concurrency: this.#concurrency,
     });

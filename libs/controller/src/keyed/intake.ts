@@ -51,7 +51,13 @@ export class Intake implements Disposable {
     const declared = cache.kindsWatchedBy(() => {
       for (const source of sources) stack.use(source(context));
     });
-    this.barrier = new Barrier({ cache, declared, cacheWaitMs, signal, requeue: enqueue });
+    const { clock, log } = options.telemetry;
+    const onVersionAhead = () => {
+      log.warn('the queue has versions that the API server has not reached; dropping them');
+      this.#forgetVersions();
+    };
+    const waits = { cache, declared, cacheWaitMs, clock, signal };
+    this.barrier = new Barrier({ ...waits, requeue: enqueue, onVersionAhead });
 
     for (const { relistListeners } of declared)
       stack.use(relistListeners.add((namespace) => this.#noteRelist(namespace, signal)));
@@ -61,6 +67,7 @@ export class Intake implements Disposable {
         this.#enqueueKeys([{ cause }], reset);
       }),
     );
+    stack.use(cache.onRestore(() => void this.#recoverFromRestore(options)));
     stack.use(runtime.onScopeChange(() => this.#followScope()));
     this.#enqueueKeys([{ cause: 'start' }]);
     this.#resources = stack.move();
@@ -107,6 +114,22 @@ export class Intake implements Disposable {
     for (const request of requests)
       for (const key of this.#definition.keys(request)) keys.set(toQueueKey(key), key);
     for (const key of keys.values()) this.enqueue(key, options);
+  }
+
+  #forgetVersions(): void {
+    this.barrier.forgetVersions();
+    this.#queue.forgetVersions();
+  }
+
+  /** A restore also undoes writes that no watch of ours covers, so every key runs again. */
+  async #recoverFromRestore({ signal, telemetry }: SourceOptions): Promise<void> {
+    this.#forgetVersions();
+    try {
+      await this.#runtime.cache.settled(signal);
+      this.#enqueueKeys([{ cause: 'data-lost' }]);
+    } catch (err) {
+      if (!signal.aborted) telemetry.log.error({ err }, "a controller's `keys` threw");
+    }
   }
 
   #noteRelist(namespace: string | undefined, signal: AbortSignal): void {

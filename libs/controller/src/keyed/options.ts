@@ -76,7 +76,7 @@ export interface KeysRequest {
    * - `start`: the controller has started on this replica.
    * - `relist`: a source's watch was broken, and may have missed an event.
    * - `replica-left`: another replica has stopped. It may have run an older release.
-   * - `data-lost`: Redis has lost what was queued.
+   * - `data-lost`: Redis has lost what was queued, or etcd has been restored.
    */
   readonly cause: 'start' | 'relist' | 'replica-left' | 'data-lost';
   /** Set if only the keys that depend on this namespace are needed. More do no harm. */

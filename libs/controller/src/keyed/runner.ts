@@ -87,8 +87,8 @@ export class KeyRunner {
     for (const { key, abort } of this.#active) if (!this.#isInScope(key)) abort.abort(leftScope);
   }
 
-  abortAll(): void {
-    for (const { abort } of this.#active) abort.abort(new Error('the operator is stopping'));
+  abortAll(why: string): void {
+    for (const { abort } of this.#active) abort.abort(new Error(why));
   }
 
   #isInScope({ namespace }: ObjectName): boolean {

@@ -30,3 +30,11 @@ test('an int64 stays exact in a probe and in a state', async () => {
   expect(store.assignment('key').probe).toEqual({ id });
   expect(store.counted('key', 'uid').observation.value).toEqual({ id });
 });
+
+test("an assignment's version follows its object back, and not forward", async () => {
+  await using queues = memoryQueues({ lease: false });
+  const events = { changed: vi.fn(), reassigned: vi.fn() };
+  using store = new ObserverStore(queues.sharedMap('states'), events);
+  const assign = (version) => store.assign('key', { uid: 'uid', version, probe: {}, settings: {} });
+  expect(['50', '60', '40'].map(assign)).toEqual([true, false, true]);
+});

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { versionPrecedes } from 'coppice/cache';
 import { parseJson, stringifyJson, throughJson } from 'coppice/kube';
 import type { SharedMap } from 'coppice/workqueue';
 import { nothingObserved, type Observation, type CountedObservation } from './observation.ts';
@@ -83,12 +84,14 @@ export class ObserverStore<Probe, State> implements Disposable {
   }
 
   /**
-   * Stores `assignment` and returns true, unless it differs from the stored one only in `version`.
+   * Stores `assignment` and returns true, unless it differs from the stored one only by a later
+   * `version`. An earlier one follows a restore of etcd, and no cache may reach the stored one again.
    */
   assign(key: string, assignment: Assignment<Probe>): boolean {
     const old = this.assignment(key);
     const next = throughJson(assignment) as Assignment<Probe>;
-    if (isDeepStrictEqual({ ...old, version: '' }, { ...next, version: '' })) return false;
+    const isSame = isDeepStrictEqual({ ...old, version: '' }, { ...next, version: '' });
+    if (isSame && !versionPrecedes(next.version ?? '', old?.version ?? '')) return false;
     this.#map.set(assignmentPrefix + key, stringifyJson(next));
     return true;
   }
