@@ -141,7 +141,7 @@ export function orphanRules() {
         const tenant = await tenantWith(top);
         for (const n of [1, 2, 3, 4, 5]) {
           const created = await tenant.create(anchor(`${top}/${top}${n}`));
-          expect(created.metadata.finalizers).toEqual(['hnc.x-k8s.io']);
+          expect(created.metadata.finalizers).toEqual(['coppice.dev/new-anchor']);
           await tenant.delete(created);
         }
         await expect

@@ -1,7 +1,7 @@
 import type { MutationRequest } from 'coppice/controller';
 import { hnc } from 'coppice/tenancy';
 
-const hncFinalizers: readonly string[] = Object.values(hnc.finalizers);
+const ownFinalizers: readonly string[] = Object.values(hnc.finalizers);
 
 /**
  * Gives a new anchor its finalizer, and keeps the finalizers of an anchor or a hierarchy that is
@@ -9,9 +9,9 @@ const hncFinalizers: readonly string[] = Object.values(hnc.finalizers);
  */
 export function addFinalizers({ object: { kind, metadata }, oldObject }: MutationRequest): void {
   if (oldObject?.metadata.deletionTimestamp) return;
-  const forNew = kind === 'SubnamespaceAnchor' ? [hnc.finalizers.anchor] : [];
+  const forNew = kind === 'SubnamespaceAnchor' ? [hnc.finalizers.newAnchor] : [];
   const wanted = oldObject
-    ? (oldObject.metadata.finalizers ?? []).filter((it) => hncFinalizers.includes(it))
+    ? (oldObject.metadata.finalizers ?? []).filter((it) => ownFinalizers.includes(it))
     : forNew;
   if (wanted.length > 0)
     metadata.finalizers = [...new Set([...(metadata.finalizers ?? []), ...wanted])];

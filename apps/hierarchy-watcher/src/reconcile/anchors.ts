@@ -1,5 +1,5 @@
 import { messageOf } from 'coppice/kube';
-import { hnc, type SubnamespaceAnchor } from 'coppice/tenancy';
+import type { SubnamespaceAnchor } from 'coppice/tenancy';
 import { confirmed, isCrdDeleted } from '../state/confirm.ts';
 import { anchorCrdName, waitingAnnotation } from '../names.ts';
 import {
@@ -10,7 +10,7 @@ import {
   anchorStateOf,
   type AnchorState,
 } from '../plan/anchor.ts';
-import { finalizersWith } from '../plan/finalizers.ts';
+import { anchorFinalizers, hasAnchorFinalizer } from '../plan/finalizers.ts';
 import { planSubnamespace } from '../plan/namespace-metadata.ts';
 import { cascadeRefusal, isAboutToGo, planRemoval } from '../plan/removal.ts';
 import { deleteOrphans } from './orphans.ts';
@@ -46,7 +46,7 @@ export async function createSubnamespace(run: NamespaceRun): Promise<void> {
   const { namespace: parent = '' } = anchor.metadata;
   pending.set(name, parent);
   try {
-    // Admission has added the finalizer, unless it was down. The namespace must not come before it.
+    // This comes first: it fails if the anchor has been deleted, and admission may have been down.
     const updated = await write(run, anchor, { needsFinalizer: true });
     run.anchors = anchors.with(anchors.indexOf(anchor), updated);
     const namespace = await run.client.create(planSubnamespace(forest, name, parent));
@@ -67,13 +67,13 @@ export async function reconcileAnchor(
   isUsable: boolean,
 ): Promise<void> {
   const { name, forest } = run;
-  const { namespace: parent = '', deletionTimestamp, finalizers } = anchor.metadata;
+  const { namespace: parent = '', deletionTimestamp } = anchor.metadata;
   if (!forest.has(parent)) {
     await write(run, anchor, { needsFinalizer: false });
     return;
   }
   if (deletionTimestamp) {
-    if (finalizers?.includes(hnc.finalizers.anchor)) await remove(run, anchor);
+    if (hasAnchorFinalizer(anchor)) await remove(run, anchor);
     return;
   }
   const found = currentStateOf(run, anchor);
@@ -125,7 +125,7 @@ async function write(
     isWaiting = isMarkedWaiting(anchor),
   }: AnchorMarks,
 ): Promise<SubnamespaceAnchor> {
-  const finalizers = finalizersWith(anchor, hnc.finalizers.anchor, needsFinalizer);
+  const finalizers = anchorFinalizers(anchor, needsFinalizer);
   const isSameStatus = status === anchor.status?.status;
   const isSameWait = isWaiting === isMarkedWaiting(anchor);
   if (finalizers === anchor.metadata.finalizers && isSameStatus && isSameWait) return anchor;

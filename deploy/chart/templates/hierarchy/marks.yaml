@@ -92,10 +92,11 @@ spec:
   validations:
     # Without them an anchor would go before its namespace, and a hierarchy before its cascade had ended.
     - reason: Forbidden
-      message: only a cluster admin can remove the finalizers under hnc.x-k8s.io; leave them in place
+      message: only a cluster admin can remove the finalizers of the hierarchy watcher; leave them in place
       expression: >-
         oldObject == null || oldObject.metadata.?finalizers.orValue([]).all(it,
-          !(it in ['hnc.x-k8s.io', 'hnc.x-k8s.io/hasSubnamespace']) || it in object.metadata.?finalizers.orValue([])) ||
+          !(it in ['hnc.x-k8s.io', 'hnc.x-k8s.io/hasSubnamespace', 'coppice.dev/new-anchor']) ||
+          it in object.metadata.?finalizers.orValue([])) ||
         !{{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }} ||
         {{ include "coppice.hierarchy.isClusterAdmin" . }}
     # Either would let a hierarchy be deleted, and its namespace leave the tree, with no check of a move.

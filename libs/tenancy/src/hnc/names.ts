@@ -30,6 +30,11 @@ export const hnc = {
   finalizers: {
     /** Keeps an anchor until its namespace is gone. */
     anchor: 'hnc.x-k8s.io',
+    /**
+     * Coppice's own, from an anchor's creation until the watcher swaps it for the one above. That one has
+     * no path, so the API server would warn whoever creates an anchor with it.
+     */
+    newAnchor: 'coppice.dev/new-anchor',
     /** Keeps a hierarchy while its namespace has anchors. */
     hasSubnamespace: 'hnc.x-k8s.io/hasSubnamespace',
   },
