@@ -104,6 +104,19 @@ test("HNC's namespaces, hierarchies, anchors and copies are taken over as they a
   for (const name of ['powerful', 'kube-system']) await remove(SubnamespaceAnchor, `org/${name}`);
 });
 
+test('what has dropped out at the takeover is named, with what to do', async () => {
+  await expect
+    .poll(async () => (await find(HNCConfiguration, 'config'))?.status?.conditions)
+    .toContainEqual(
+      expect.objectContaining({
+        type: 'NamespaceCondition',
+        message: expect.stringMatching(
+          /\(OutsideTrees\) in full-of-default, kube-addons, unlisted: .*hierarchy\.roots/,
+        ),
+      }),
+    );
+});
+
 test('the webhook is shown no object from outside the trees, whatever label HNC left there', async () => {
   const calls = async () =>
     /^apiserver_admission_webhook_request_total\{.*name="objects.*operation="UPDATE".* (\d+)$/m.exec(
