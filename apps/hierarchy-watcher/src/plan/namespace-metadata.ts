@@ -5,6 +5,11 @@ import { inheritedAlong, isManaged, type MetadataField } from './managed.ts';
 
 export type NamespaceMetadata = Record<MetadataField, Record<string, string>>;
 
+/** A merge patch of one version of a Namespace. A null removes the key. */
+export interface MetadataPatch {
+  metadata: { resourceVersion?: string } & Record<MetadataField, Record<string, string | null>>;
+}
+
 const { depthSuffix, included } = hnc.labels;
 
 /** All the labels and annotations that a member should have, other people's among them. */
@@ -68,7 +73,7 @@ function labelsAbove(forest: Forest, line: readonly string[]): Record<string, st
 export function metadataPatch(
   { metadata }: Namespace,
   wanted: NamespaceMetadata,
-): object | undefined {
+): MetadataPatch | undefined {
   const changes = (field: MetadataField) =>
     Object.keys({ ...metadata[field], ...wanted[field] })
       .filter((key) => metadata[field]?.[key] !== wanted[field][key])
@@ -82,6 +87,17 @@ export function metadataPatch(
       annotations: Object.fromEntries(annotations),
     },
   };
+}
+
+/** What admission undid of a patch, as a patch of the Namespace that was stored, if anything. */
+export function undonePart(sent: MetadataPatch, stored: Namespace): MetadataPatch | undefined {
+  const wanted = (field: MetadataField) =>
+    Object.fromEntries(
+      Object.entries({ ...stored.metadata[field], ...sent.metadata[field] }).filter(
+        (entry): entry is [string, string] => entry[1] !== null,
+      ),
+    );
+  return metadataPatch(stored, { labels: wanted('labels'), annotations: wanted('annotations') });
 }
 
 /** A subnamespace as it is created: complete, so that it is never seen without its labels. */

@@ -6,7 +6,7 @@ import { parseSettings } from '../settings.ts';
 import { anchorStateOf } from './anchor.ts';
 import { problemsOf } from './conditions.ts';
 import { planHierarchy } from './hierarchy.ts';
-import { metadataPatch, planMetadata } from './namespace-metadata.ts';
+import { metadataPatch, planMetadata, undonePart } from './namespace-metadata.ts';
 import { approversOf, moveRefusal } from './move.ts';
 import { planRemoval } from './removal.ts';
 import { resolveResources } from './resources.ts';
@@ -29,6 +29,14 @@ describe('marks', () => {
       },
       annotations: { note: 'n' },
     });
+  });
+
+  test('only what a patch sent can have been undone', () => {
+    const sent = { metadata: { labels: { team: 'a', old: null }, annotations: {} } };
+    const stored = (labels: Record<string, string>) =>
+      forestOf({ a: { labels } }).records.namespace('a')!;
+    expect(undonePart(sent, stored({ team: 'a', added: 'x' }))).toBeUndefined();
+    expect(undonePart(sent, stored({ team: 'b', old: 'x', added: 'x' }))).toEqual(sent);
   });
 
   test('a top that is managed elsewhere hands down its own tree and managed labels', () => {

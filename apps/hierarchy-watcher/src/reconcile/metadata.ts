@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Namespace } from 'coppice/kube';
-import { metadataPatch, planMetadata } from '../plan/namespace-metadata.ts';
+import { undonePart, type MetadataPatch } from '../plan/namespace-metadata.ts';
 import type { NamespaceRun } from './run.ts';
 
 /**
@@ -8,18 +8,14 @@ import type { NamespaceRun } from './run.ts';
  * part is not sent again until the Namespace or the plan changes: each try could cause the next.
  */
 export async function writeMetadata(
-  { name, forest, client, log, undonePatches }: NamespaceRun,
+  { name, client, log, undonePatches }: NamespaceRun,
   namespace: Namespace,
-  patch: object | undefined,
+  patch: MetadataPatch | undefined,
 ): Promise<void> {
   if (patch && isDeepStrictEqual(patch, undonePatches.get(name))) return;
   undonePatches.delete(name);
   if (!patch) return;
-  const stored = await client.patch(namespace, patch);
-  const after = forest.with([
-    [name, { namespace: stored, hierarchy: forest.records.hierarchy(name) }],
-  ]);
-  const undone = metadataPatch(stored, planMetadata(after, name));
+  const undone = undonePart(patch, await client.patch(namespace, patch));
   if (!undone) return;
   undonePatches.set(name, undone);
   log.warn({ namespace: name, undone }, 'admission has undone a change of labels or annotations');
