@@ -50,11 +50,8 @@ export async function shapeWithSurprises(plane) {
       },
     });
   }
-  await addNamespace(['other']);
-  await addNamespace(['other-child', 'other']);
-  await addNamespace(['of-default', 'default']);
-  await addNamespace(['kube-addons', 'org']);
-  await addNamespace(['below-addons', 'kube-addons', 'org']);
+  await addNamespace(['kube-tools', 'org']);
+  await addNamespace(['below-tools', 'kube-tools', 'org']);
 
   await create(Namespace, 'hnc-system');
   for (const [name, args] of [

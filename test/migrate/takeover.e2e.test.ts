@@ -79,9 +79,13 @@ const fault = (detail, objects?, remedy = '') =>
 const faultsOf = (all, check) => all.filter((it) => it.check === check && !it.ok);
 
 const dropOuts = [
-  fault('names are excluded', ['kube-addons']),
-  fault('"default", which is excluded', ['of-default'], 'another parent'),
-  fault('"other" is not in hierarchy.roots', ['other-child'], 'add "other" to hierarchy.roots'),
+  fault('"default", which is excluded', ['full-of-default'], 'another parent'),
+  fault('names are excluded', ['kube-addons', 'kube-tools']),
+  fault(
+    '"bystander" is not in hierarchy.roots',
+    ['unlisted'],
+    'add "bystander" to hierarchy.roots',
+  ),
 ];
 
 test('the check before a takeover only reads', () => {
@@ -104,12 +108,12 @@ test("it asks for a value for each of HNC's flags, until they match", () => {
 test('it names what would drop out or halt', () => {
   expect(faultsOf(before.matching, 'Trees')).toEqual([
     ...dropOuts,
-    fault('its parent "kube-addons" would not take part', ['below-addons']),
+    fault('its parent "kube-tools" would not take part', ['below-tools']),
   ]);
   expect(before.naive).toContainEqual(fault('do not exist', ['typo']));
   expect(before.naive).toContainEqual(fault('scope.operatorNamespaces is in a tree', ['whole']));
   expect(before.matching).toContainEqual(fault('HierarchicalResourceQuotas', ['team/budget']));
-  expect(before.text).toMatch(/FAULT +Trees +the tree of "other".*\n +- other-child\n +To fix it/);
+  expect(before.text).toMatch(/FAULT +Trees +the tree of "bystander".*\n +- unlisted\n +To fix it/);
 });
 
 test('it names what the wrong values would copy, remove or stop propagating', () => {
@@ -136,7 +140,7 @@ test('what it says of copies is what the takeover then does', async () => {
 test('afterwards the doctor names what has dropped out, and each condition', async () => {
   const halted = fault(
     'ActivitiesHalted/',
-    expect.arrayContaining([expect.stringMatching(/^below-addons: /)]),
+    expect.arrayContaining([expect.stringMatching(/^below-tools: /)]),
   );
   await expect
     .poll(async () => faultsOf(await findings(), 'Trees'))
