@@ -65,7 +65,7 @@ export async function shapeWithSurprises(plane) {
     await create(Deployment, `hnc-system/${name}`, { spec });
   }
 
-  const resources = ['configmaps', 'secrets', 'limitranges'].map((resource) => ({ resource }));
+  const resources = ['configmaps', 'secrets', 'limitrange'].map((resource) => ({ resource }));
   await client.patch(manifest(HNCConfiguration, 'config'), { spec: { resources } });
   await client.patch(manifest(HierarchyConfiguration, 'whole/hierarchy'), {
     spec: { labels: [{ key: 'tier', value: 'gold' }] },

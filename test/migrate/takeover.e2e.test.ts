@@ -1,11 +1,13 @@
+import { execFile } from 'node:child_process';
 import { writeFile } from 'node:fs/promises';
 import path from 'node:path';
-import { ConfigMap, RoleBinding, Secret } from 'coppice/kube';
+import { promisify } from 'node:util';
+import { ConfigMap, LimitRange, RoleBinding, Secret } from 'coppice/kube';
 import { tempDir, until } from 'coppice/testing';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
+import { appScript, nodeFlags } from '../../apps/cli/src/installation.ts';
 import { Policy, PolicyBinding } from '../../apps/cli/src/release.ts';
-import { coppice } from '../e2e/tenant.fixture.ts';
 import {
   appears,
   create,
@@ -60,12 +62,13 @@ useSandbox({
   },
 });
 
-/** The output of a run that finds a fault, and so fails. */
-const doctor = (kubeconfig, ...args) =>
-  coppice(kubeconfig, 'doctor', ...args).then(
-    (output) => expect.fail(`it passed:\n${output}`),
-    (error) => error.message.replace(/^node failed: /, ''),
-  );
+/** The standard output of a run that finds a fault, and so exits with 1. */
+async function doctor(kubeconfig, ...args) {
+  const command = [...nodeFlags, appScript('cli'), 'doctor', '--kubeconfig', kubeconfig, ...args];
+  const result = await promisify(execFile)(process.execPath, command).catch((error) => error);
+  expect(result).toMatchObject({ code: 1, stdout: expect.stringMatching(/./) });
+  return result.stdout;
+}
 const findings = async (...args) =>
   JSON.parse(await doctor(sandbox.plane.kubeconfig, '-o', 'json', ...args)).items;
 
@@ -132,8 +135,10 @@ test('what it says of copies is what the takeover then does', async () => {
   ]);
   await vanishes(RoleBinding, 'app/stale');
   await appears(ConfigMap, 'app/uncopied');
+  await appears(LimitRange, 'app/held');
   await create(Secret, 'team/later');
   await appears(Secret, 'app/later');
+  expect(await find(Secret, 'app/local')).toBeUndefined();
   expect((await find(ConfigMap, 'app/settings')).metadata.labels).toBeUndefined();
 });
 
