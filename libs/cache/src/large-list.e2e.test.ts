@@ -4,7 +4,10 @@ import { expect, test } from 'vitest';
 
 /** The server writes each "<" as six characters, so one page is longer than the longest string. */
 test('a list of 90 MiB is cached within a heap of 80 MB, if its transform keeps little', async () => {
-  await using plane = await startControlPlane({ audit: false });
+  await using plane = await startControlPlane({
+    audit: false,
+    apiServerArgs: ['--request-timeout=5m'],
+  });
   const namespace = await plane.createNamespace('large');
   const data = { text: '<'.repeat(2 ** 20 - 4) };
   for (let n = 0; n < 90; n++) {
@@ -14,7 +17,7 @@ test('a list of 90 MiB is cached within a heap of 80 MB, if its transform keeps 
   const script = `
     import { Cache } from 'coppice/cache';
     import { ConfigMap, KubeClient } from 'coppice/kube';
-    await using client = await KubeClient.connect();
+    await using client = await KubeClient.connect({ requestTimeoutMs: 300_000 });
     await using cache = new Cache({ client, namespaces: ['${namespace}'] });
     const transform = (map) => ({ ...map, data: { size: map.data.text.length } });
     const maps = cache.watch(ConfigMap, { labelSelector: 'large', transform });

@@ -24,7 +24,6 @@ import type {
 import { formatSelector } from './selector.ts';
 import { notJson } from './transport/body.ts';
 import type { WatchLines } from './transport/lines.ts';
-import type { ListPiece } from './transport/list-splitter.ts';
 import type { Call, Transport } from './transport/transport.ts';
 
 interface ServerConnection {
@@ -92,26 +91,27 @@ export class Rest {
     const call = this.#select('list', resource, options);
     const { pageSize = 500, limit = Infinity } = options;
     let count = 0;
-    let page: ListPiece['metadata'];
-    do {
-      const query = {
-        ...call.query,
-        limit: Math.min(pageSize, limit - count),
-        continue: page?.continue,
-      };
-      for await (const { items, metadata } of this.#listPage<T>(resource, { ...call, query })) {
-        page = metadata;
-        for (const item of items ?? []) {
-          count++;
-          const visiting = visit(stamp(item, resource));
-          if (!(visiting instanceof Promise)) continue;
-          await visiting;
-          for (const signal of call.signals) signal?.throwIfAborted();
-        }
+    const visitAll = async (items: unknown[]) => {
+      for (const item of items) {
+        count++;
+        const visiting = visit(stamp(item as T, resource));
+        if (!(visiting instanceof Promise)) continue;
+        await visiting;
+        for (const signal of call.signals) signal?.throwIfAborted();
       }
-      if (!page) throw new ConnectionError(call.action, 'the answer is not a list');
-    } while (page.continue && count < limit);
-    return { resourceVersion: page.resourceVersion };
+    };
+    for (let token: string | undefined; ;) {
+      const query = { ...call.query, limit: Math.min(pageSize, limit - count), continue: token };
+      const { items, metadata } = await this.connection.transport
+        .list({ ...call, query }, visitAll)
+        .catch((error: unknown) => {
+          throw this.#explain(resource, error);
+        });
+      if (!metadata) throw new ConnectionError(call.action, 'the answer is not a list');
+      await visitAll(items ?? []);
+      token = metadata.continue;
+      if (!token || count >= limit) return { resourceVersion: metadata.resourceVersion };
+    }
   }
 
   async *watch<T extends KubeObject>(
@@ -171,14 +171,6 @@ export class Rest {
   readonly #beforeWrite = () => {
     for (const hooks of this.#hooks) hooks.beforeWrite?.();
   };
-
-  async *#listPage<T>(resource: Resource, call: Call): AsyncGenerator<ListPiece<T>> {
-    try {
-      yield* this.connection.transport.list(call) as AsyncGenerator<ListPiece<T>>;
-    } catch (error) {
-      throw this.#explain(resource, error);
-    }
-  }
 
   async #openWatch(resource: Resource, request: WatchRequest): Promise<WatchLines> {
     const call = this.#select('watch', resource, request);

@@ -3,13 +3,13 @@ import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ListSplitter } from './list-splitter.ts';
 
-function split(text, { chunkBytes, pieceBytes }) {
-  const splitter = new ListSplitter(pieceBytes);
-  const bytes = Buffer.from(text);
+function split(text, { chunkBytes, lastBytes }) {
+  const splitter = new ListSplitter();
+  let bytes = Buffer.from(text);
   const pieces = [];
-  for (let at = 0; at < bytes.length; at += chunkBytes)
-    pieces.push(splitter.push(bytes.subarray(at, at + chunkBytes)));
-  return [...pieces, splitter.end()].filter(Boolean);
+  for (; bytes.length > lastBytes; bytes = bytes.subarray(chunkBytes))
+    pieces.push({ items: splitter.push(bytes.subarray(0, chunkBytes)) });
+  return [...pieces, splitter.end(bytes)];
 }
 
 test('the pieces add up to the list, wherever its text is cut and whatever its items say', async () => {
@@ -21,8 +21,8 @@ test('the pieces add up to the list, wherever its text is cut and whatever its i
     { noNullPrototype: true },
   );
   const sizes = fc.record({
-    chunkBytes: fc.integer({ min: 1, max: 60 }),
-    pieceBytes: fc.integer({ min: 1, max: 300 }),
+    chunkBytes: fc.integer({ min: 1, max: 200 }),
+    lastBytes: fc.nat(100),
   });
   await fc.assert(
     fc.property(fc.array(item), string, sizes, fc.nat(3), (items, token, size, form) => {
@@ -37,11 +37,12 @@ test('the pieces add up to the list, wherever its text is cut and whatever its i
 });
 
 test('items are given before the list has ended', () => {
-  const splitter = new ListSplitter(10);
-  expect(splitter.push(Buffer.from('{"items":[{"a":1},{"a":2},{"a"'))).toEqual({
-    items: [{ a: 1 }, { a: 2 }],
-  });
-  expect(() => splitter.end()).toThrow(SyntaxError);
+  const splitter = new ListSplitter();
+  expect(splitter.push(Buffer.from('{"items":[{"a":1},{"a":2},{"a"'))).toEqual([
+    { a: 1 },
+    { a: 2 },
+  ]);
+  expect(() => splitter.end(Buffer.from(':3}'))).toThrow(SyntaxError);
 });
 
 test('an item that never ends is refused', () => {

@@ -1,56 +1,49 @@
 import { parseJson } from '#base';
 import { maxObjectBytes } from './body.ts';
 
-/** Some of a page's items. Only the last piece of a page has its metadata. */
-export interface ListPiece<T = unknown> {
-  items?: T[] | null;
+/** The last piece of a page: its metadata, and the items that no earlier piece had. */
+export interface ListPiece {
+  items?: unknown[] | null;
   metadata?: { resourceVersion: string; continue?: string };
 }
 
 const [quote, backslash, comma, openArray, closeArray, openObject, closeObject] =
   Buffer.from('"\\,[]{}');
 
+const empty = Buffer.alloc(0);
+
 /**
- * Parses a list's JSON in pieces, since a page can be longer than the longest string. Whenever
- * `pieceBytes` have gathered, the complete items are cut out of the text, which leaves the start of
- * a shorter list. A page below that size, as most are, is never scanned and is parsed in one call.
+ * Parses a list's JSON in pieces, since a page can be longer than the longest string. The complete
+ * items are cut out of the text so far, which leaves the start of a shorter list.
  */
 export class ListSplitter {
-  readonly #pieceBytes: number;
   /** The text up to the first item, once that is found. */
-  #head: Buffer = Buffer.alloc(0);
+  #head: Buffer = empty;
   /** The text after the head and the items that were cut out. */
-  #chunks: Buffer[] = [];
-  #bytes = 0;
+  #rest: Buffer = empty;
+  /** One past the end of the rest, if that ends in the middle of an escape. */
   #scannedBytes = 0;
   #depth = 0;
   #inString = false;
   #inItems = false;
 
-  constructor(pieceBytes = 2 * 2 ** 20) {
-    this.#pieceBytes = pieceBytes;
-  }
-
-  /** Adds text, and returns a piece if one is due. Throws for invalid JSON or an oversized item. */
-  push(chunk: Buffer): ListPiece | undefined {
-    this.#chunks.push(chunk);
-    this.#bytes += chunk.length;
-    if (this.#bytes - this.#scannedBytes < this.#pieceBytes) return undefined;
-    const text = Buffer.concat(this.#chunks);
+  /** Adds text, and returns the items that it completes. Throws for an invalid or oversized one. */
+  push(bytes: Buffer): unknown[] {
+    const text = Buffer.concat([this.#rest, bytes]);
     const { start, end } = this.#scan(text);
     if (start > 0) this.#head = Buffer.from(text.subarray(0, start));
-    const rest = text.subarray(end === undefined ? start : end + 1);
-    this.#chunks = [rest];
-    this.#bytes = rest.length;
-    this.#scannedBytes += this.#bytes - text.length;
-    if (this.#bytes > maxObjectBytes) throw new Error('an item is over 64 MiB');
-    if (end === undefined) return undefined;
-    return { items: parseJson(`[${text.toString('utf8', start, end)}]`) as unknown[] };
+    this.#rest = text.subarray(end === undefined ? start : end + 1);
+    this.#scannedBytes -= text.length - this.#rest.length;
+    if (this.#rest.length > maxObjectBytes) throw new Error('an item is over 64 MiB');
+    if (end === undefined) return [];
+    return parseJson(`[${text.toString('utf8', start, end)}]`) as unknown[];
   }
 
-  /** The last piece. Throws if the text is not complete JSON. */
-  end(): ListPiece {
-    return parseJson(Buffer.concat([this.#head, ...this.#chunks]).toString()) as ListPiece;
+  /** Adds the last of the text, and returns what is left. Throws if that is not complete JSON. */
+  end(bytes: Buffer): ListPiece {
+    const isWhole = this.#head.length + this.#rest.length === 0;
+    const text = isWhole ? bytes : Buffer.concat([this.#head, this.#rest, bytes]);
+    return parseJson(text.toString()) as ListPiece;
   }
 
   /** Finds where the items start in `text`, and the last comma between two of them. */

@@ -1,7 +1,7 @@
 import { parseJson, sleep, stringifyJson } from '#base';
 import type { Counter, Telemetry } from 'coppice/telemetry';
 import { apiError, ConnectionError } from '../errors.ts';
-import { notJson, parseStatus, readText } from './body.ts';
+import { notJson, parseStatus, readBytes, readText } from './body.ts';
 import { CredentialCache } from './credential-cache.ts';
 import type { HttpResponse, StreamSlot } from './exchange.ts';
 import type { Credential } from './credential-reader.ts';
@@ -12,6 +12,9 @@ import { loadKubeconfig, type KubeconfigOptions, type ResolvedKubeconfig } from 
 import { ConnectionPool } from './pool.ts';
 import { resendDelayMs, retryDelayMs } from './retry.ts';
 import { ServerWarnings } from './warnings.ts';
+
+/** Most pages of a list are shorter than this, and are parsed in one call. */
+const pieceBytes = 2 * 2 ** 20;
 
 export interface TransportOptions extends KubeconfigOptions {
   /** A connection that has gone silent is given up within this time: 30 s by default. */
@@ -104,20 +107,25 @@ export class Transport {
     }
   }
 
-  /** Yields one page of a list in pieces, and reads no further until each has been taken. */
-  async *list(call: Call): AsyncGenerator<ListPiece> {
+  /**
+   * Reads one page of a list, and resolves with its last piece. The items of a long page come in
+   * earlier pieces too, and no more is read until `visit` has taken them.
+   */
+  async list(call: Call, visit: (items: unknown[]) => Promise<void>): Promise<ListPiece> {
     using deadline = new Deadline(call, this.#timeoutMs, this.#telemetry.clock);
     const { headers, body } = await this.#open(call, deadline);
-    try {
-      if (!headers['content-type']?.includes('json')) throw new Error(notJson);
-      const splitter = new ListSplitter();
-      for await (const chunk of body as AsyncIterable<Buffer>) {
-        const piece = splitter.push(chunk);
-        if (piece) yield piece;
+    if (!headers['content-type']?.includes('json')) throw deadline.explain(notJson);
+    const splitter = new ListSplitter();
+    for (;;) {
+      let items: unknown[];
+      try {
+        const { bytes, ended } = await readBytes(body, pieceBytes);
+        if (ended) return splitter.end(bytes);
+        items = splitter.push(bytes);
+      } catch (error) {
+        throw deadline.explain(error);
       }
-      yield splitter.end();
-    } catch (error) {
-      throw deadline.explain(error);
+      await visit(items);
     }
   }
 
