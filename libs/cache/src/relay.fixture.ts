@@ -14,14 +14,12 @@ export async function startRelay(plane, intercept = () => undefined) {
     requests.push(url);
     await intercept(url, response);
     if (response.headersSent || response.destroyed) return;
-    const upstream = https.request(
-      url,
-      { method: request.method, headers: request.headers, agent },
-      (answer) => {
-        response.writeHead(answer.statusCode, answer.headers).flushHeaders();
-        answer.on('error', () => response.destroy()).pipe(response);
-      },
-    );
+    // A client sends no token over plain HTTP.
+    const headers = { ...request.headers, authorization: `Bearer ${plane.token}` };
+    const upstream = https.request(url, { method: request.method, headers, agent }, (answer) => {
+      response.writeHead(answer.statusCode, answer.headers).flushHeaders();
+      answer.on('error', () => response.destroy()).pipe(response);
+    });
     request.pipe(upstream.on('error', () => response.destroy()));
     response.on('close', () => response.writableEnded || upstream.destroy());
   });

@@ -117,7 +117,11 @@ export async function setUp({ count = 1, redis = false } = {}) {
       log: createLogger({ level: 'debug', destination }),
     };
     const env = {
-      KUBECONFIG: plane.kubeconfigFor({ token: account.token, namespace: home, server }),
+      KUBECONFIG: plane.kubeconfigFor({
+        token: account.token,
+        namespace: home,
+        server: server && `${server}/${account.token}`,
+      }),
       METRICS_ADDRESS: '127.0.0.1:0',
       REDIS_URL: valkey?.url.replace('//', '//operator:secret@'),
     };

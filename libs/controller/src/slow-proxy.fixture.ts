@@ -11,8 +11,11 @@ export async function startSlowProxy({ beforeList, beforeEvent } = {}) {
   const agent = new https.Agent({ ca: plane.ca, keepAlive: true });
   let lagging;
   const server = http.createServer(async (request, response) => {
-    const { method, headers } = request;
-    const url = new URL(request.url, plane.url);
+    // A client sends no token over plain HTTP, so the server's URL has it as its path.
+    const [, token, target] = /^\/([^/]+)(.*)$/.exec(request.url);
+    const { method } = request;
+    const headers = { ...request.headers, authorization: `Bearer ${token}` };
+    const url = new URL(target, plane.url);
     // The cache's own lists. One that stands in for a cached `get` has a field selector.
     if (url.searchParams.has('limit') && !url.searchParams.get('fieldSelector'))
       await beforeList?.(url);

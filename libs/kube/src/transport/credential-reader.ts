@@ -30,8 +30,10 @@ export class CredentialReader {
 
   /** `signal` kills the exec plugin. */
   async read(signal: AbortSignal): Promise<Credential> {
-    const { cluster, user } = this.#config;
+    const { server, cluster, user } = this.#config;
     const headers = impersonationHeaders(user);
+    // Like kubectl, send no secret in the clear.
+    if (new URL(server).protocol === 'http:') return { headers, tls: {}, certificate: '' };
     const ca = await readPem(cluster, 'certificate-authority');
     let cert = await readPem(user, 'client-certificate');
     let key = cert && (await readPem(user, 'client-key'));

@@ -178,7 +178,7 @@ function resolve(
       `the ${what}${context ? ` of the context ${JSON.stringify(context)}` : ''} ${problem}`,
     );
   const address = cluster.server ?? '';
-  const server = address.includes('://') ? address : `https://${address}`;
+  const server = address.includes('://') ? address : `http://${address}`;
   const url = URL.parse(server);
   if (!url || !['https:', 'http:'].includes(url.protocol))
     throw invalid('cluster', `has the server ${JSON.stringify(address)}, which is not an HTTP URL`);

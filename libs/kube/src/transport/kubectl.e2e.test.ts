@@ -251,6 +251,19 @@ describe('the client is who kubectl is', () => {
     const behind = withCluster({ server: 'https://api.invalid', 'tls-server-name': 'kubernetes' });
     expect(await identities(behind, { env })).toEqual(direct);
   });
+
+  test('over plain HTTP, where neither sends its token', async () => {
+    await using server = http.createServer(({ headers }, response) => {
+      const userInfo = { username: headers['impersonate-user'], uid: headers.authorization };
+      const type = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
+      response.setHeader('content-type', 'application/json');
+      response.end(JSON.stringify({ ...type, status: { userInfo } }));
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    const content = config({ token, as: 'ann' }, { server: `127.0.0.1:${server.address().port}` });
+    const userInfo = { username: 'ann' };
+    expect(await identities(content)).toEqual({ kubectl: userInfo, client: userInfo });
+  });
 });
 
 test.for([
