@@ -150,7 +150,7 @@ describe('after etcd is restored', () => {
   });
 
   test('one that had nothing undone misses none of the writes made since', async () => {
-    await until('a long outage', () => away.informer.troubles()[0].forMs > 10_000);
+    await until('a long outage', () => away.informer.unsyncedStreams()[0].forMs > 10_000);
     away.proxy.heal();
     await away.current();
     expect(away.lines).toContain(`add ${quiet}/later`);
