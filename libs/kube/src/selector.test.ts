@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { formatSelector, parseSelector } from './selector.ts';
 
-const labels = { app: 'web', 'a.io/depth': '2', blank: '' };
+const labels = { app: 'web', 'a.io/depth': '2', blank: '', id: '1234567890123456789' };
 
 test.each([
   ['', true],
@@ -14,6 +14,9 @@ test.each([
   ['blank=', true],
   ['a.io/depth>1', true],
   ['a.io/depth<2', false],
+  ['id>1234567890123456788', true],
+  ['id<1234567890123456790', true],
+  ['app>1', false],
   ['constructor', false],
   [{}, true],
   [{ matchLabels: { app: 'web' }, matchExpressions: [{ key: 'x', operator: 'Exists' }] }, false],
@@ -27,6 +30,7 @@ test.each([
   ['app in (a', 'cannot read "app in (a"'],
   ['!app=web', 'cannot read'],
   ['depth>x', '"x" is not a value'],
+  ['id<9223372036854775808', 'is not a value for id'],
   [{ matchLabels: { app: 'a),b in (c' } }, 'is not a value for app'],
   [{ matchExpressions: [{ key: 'a', operator: 'Like' }] }, '"Like" is not an operator'],
   [{ matchExpressions: [{ key: 'a', operator: 'In' }] }, 'wrong number of values'],

@@ -27,7 +27,12 @@ interface SelectorOperator {
   format(key: string, values: string): string;
 }
 
-const integer = (text = '') => (/^-?\d+$/.test(text) ? Number(text) : NaN);
+/** As for the API server, only an int64 is an integer. No comparison with `NaN` holds. */
+function integer(text = ''): bigint | number {
+  const value = /^-?\d+$/.test(text) ? BigInt(text) : undefined;
+  return value !== undefined && BigInt.asIntN(64, value) === value ? value : NaN;
+}
+
 const operators = new Map<string, SelectorOperator>([
   [
     'In',
