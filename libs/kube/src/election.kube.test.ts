@@ -3,6 +3,7 @@ import { createLogger } from 'coppice/telemetry';
 import { sharedControlPlane, startFaultProxy } from 'coppice/testing';
 import { describe, test } from 'vitest';
 import { KubeClient, lead, Lease } from './index.ts';
+import { LeaseLock } from './lease.ts';
 
 const plane = await sharedControlPlane();
 const namespace = await plane.createNamespace('lease');
@@ -124,6 +125,28 @@ describe.concurrent('an election', () => {
       await plane.client.delete({ ...Lease, metadata: { namespace, name: 'deleted' } });
     }
     expect(epochs[1]).toBeGreaterThan(epochs[0]);
+  });
+
+  test('makes a former holder wait for the present one, if a restore gives it the Lease back', async ({
+    expect,
+  }) => {
+    let now = 0;
+    const name = { namespace, name: 'restored' };
+    const [former, present] = [7_000, 60_000].map(
+      (durationMs) => new LeaseLock(plane.client, name, durationMs, { now: () => now }),
+    );
+    const { signal } = new AbortController();
+    await former.tryAcquire(signal);
+    const { spec } = await plane.client.get(Lease, name);
+    await former.release(signal);
+    expect(await present.tryAcquire(signal)).toMatchObject({ acquired: true });
+    expect(await former.tryAcquire(signal)).toEqual({ acquired: false, freeInMs: 60_000 });
+
+    await plane.client.update({ ...(await plane.client.get(Lease, name)), spec });
+    now = 20_000;
+    expect(await former.tryAcquire(signal)).toEqual({ acquired: false, freeInMs: 40_000 });
+    now = 60_000;
+    expect(await former.tryAcquire(signal)).toMatchObject({ acquired: true });
   });
 
   test('lets another candidate lead when the work throws', async ({ expect }) => {

@@ -105,15 +105,16 @@ export class LeaseLock {
 
   /**
    * Returns how long until another holder's Lease expires. Deleting the Lease does not shorten
-   * that.
+   * that, and nor does a restore of etcd that makes it ours again.
    */
   #observe(lease: Lease | undefined): number {
     const now = this.#clock.now();
     const { holderIdentity, leaseDurationSeconds = 0, renewTime = '' } = lease?.spec ?? {};
-    if (lease && (!holderIdentity || holderIdentity === this.#identity)) return 0;
+    if (lease && !holderIdentity) this.#otherHolder = { version: '', until: -Infinity };
+    if (!holderIdentity || holderIdentity === this.#identity) return this.#otherHolder.until - now;
     // After a restore of etcd, a resource version can come a second time.
-    const version = lease && `${lease.metadata.resourceVersion ?? ''} ${renewTime}`;
-    if (version !== undefined && version !== this.#otherHolder.version) {
+    const version = `${lease?.metadata.resourceVersion ?? ''} ${renewTime}`;
+    if (version !== this.#otherHolder.version) {
       this.#otherHolder = { version, until: now + leaseDurationSeconds * 1000 };
     }
     return this.#otherHolder.until - now;
