@@ -49,6 +49,10 @@ export function manageOperator({ env, timeoutMs = 60_000 }: ManageOptions): Oper
 
     const pending: PendingNamespaces = new Map();
     const warnings = new WarningEvents(runtime);
+    runtime.cache.onRestore(() => {
+      pending.clear();
+      forgetWrites(state);
+    });
     operator
       .keyedController({ ...common, ...namespaceController(runtime, state, pending, warnings) })
       .keyedController({ ...common, ...revocationController(runtime, state, warnings) })

@@ -1,5 +1,13 @@
 import { Denial } from 'coppice/controller';
-import { ConfigMap, Namespace, ResourceQuota, Role, RoleBinding } from 'coppice/kube';
+import {
+  ConfigMap,
+  Namespace,
+  Pod,
+  ResourceQuota,
+  Role,
+  RoleBinding,
+  ServiceAccount,
+} from 'coppice/kube';
 import { SubnamespaceAnchor } from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import { test } from 'vitest';
@@ -22,6 +30,7 @@ import {
   statusOf,
   userOf,
   vanishes,
+  watcherName,
 } from '../cluster.fixture.ts';
 import { validating } from '../mutator.fixture.ts';
 
@@ -81,6 +90,52 @@ export function accessCases() {
     await expect
       .poll(async () => (await find(RoleBinding, 'kept-a/kept'))?.metadata.deletionTimestamp)
       .toBeDefined();
+  });
+
+  test('revocations reach a terminating namespace that its tenant holds with a Pod', async ({
+    expect,
+  }) => {
+    await grow('tenants', 'linger', 'linger-a');
+    const tenant = await userOf('linger', ['linger']);
+    await create(RoleBinding, 'linger/it', { ...grant('view', 'x'), ...accounts('a', 'b') });
+    await Promise.all([appears(RoleBinding, 'linger-a/it'), create(ServiceAccount, 'linger-a/it')]);
+    const pod = manifest(Pod, 'linger-a/it', {
+      metadata: { finalizers: ['example.com/x'] },
+      spec: { serviceAccountName: 'it', containers: [{ name: 'c', image: 'none' }] },
+    });
+    await until('the Pod', () => tenant.create(pod));
+    await tenant.delete(manifest(SubnamespaceAnchor, 'linger/linger-a'));
+    await until(
+      'its deletion',
+      async () => (await find(Pod, 'linger-a/it'))?.metadata.deletionTimestamp,
+    );
+
+    const unbind = tenant.delete(manifest(RoleBinding, `linger-a/${watcherName}`));
+    expect(await outcome(unbind)).toMatch(/leave it in place/);
+    await patch(RoleBinding, 'linger/it', accounts('a'));
+    await expect.poll(subjectsOf('linger-a/it')).toEqual(['a']);
+    await remove(RoleBinding, 'linger/linger');
+    await expect
+      .poll(() => outcome(tenant.list(ConfigMap, { namespace: 'linger-a' })))
+      .toMatch(/403/);
+    await admin.patch(pod, { metadata: { finalizers: null } });
+  });
+
+  test('a copy whose deletion is refused loses its subjects, and goes once it can', async ({
+    expect,
+  }) => {
+    await grow('tenants', 'guarded', 'guarded-a');
+    await create(RoleBinding, 'guarded/it', grant('view', 'x'));
+    await appears(RoleBinding, 'guarded-a/it');
+    const target = { group: rbac, resource: 'rolebindings', namespaces: 'guarded-a' };
+    const refusal = await validating({ ...target, operations: ['DELETE'] }, () => {
+      throw new Denial('bindings are protected here');
+    });
+    await remove(RoleBinding, 'guarded/it');
+    await expect.poll(subjectsOf('guarded-a/it')).toBeUndefined();
+    expect(await find(RoleBinding, 'guarded-a/it')).toBeDefined();
+    await refusal[Symbol.asyncDispose]();
+    await vanishes(RoleBinding, 'guarded-a/it');
   });
 
   test('a copy whose narrowing is refused is deleted', async ({ expect }) => {

@@ -1,20 +1,26 @@
 import { Denial } from 'coppice/controller';
-import { ConfigMap, NetworkPolicy } from 'coppice/kube';
+import { ConfigMap, NetworkPolicy, RoleBinding, Secret } from 'coppice/kube';
 import { test } from 'vitest';
 import {
   appears,
   create,
   find,
   flush,
+  grant,
   grow,
+  inheritedFrom,
+  outcome,
   patch,
   remove,
+  userOf,
+  vanishes,
   watcher,
   watcherUser,
 } from '../cluster.fixture.ts';
 import { mutating, validating } from '../mutator.fixture.ts';
-import { touch, writesOf } from './writes.fixture.ts';
+import { messagesOn, touch, writesOf } from './writes.fixture.ts';
 
+const bindings = { group: 'rbac.authorization.k8s.io', resource: 'rolebindings' };
 const dataOf = (key: string) => async () => (await find(ConfigMap, key))?.data;
 
 /** Records who made each ConfigMap, in an annotation and in its data, and lets neither change. */
@@ -63,6 +69,49 @@ export function admissionCases() {
         expect(await writesOf(`configmaps ${name}/it`)).toEqual(writes);
       }
     }
+  });
+
+  test('a copy to which a webhook adds an owner is still guarded, updated and deleted', async ({
+    expect,
+  }) => {
+    await grow('tenants', 'owned', 'owned-a');
+    const tenant = await userOf('owned', ['owned-a']);
+    const { name, uid } = (await create(ConfigMap, 'owned-a/owner')).metadata;
+    await using _ = await mutating({ ...bindings, namespaces: 'owned-a' }, ({ object }) => {
+      object.metadata.ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name, uid }];
+    });
+    await create(RoleBinding, 'owned/it', grant('view', 'x'));
+    const copy = await appears(RoleBinding, 'owned-a/it');
+    expect(copy.metadata.ownerReferences).toHaveLength(1);
+    expect(await outcome(tenant.patch(copy, grant('view', 'z')))).toMatch(/is inherited/);
+    await patch(RoleBinding, 'owned/it', grant('view', 'y'));
+    await expect.poll(() => find(RoleBinding, 'owned-a/it')).toMatchObject(grant('view', 'y'));
+    await remove(RoleBinding, 'owned/it');
+    await vanishes(RoleBinding, 'owned-a/it');
+  });
+
+  test('a webhook that strips the label leaves no copy that would outlast its source', async ({
+    expect,
+  }) => {
+    await grow('tenants', 'strip', 'strip-a');
+    await create(Secret, 'strip/older', { stringData: { a: '1' } });
+    await appears(Secret, 'strip-a/older');
+    const stripping = await mutating({ resource: 'secrets', namespaces: 'strip-a' }, (it) => {
+      it.object.metadata.labels = { ...it.object.metadata.labels, [inheritedFrom]: undefined };
+    });
+    await patch(Secret, 'strip/older', { stringData: { a: '2' } });
+    await create(Secret, 'strip/newer');
+    await expect.poll(() => messagesOn('strip', 'older')).toMatch(/must keep the label/);
+    await expect.poll(() => messagesOn('strip', 'newer')).toMatch(/admission removes the label/);
+    expect(await find(Secret, 'strip-a/newer')).toBeUndefined();
+
+    await stripping[Symbol.asyncDispose]();
+    await appears(Secret, 'strip-a/newer');
+    await expect
+      .poll(() => find(Secret, 'strip-a/older'))
+      .toMatchObject({ data: { a: btoa('2') } });
+    const writes = await writesOf('secrets strip-a/newer');
+    expect(writes.filter((it) => it === 'delete')).toHaveLength(1);
   });
 
   test('a copy follows its source though a webhook fixes its creator', async ({ expect }) => {

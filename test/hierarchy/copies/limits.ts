@@ -1,4 +1,4 @@
-import { ConfigMap, Role, RoleBinding } from 'coppice/kube';
+import { ConfigMap, ResourceQuota, Role, RoleBinding } from 'coppice/kube';
 import { SubnamespaceAnchor } from 'coppice/tenancy';
 import { test } from 'vitest';
 import {
@@ -14,6 +14,7 @@ import {
   outcome,
   patch,
   remove,
+  sandbox,
   statusOf,
   userOf,
   vanishes,
@@ -61,6 +62,33 @@ export function limitCases() {
     await expect.poll(() => statusOf('greedy/greedy-a')).toBe('Ok');
     for (const name of names) if (name !== copied[0]) await remove(Role, `greedy/${name}`);
     await expect.poll(() => copiesIn('greedy-a')).toEqual([]);
+  });
+
+  test('so is their number, and a tenant at its limit still gets the quotas that are set for it', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const limitTo = (maxSourcesPerTenant: number) =>
+      sandbox.upgrade({ hierarchy: { maxSourcesPerTenant } });
+    await grow('tenants', 'many');
+    // No other test's tenant has as many.
+    const names = Array.from({ length: 31 }, (_, index) => `role-${index}`);
+    await Promise.all(names.map((name) => create(Role, `many/${name}`)));
+    await limitTo(30);
+    onTestFinished(() => limitTo(2000));
+    await grow('tenants', 'few', 'few-a');
+    await Promise.all(names.slice(1).map((name) => create(Role, `few/${name}`)));
+    await expect
+      .poll(() => outcome(admin.create(manifest(Role, 'few/more'), dryRun)))
+      .toMatch(/403.*more than 30 propagated objects.*maxSourcesPerTenant/);
+
+    await create(SubnamespaceAnchor, 'many/many-a');
+    await expect.poll(() => copiesIn('many-a')).toHaveLength(30);
+    await create(ResourceQuota, 'many/it', { spec: { hard: { pods: '1' } } });
+    await appears(ResourceQuota, 'many-a/it');
+    expect(await copiesIn('many-a')).toHaveLength(30);
+    await limitTo(2000);
+    await expect.poll(() => copiesIn('many-a')).toHaveLength(31);
   });
 
   test('a selector that is too large is refused, and does no harm if it gets in', async ({

@@ -12,10 +12,13 @@ import { isSource, type ObjectSummary } from '../plan/summary.ts';
 import { listSummaries } from '../state/list-summaries.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import type { Caller } from './checks.ts';
+import { TenantLists } from './tenant-lists.ts';
 
 const readsAtOnce = 16;
 /** The most lists for one request. A collision that is missed is found later, and the object is kept. */
 const maxLists = 500;
+/** Shared by all requests. */
+const tenantLists = new TenantLists();
 
 const advice =
   'rename or remove one side, or leave those namespaces out with propagate.hnc.x-k8s.io/treeSelect';
@@ -147,7 +150,10 @@ export class CollisionSearch {
       listSummaries({ client, settings: trees.forest.settings }, kind, options, keep);
     const backoff = { baseMs: 5, maxMs: 250 };
     try {
-      return await retry(list, { clock: systemClock, shouldRetry, backoff, timeoutMs: 500 });
+      const found = await tenantLists.run(trees.forest.tenantOf(namespace), () =>
+        retry(list, { clock: systemClock, shouldRetry, backoff, timeoutMs: 500 }),
+      );
+      return found ?? [];
     } catch (error) {
       if (shouldRetry(error)) return [];
       throw error;

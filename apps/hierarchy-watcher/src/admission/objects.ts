@@ -3,7 +3,7 @@ import { Denial, type AdmissionRequest } from 'coppice/controller';
 import type { Unstructured } from 'coppice/kube';
 import { exclusionOf, selectionOf, selectorKeys } from 'coppice/tenancy';
 import { isPropagated, makesCopies } from '../plan/copies.ts';
-import { nameOf, type PropagatedResource } from '../plan/resources.ts';
+import { countsAgainstLimits, nameOf, type PropagatedResource } from '../plan/resources.ts';
 import { exceededSourceLimit, sourceLimitMessage } from '../plan/source-limits.ts';
 import { isSource, summarize, type SourceObject } from '../plan/summary.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
@@ -26,7 +26,7 @@ export async function admitObject(request: AdmissionRequest, state: WatcherState
     !isDeepStrictEqual(selectorAnnotationsOf(object), selectorAnnotationsOf(oldObject));
   if (isNewlySteered) requireValidSelectors(object);
 
-  const isCounted = state.budgets.isCounted(namespace);
+  const isCounted = countsAgainstLimits(kind) && state.budgets.isCounted(namespace);
   const descendants = isNewlySteered ? forest.subtreeOf(namespace).slice(1) : [];
   const source = isCounted || descendants.length > 0 ? sourceOf(object, kind, state) : undefined;
   if (!source) return;

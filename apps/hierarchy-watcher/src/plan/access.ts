@@ -9,6 +9,8 @@ export function needsAccess(forest: Forest, name: string): boolean {
     forest.parentOf(name) !== undefined ||
     forest.settings.roots.includes(name) ||
     forest.records.anchorsIn(name).length > 0 ||
+    // Its orphans hold copies, which must go when their sources do.
+    forest.records.countLabelled(name) > 1 ||
     forest.childrenOf(name).length > 0
   );
 }

@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { copyOf } from 'coppice/tenancy';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
@@ -116,6 +118,22 @@ test('neither a summary nor a record grows with its object', () => {
   });
   expect(JSON.stringify(summarize(large, settings)).length).toBeLessThan(1000);
   expect(JSON.stringify(withRecord(copyOf(large, settings), '').record).length).toBeLessThan(1000);
+});
+
+test('a summary does not keep the long text that a subject or a selector was part of', () => {
+  setFlagsFromString('--expose-gc');
+  const heapUsed = () => (runInNewContext('gc')(), process.memoryUsage().heapUsed);
+  const padding = ' '.repeat(250_000);
+  const before = heapUsed();
+  const summaries = Array.from({ length: 200 }, (_, index) =>
+    object('top', {
+      kind: 'RoleBinding',
+      metadata: steered({ treeSelect: `a-long-namespace-${index}${padding}` }),
+      subjects: [{ name: `system:serviceaccount:a-long-namespace-${index}:${padding}` }],
+    }),
+  );
+  expect(heapUsed() - before).toBeLessThan(10_000_000);
+  expect(summaries[1]).toMatchObject({ subjectNamespaces: ['a-long-namespace-1'] });
 });
 
 describe('whatever the objects', () => {

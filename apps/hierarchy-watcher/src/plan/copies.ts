@@ -113,8 +113,8 @@ function sourcesFor(inputs: CopyInputs): Map<string, SourceObject> {
   return sources;
 }
 
-/** A selector that does not parse rules no namespace out. */
-function selects(object: SourceObject, { mode, labels }: CopyInputs): boolean {
+/** Whether a source is for the namespace. A selector that does not parse rules no namespace out. */
+export function selects(object: SourceObject, { mode, labels }: CopyInputs): boolean {
   const { source } = object;
   if (!isPropagated(object, mode)) return false;
   if (!source.isExplicit) return true;

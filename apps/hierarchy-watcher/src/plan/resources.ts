@@ -27,6 +27,14 @@ export function isPrerequisite(kind: PropagatedResource): boolean {
   return policies.includes(kind.name) || isRoles(kind);
 }
 
+/**
+ * Whether a resource's sources count against their tenant's limits. Quotas and LimitRanges do not: they
+ * are the platform's to write, and a tenant that uses up its limits must not keep them from its children.
+ */
+export function countsAgainstLimits({ name }: PropagatedResource): boolean {
+  return name !== 'resourcequotas' && name !== 'limitranges';
+}
+
 /** Whether a resource's copies say who may do what. */
 export function isAccess({ name }: PropagatedResource): boolean {
   return enforced.includes(name);

@@ -13,7 +13,7 @@ import {
 import { watcherName } from '../names.ts';
 import type { HierarchySettings } from '../settings.ts';
 import { fieldOwnersOf } from './field-owners.ts';
-import { digestOf, isMap, recordOn, saltOf } from './sent-record.ts';
+import { digestOf, isMap, saltOf, sentAnnotation } from './sent-record.ts';
 import { subjectNamespacesOf } from './subjects.ts';
 
 /**
@@ -70,7 +70,7 @@ export const isCopy = (object: ObjectSummary): object is Copy => object.copy !==
 export const isSource = (object: ObjectSummary): object is SourceObject =>
   object.source !== undefined;
 
-/** Summarizes a whole object. Of metadata alone, only what it says of a copy is right. */
+/** Summarizes a whole object. Of metadata alone, only the origin, fingerprint and selectors are right. */
 export function summarize(object: Unstructured, settings: SummarySettings): ObjectSummary {
   const { apiVersion, kind } = object;
   const { name, namespace = '', uid, resourceVersion } = object.metadata;
@@ -83,12 +83,13 @@ export function summarize(object: Unstructured, settings: SummarySettings): Obje
 
   const names = kind === 'RoleBinding' ? [...new Set(subjectNamespacesOf(object))] : [];
   const reserved = settings.roots.includes(namespace) ? names : names.slice(0, maxReservedNames);
-  return {
+  // A part of a string keeps the whole string in memory, and a clone of it does not.
+  return structuredClone({
     ...{ apiVersion, kind },
     metadata: { ...metadata, creationTimestamp, ownerReferences: undefined },
     ...sourceSummary(object, settings),
     ...(reserved.length > 0 && { subjectNamespaces: reserved }),
-  };
+  });
 }
 
 function sourceSummary(
@@ -125,7 +126,8 @@ function sourceSummary(
 function copySummary(object: Unstructured, origin: string): CopySummary {
   const { uid, resourceVersion, labels, annotations } = object.metadata;
   const { ours, others } = fieldOwnersOf(object, (manager) => manager === watcherName);
-  const isOursAlone = ours.length > 0 && others.length === 0 && recordOn(object) !== undefined;
+  const hasRecord = annotations?.[sentAnnotation] !== undefined;
+  const isOursAlone = ours.length > 0 && others.length === 0 && hasRecord;
   const state = isOursAlone ? [labels, annotations, ours] : [uid, resourceVersion];
   const fingerprint = hash('sha1', JSON.stringify(state), 'base64url');
   return {

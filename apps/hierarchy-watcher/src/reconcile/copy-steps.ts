@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '#base';
-import { ForbiddenError, messageOf, Namespace } from 'coppice/kube';
+import { ForbiddenError, messageOf, Namespace, type Unstructured } from 'coppice/kube';
 import pMap from 'p-map';
 import { hierarchyCrdName } from '../names.ts';
-import type { CopyInputs, CopyStep } from '../plan/copies.ts';
+import { selects, type CopyInputs, type CopyStep } from '../plan/copies.ts';
 import { isRoleBindings, type PropagatedResource } from '../plan/resources.ts';
-import type { Copy, ObjectSummary } from '../plan/summary.ts';
+import { isSource, summarize, type Copy, type ObjectSummary } from '../plan/summary.ts';
 import { confirmed, isCrdDeleted } from '../state/confirm.ts';
 import { isHalted } from './copy-inputs.ts';
 import { copyWarnings } from './copy-warnings.ts';
@@ -106,25 +106,31 @@ function deletionCheck(run: CopyRun, kind: PropagatedResource, inputs: CopyInput
 
 /** A source that goes with its namespace keeps its copies, unless it is a RoleBinding. */
 async function isSourceConfirmed(
-  { client }: CopyRun,
+  { client, forest }: CopyRun,
   kind: PropagatedResource,
   { metadata: { name }, copy: { origin: namespace } }: Copy,
-  { above }: CopyInputs,
+  inputs: CopyInputs,
 ): Promise<boolean> {
   const isOriginGone = async () => {
     const origin = await client.find(Namespace, { name: namespace }, { metadataOnly: true });
     return !origin || origin.metadata.deletionTimestamp !== undefined;
   };
-  const cached = above.find(({ metadata: it }) => it.name === name && it.namespace === namespace);
+  const cached = inputs.above.find(
+    ({ metadata: it }) => it.name === name && it.namespace === namespace,
+  );
   const reading = client.find(kind.resource, { namespace, name }, { metadataOnly: true });
-  const isAsCached = (live: ObjectSummary | undefined) =>
-    !live || live.metadata.resourceVersion === cached?.metadata.resourceVersion;
+  // A newer version is judged afresh, so that writes which outrun the watch put no deletion off.
+  const isWithdrawn = (live: Unstructured | undefined) => {
+    if (!live || live.metadata.resourceVersion === cached?.metadata.resourceVersion) return true;
+    const summary = summarize(live, forest.settings);
+    return !isSource(summary) || !selects(summary, inputs);
+  };
   if (isRoleBindings(kind)) {
     // The watcher's own rights go with the namespace too.
-    return (await reading.then(isAsCached, ignoring(ForbiddenError))) === true || isOriginGone();
+    return (await reading.then(isWithdrawn, ignoring(ForbiddenError))) === true || isOriginGone();
   }
   const live = await reading;
-  return live ? isAsCached(live) : !(await isOriginGone());
+  return live && !live.metadata.deletionTimestamp ? isWithdrawn(live) : !(await isOriginGone());
 }
 
 async function isAncestryConfirmed({ name, client, forest }: CopyRun): Promise<boolean> {

@@ -1,7 +1,7 @@
 // The requests that one step of a plan takes.
 import { ignoring } from '#base';
 import { ApiError, ConflictError, NotFoundError, type Unstructured } from 'coppice/kube';
-import { hnc } from 'coppice/tenancy';
+import { hnc, originOf } from 'coppice/tenancy';
 import type { CopyStep } from '../plan/copies.ts';
 import { isNarrowing, needsReplacing, updateOf } from '../plan/copy-update.ts';
 import { isAccess, isRoleBindings, type PropagatedResource } from '../plan/resources.ts';
@@ -27,10 +27,15 @@ export class CopyWriter {
     // Another run may have checked a copy like this one since the plan was made.
     if (step.action !== 'create' && state.checked.isCurrent(step.existing, step.source))
       return step.existing;
-    const wanted = await state.bodies.get(step.source);
-    if (step.action === 'create') return this.#create(wanted);
+    if (step.action === 'create') return this.#create(await state.bodies.get(step.source));
 
-    const { existing } = step;
+    const { existing, source } = step;
+    const wanted = await state.bodies.get(source).catch(async (error: unknown) => {
+      // Whoever keeps rewriting a source of the same name must not keep another's grant in force.
+      if (isAccess(this.#kind) && existing.copy.origin !== source.metadata.namespace)
+        await this.delete(existing);
+      throw error;
+    });
     if (step.action === 'update' && state.checked.isExact(existing)) {
       const { namespace, uid, resourceVersion } = existing.metadata;
       const metadata = { ...wanted.object.metadata, namespace, uid, resourceVersion };
@@ -46,24 +51,32 @@ export class CopyWriter {
       return this.#accept(await this.#update(stored, update), wanted);
     } catch (error) {
       // Whoever was taken off a RoleBinding must not stay on it because its update is refused.
-      const isRefused = error instanceof ApiError && !isStale(error);
-      if (isRefused && isRoleBindings(this.#kind) && isNarrowing(stored, update))
+      if (isRefusal(error) && isRoleBindings(this.#kind) && isNarrowing(stored, update))
         await this.delete(copy);
       throw error;
     }
   }
 
-  /** Resolves with the copy if a finalizer holds it. A held Role or RoleBinding is left empty. */
+  /**
+   * Resolves with the copy if a finalizer holds it. A Role or RoleBinding that is held, or whose
+   * deletion is refused, is left empty.
+   */
   async delete(copy: Copy): Promise<Copy | undefined> {
     const { deletionTimestamp, finalizers } = copy.metadata;
-    const held = finalizers && isAccess(this.#kind) ? await this.empty(copy) : copy;
-    if (deletionTimestamp) return held;
     // The version protects an object that has stopped being a copy. A RoleBinding never can, and
     // no write to it may put its deletion off.
     const ifUnchanged = !isRoleBindings(this.#kind);
-    await this.#run.client.delete(held, { ifUnchanged }).catch(ignoring(NotFoundError));
-    const metadata = { ...held.metadata, deletionTimestamp: new Date().toISOString() };
-    return finalizers && { ...held, metadata };
+    try {
+      if (!deletionTimestamp) await this.#run.client.delete(copy, { ifUnchanged });
+    } catch (error) {
+      if (error instanceof NotFoundError) return undefined;
+      if (isRefusal(error) && isAccess(this.#kind)) await this.empty(copy);
+      throw error;
+    }
+    if (!finalizers && !deletionTimestamp) return undefined;
+    if (isAccess(this.#kind)) return this.empty(copy).catch(ignoring(NotFoundError));
+    const metadata = { ...copy.metadata, deletionTimestamp: new Date().toISOString() };
+    return { ...copy, metadata };
   }
 
   /** Takes the subjects off a RoleBinding, or the rules off a Role. */
@@ -76,10 +89,25 @@ export class CopyWriter {
     return isCopy(summary) ? summary : copy;
   }
 
+  /**
+   * An object from which admission has taken the label would pass for the namespace's own, and outlast
+   * its source. It is deleted, and from then on a dry run goes before each copy of that resource.
+   */
   async #create(wanted: WantedCopy): Promise<ObjectSummary> {
-    const { name: namespace, client } = this.#run;
+    const { name: namespace, client, state } = this.#run;
+    const { unlabelledResources } = state.checked;
     const object = { ...wanted.object, metadata: { ...wanted.object.metadata, namespace } };
-    return this.#accept(await retryWhileNew(this.#run, () => client.create(object)), wanted);
+    const create = async (dryRun: boolean) => {
+      const stored = await retryWhileNew(this.#run, () => client.create(object, { dryRun }));
+      if (originOf(stored) !== undefined) return stored;
+      unlabelledResources.add(this.#kind.name);
+      if (!dryRun) await client.delete(stored);
+      throw new Error(
+        `admission removes the label ${hnc.labels.inheritedFrom}, which marks a copy; have the mutating webhook or policy keep it`,
+      );
+    };
+    if (unlabelledResources.has(this.#kind.name)) await create(true);
+    return this.#accept(await create(false), wanted);
   }
 
   /** Rejects if the object is no longer the copy that was planned for. */
@@ -100,7 +128,7 @@ export class CopyWriter {
     try {
       return await client.update(update);
     } catch (error) {
-      if (!(error instanceof ApiError) || isStale(error)) throw error;
+      if (!isRefusal(error)) throw error;
       const changes = metadataChanges(stored, update).slice(0, maxProbes);
       const isAllowed = (object: Unstructured) =>
         client.update(object, { dryRun: true }).catch(ignoring(ApiError));
@@ -124,6 +152,10 @@ export class CopyWriter {
   #summarize(stored: Unstructured): ObjectSummary {
     return summarize(stored, this.#run.forest.settings);
   }
+}
+
+function isRefusal(error: unknown): boolean {
+  return error instanceof ApiError && !isStale(error);
 }
 
 type MetadataKey = readonly [field: 'labels' | 'annotations', key: string];

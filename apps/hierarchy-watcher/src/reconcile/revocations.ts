@@ -48,18 +48,24 @@ export function revocationController(
   };
 }
 
-async function reconcileBindings(run: CopyRun, kind: PropagatedResource): Promise<void> {
+/**
+ * Narrows and deletes one namespace's copies. That goes on while it is terminating, since Kubernetes
+ * deletes nothing else there until the Pods have gone, and a tenant can hold one for ever.
+ */
+export async function reconcileBindings(run: CopyRun, kind: PropagatedResource): Promise<void> {
   const { name, forest, state } = run;
-  const existing = await bindingsHere(run, kind);
-  if (!existing.some(isCopy)) return;
-  if (forest.isTerminating(name)) {
-    // The watcher's rights here are about to go, and a copy that a finalizer holds would outlast them.
-    const held = existing.filter(isCopy).filter((it) => it.metadata.finalizers);
-    for (const copy of held.filter((it) => it.copy.grantsAccess))
-      await attempt(run, () => new CopyWriter(run, kind).empty(copy));
-    return;
-  }
-  const here = { labels: planMetadata(forest, name).labels, existing };
+  const all = await bindingsHere(run, kind);
+  if (!all.some(isCopy)) return;
+  // The watcher's rights go with the namespace, and a copy that a finalizer holds would outlast them.
+  const willOutlast = (it: ObjectSummary) => forest.isTerminating(name) && it.metadata.finalizers;
+  for (const copy of all.filter(isCopy).filter((it) => willOutlast(it) && it.copy.grantsAccess))
+    await attempt(run, () => new CopyWriter(run, kind).empty(copy));
+
+  // What a halted namespace's labels should be is unknown, as when the hierarchies went with their CRD.
+  const labels = isHalted(run)
+    ? (forest.records.namespace(name)?.metadata.labels ?? {})
+    : planMetadata(forest, name).labels;
+  const here = { labels, existing: all.filter((it) => !willOutlast(it)) };
   const above = isHalted(run) ? undefined : objectsAbove(run, kind);
   const inputs = above
     ? copyInputs(run, kind, { ...here, above })
@@ -72,8 +78,7 @@ async function reconcileBindings(run: CopyRun, kind: PropagatedResource): Promis
 async function bindingsHere(run: CopyRun, kind: PropagatedResource): Promise<ObjectSummary[]> {
   const { name: namespace, client, forest, state } = run;
   const watched = state.objects.of(kind, namespace);
-  if (watched || state.objects.isListing(kind, namespace) || forest.isTerminating(namespace))
-    return watched ?? [];
+  if (watched || state.objects.isListing(kind, namespace)) return watched ?? [];
   run.requeueAfterMs = unwatchedPollMs;
   const options = { namespace, labelSelector: hnc.labels.inheritedFrom };
   return listSummaries({ client, settings: forest.settings }, kind, options, isCopy);

@@ -18,6 +18,9 @@ export class CheckedCopies {
     sizeCalculation: () => 1,
   });
 
+  /** The resources of which admission has been seen to take the label off a new copy. */
+  readonly unlabelledResources = new Set<string>();
+
   readonly isCurrent = ({ copy }: Copy, { source }: SourceObject): boolean =>
     this.#checks.get(copy.fingerprint)?.digest === source.digest;
 
@@ -40,5 +43,6 @@ export class CheckedCopies {
 
   clear(): void {
     this.#checks.clear();
+    this.unlabelledResources.clear();
   }
 }

@@ -1,5 +1,5 @@
 import { isPropagated } from '../plan/copies.ts';
-import { isPrerequisite, isRoleBindings } from '../plan/resources.ts';
+import { countsAgainstLimits, isPrerequisite, isRoleBindings } from '../plan/resources.ts';
 import { fitSources, type CountedSource, type SourceUsage } from '../plan/source-limits.ts';
 import { isSource, type SourceObject } from '../plan/summary.ts';
 import type { PropagatedObjects } from './propagated-objects.ts';
@@ -71,7 +71,7 @@ export class SourceBudgets {
 
   #sourcesIn(namespace: string): CountedSource[] {
     const depth = this.#trees.forest.ancestryOf(namespace).line.length;
-    return this.#configuration.resolution.propagated.flatMap((kind) => {
+    return this.#configuration.resolution.propagated.filter(countsAgainstLimits).flatMap((kind) => {
       const isEssential = isPrerequisite(kind) || isRoleBindings(kind);
       return (this.#objects.of(kind, namespace) ?? [])
         .filter(isSource)

@@ -32,10 +32,15 @@ spec:
         scope: Namespaced
   matchConditions:
     # Kubernetes' controllers empty namespaces, and put a copy's labels on objects of their own.
-    - name: not-watcher-or-control-plane
+    - name: not-control-plane
       expression: >-
-        request.userInfo.username != {{ include "coppice.hierarchy.watcher" . }} &&
         {{ include "coppice.hierarchy.notControlPlane" . }}
+    # A mutating webhook may take the label off the watcher's update, or put an owner on it.
+    - name: not-a-plain-write-by-the-watcher
+      expression: >-
+        request.userInfo.username != {{ include "coppice.hierarchy.watcher" . }} ||
+        (request.operation == 'UPDATE' && (has(object.metadata.ownerReferences) ||
+          !('hnc.x-k8s.io/inherited-from' in object.metadata.?labels.orValue({}))))
   variables:
     - name: isGrant
       expression: request.resource.group == 'rbac.authorization.k8s.io'
@@ -45,12 +50,16 @@ spec:
           it.name == 'objects.hierarchy.coppice.dev' && it.?rules.orValue([]).exists(rule,
             request.resource.group in rule.apiGroups && request.resource.resource in rule.resources)))) &&
         {{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }}
-    # An operator may put a copy's labels on what it makes. That has an owner, and a copy has none.
+    # An operator may put a copy's labels on what it makes. That has an owner, and a copy has none
+    # unless admission has given it one.
     {{- range $name, $object := dict "isCopy" "object" "wasCopy" "oldObject" }}
     - name: {{ $name }}
       expression: >-
         {{ $object }} != null && 'hnc.x-k8s.io/inherited-from' in {{ $object }}.metadata.?labels.orValue({}) &&
-        {{ $object }}.metadata.?ownerReferences.orValue([]).size() == 0
+        ({{ $object }}.metadata.?ownerReferences.orValue([]).size() == 0 ||
+          {{ $object }}.metadata.?managedFields.orValue([]).exists(entry,
+            entry.?manager.orValue('') == 'coppice-hierarchy-watcher' &&
+            dyn(entry).?fieldsV1[?'f:metadata'][?'f:labels'][?'f:hnc.x-k8s.io/inherited-from'].hasValue()))
     {{- end }}
     - name: isClusterWide
       expression: >-
@@ -85,5 +94,10 @@ spec:
       messageExpression: >-
         'this object is inherited; change or delete its source in the namespace "' +
         oldObject.metadata.labels['hnc.x-k8s.io/inherited-from'] + '" instead'
-      expression: '!variables.wasCopy || !variables.isGuarded || variables.isHarmless'
+      expression: >-
+        !variables.wasCopy || !variables.isGuarded ||
+        request.userInfo.username == {{ include "coppice.hierarchy.watcher" . }} || variables.isHarmless
+    - reason: Forbidden
+      message: this object is inherited, and must keep the label hnc.x-k8s.io/inherited-from and gain no owner
+      expression: request.operation != 'UPDATE' || !variables.wasCopy || variables.isCopy || !variables.isGuarded
 {{- end }}

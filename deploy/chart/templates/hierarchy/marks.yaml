@@ -133,6 +133,7 @@ spec:
     - reason: Forbidden
       message: this binding is how Coppice keeps the namespace's inherited objects up to date; leave it in place
       expression: >-
-        (request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp)) ||
+        (request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp) &&
+          !({{ include "coppice.hierarchy.notControlPlane" . }})) ||
         {{ include "coppice.hierarchy.isClusterAdmin" . }}
 {{- end }}

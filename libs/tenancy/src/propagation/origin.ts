@@ -2,12 +2,27 @@ import type { KubeObject } from 'coppice/kube';
 import { hnc } from '../hnc/index.ts';
 import { isMadeByKubernetes } from './built-in.ts';
 
+interface ManagedFieldsEntry {
+  manager?: string;
+  fieldsV1?: { 'f:metadata'?: { 'f:labels'?: Record<string, object> } };
+}
+
 /**
  * The namespace of a copy's source, or `undefined` for an object that is not a copy. Controllers put
- * a copy's labels on what they make for it, so the label alone does not decide: a copy has no owner.
+ * a copy's labels on what they make for it, so an object with an owner is a copy only if the watcher
+ * wrote its label, and the owner is admission's doing. The chart's policy on copies has the same rule.
  */
 export function originOf(object: KubeObject): string | undefined {
   const { labels, ownerReferences = [] } = object.metadata;
-  const isDependent = ownerReferences.length > 0 || isMadeByKubernetes(object);
+  const isDependent =
+    (ownerReferences.length > 0 && !isLabelledByWatcher(object)) || isMadeByKubernetes(object);
   return isDependent ? undefined : labels?.[hnc.labels.inheritedFrom];
+}
+
+function isLabelledByWatcher({ metadata }: KubeObject): boolean {
+  return ((metadata.managedFields ?? []) as ManagedFieldsEntry[]).some(
+    ({ manager, fieldsV1 }) =>
+      manager === 'coppice-hierarchy-watcher' &&
+      fieldsV1?.['f:metadata']?.['f:labels']?.[`f:${hnc.labels.inheritedFrom}`] !== undefined,
+  );
 }
