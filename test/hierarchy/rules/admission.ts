@@ -143,6 +143,18 @@ export function admissionRules() {
     );
   });
 
+  test('anchors with no namespace count towards the limit, whatever status they claim', async ({
+    expect,
+  }) => {
+    await grow('tenants', 'hoard');
+    for (const it of 'abcde') {
+      await create(SubnamespaceAnchor, `hoard/hoard-${it}`, { status: { status: 'Conflict' } });
+    }
+    await expect
+      .poll(() => tryCreate(SubnamespaceAnchor, 'hoard/hoard-f'))
+      .toMatch(/maxNamespacesPerTenant is 6/);
+  });
+
   test('a burst of anchors cannot exceed the limit', async ({ expect }) => {
     await grow('tenants', 'burst');
     await Promise.allSettled(

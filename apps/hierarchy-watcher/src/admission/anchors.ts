@@ -46,10 +46,10 @@ async function admitCreation(
   if (!known.has(parent)) throw outsideTrees(known.settings, parent);
   const forest = known.with([[name, { namespace }]]);
 
+  // Whatever its status: a tenant can write that, and an anchor marked `Conflict` gets no namespace.
   const pendingParents = forest.records
     .unreadyAnchors()
-    .filter((it) => (it.status?.status ?? 'Missing') === 'Missing' && it.metadata.name !== name)
-    .filter((it) => !forest.records.namespace(it.metadata.name))
+    .filter((it) => it.metadata.name !== name && !forest.records.namespace(it.metadata.name))
     .map((it) => it.metadata.namespace ?? '');
   const { state, why } = anchorStateOf(forest, anchor, pendingParents);
   if (why)
