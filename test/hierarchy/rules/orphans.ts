@@ -1,5 +1,5 @@
 import { Denial } from 'coppice/controller';
-import { Namespace, type KubeClient } from 'coppice/kube';
+import { Namespace, Pod, ServiceAccount, type KubeClient } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
 import { createTelemetry } from 'coppice/telemetry';
 import { HierarchyConfiguration, SubnamespaceAnchor, treeScope } from 'coppice/tenancy';
@@ -88,6 +88,27 @@ export function orphanRules() {
     await vanishes(SubnamespaceAnchor, 'waver/waver-a');
     const left = await admin.list(Namespace, { labelSelector: depth('waver') });
     expect(left.items.map(({ metadata }) => metadata.name)).toEqual(['waver']);
+  });
+
+  test('a Pod that cannot be deleted keeps no subnamespace alive below it', async ({ expect }) => {
+    const tenant = await tenantWith('cling', 'cling-a', 'cling-b');
+    const pods = [];
+    for (const name of ['cling', 'cling-a']) {
+      await create(ServiceAccount, `${name}/it`);
+      const pod = manifest(Pod, `${name}/it`, {
+        metadata: { finalizers: ['example.com/x'] },
+        spec: { serviceAccountName: 'it', containers: [{ name: 'c', image: 'none' }] },
+      });
+      pods.push(await until('the Pod', () => tenant.create(pod)));
+    }
+    await consent(admin, 'cling', true);
+    await until('the deletion', () => admin.delete(anchor('tenants/cling')).then(() => true));
+    await vanishes(Namespace, 'cling-b');
+    expect((await find(Namespace, 'cling-a'))?.status?.phase).toBe('Terminating');
+
+    for (const pod of pods) await admin.patch(pod, { metadata: { finalizers: null } });
+    await vanishes(SubnamespaceAnchor, 'tenants/cling');
+    expect((await admin.list(Namespace, { labelSelector: depth('cling') })).items).toEqual([]);
   });
 
   test('a deletion that loses its consent in admission keeps the anchor, until it is given again', async ({

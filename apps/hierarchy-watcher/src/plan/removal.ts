@@ -24,6 +24,15 @@ export function planRemoval(forest: Forest, anchor: SubnamespaceAnchor): Removal
   return forest.isTerminating(parent) ? 'release' : 'keep';
 }
 
+/**
+ * Whether a cascade has reached an anchor's namespace, even if the anchor is not deleted yet. Kubernetes
+ * deletes the anchors in a terminating namespace only after its Pods, which a tenant can keep for ever.
+ */
+export function goesWithParent(forest: Forest, anchor: SubnamespaceAnchor): boolean {
+  const { namespace: parent = '' } = anchor.metadata;
+  return forest.isTerminating(parent) && planRemoval(forest, anchor) === 'delete-namespace';
+}
+
 /** Why deleting a bound anchor must not delete its namespace, if it must not. */
 export function cascadeRefusal(forest: Forest, name: string): string | undefined {
   const parent = forest.ownerOf(name) ?? '';
@@ -76,14 +85,17 @@ export function interruptedDeletions(before: Forest, after: Forest, name: string
 }
 
 /**
- * Whether the subnamespaces of a terminating namespace go with it. If the watcher deleted it for its
- * anchor, that was decided then, and consent is not asked for again: a tenant could have withdrawn it.
+ * Whether the subnamespaces of a terminating namespace go with it. If the cascade began at an anchor,
+ * that was decided then, and consent is not asked for again: a tenant could have withdrawn it.
  */
 function isCascading(forest: Forest, name: string): boolean {
   if (forest.allowsCascade(name)) return true;
-  for (const it of forest.ancestryOf(name).line) {
-    if (!forest.isTerminating(it)) return true;
-    if (!forest.anchorOf(it)?.metadata.deletionTimestamp) return false;
+  const [, ...ancestors] = forest.ancestryOf(name).line;
+  let anchor = forest.anchorOf(name);
+  for (const it of ancestors) {
+    if (!anchor) return false;
+    if (!forest.isTerminating(it)) return anchor.metadata.deletionTimestamp !== undefined;
+    anchor = forest.anchorOf(it);
   }
   return false;
 }

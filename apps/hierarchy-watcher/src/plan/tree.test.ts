@@ -227,8 +227,10 @@ describe('whatever the records', () => {
             .line.some((it) => sketches[it]?.spec?.allowCascadingDeletion);
           expect(sketches[name]?.sub).toBe(from);
           expect(name).not.toMatch(/^(root|kube-)/);
-          const { terminating, deleted } = sketches[from] ?? {};
-          expect(isAllowed || (terminating ? deleted : isLeaf)).toBe(true);
+          const isUnderWay = forest
+            .ancestryOf(from)
+            .line.some((it) => sketches[it]?.terminating && sketches[it]?.deleted);
+          expect(isAllowed || (sketches[from]?.terminating ? isUnderWay : isLeaf)).toBe(true);
         }
       }),
       runs,

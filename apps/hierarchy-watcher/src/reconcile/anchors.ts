@@ -12,7 +12,7 @@ import {
 } from '../plan/anchor.ts';
 import { anchorFinalizers, hasAnchorFinalizer } from '../plan/finalizers.ts';
 import { planSubnamespace } from '../plan/namespace-metadata.ts';
-import { cascadeRefusal, isAboutToGo, planRemoval } from '../plan/removal.ts';
+import { cascadeRefusal, goesWithParent, isAboutToGo, planRemoval } from '../plan/removal.ts';
 import { deleteOrphans } from './orphans.ts';
 import { reservedNameRefusal } from '../plan/reserved-names.ts';
 import { isStale, type NamespaceRun } from './run.ts';
@@ -76,6 +76,7 @@ export async function reconcileAnchor(
     if (hasAnchorFinalizer(anchor)) await remove(run, anchor);
     return;
   }
+  if (goesWithParent(forest, anchor)) await deleteWithParent(run, anchor);
   const found = currentStateOf(run, anchor);
   const { state, why } = found;
   if (why) warn(run, anchor, why);
@@ -114,6 +115,16 @@ async function remove(run: NamespaceRun, anchor: SubnamespaceAnchor): Promise<vo
     if (why) log.warn({ namespace: name, why }, 'keeping a subnamespace with no anchor');
     await write(run, anchor, { needsFinalizer: false });
   }
+}
+
+async function deleteWithParent(run: NamespaceRun, anchor: SubnamespaceAnchor): Promise<void> {
+  const { name, client, log } = run;
+  const forest = await confirmed(client, run.forest, [name]);
+  const namespace = forest.records.namespace(name);
+  if (!namespace || !goesWithParent(forest, anchor)) return;
+  if (await isCrdDeleted(client, anchorCrdName)) return;
+  await client.delete(namespace, { ifUnchanged: true });
+  log.info({ namespace: name }, 'deleted a subnamespace along with its parent');
 }
 
 async function write(
