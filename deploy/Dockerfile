@@ -16,9 +16,9 @@ WORKDIR /opt/coppice
 COPY --from=build /opt/coppice/node_modules node_modules
 COPY --from=build /opt/coppice/dist dist
 COPY package.json LICENSE ./
-# A small young generation keeps the apps' resident memory down.
-ENV NODE_ENV=production NODE_OPTIONS=--max-semi-space-size=8
+# Few malloc arenas, a small young generation and a heap that grows slowly keep resident memory down.
+ENV NODE_ENV=production NODE_OPTIONS=--max-semi-space-size=4 MALLOC_ARENA_MAX=2
 # A number, so that Kubernetes can tell that it is not root. Nothing is written to disk.
 USER 1000:1000
-ENTRYPOINT ["node", "/opt/coppice/dist/apps/cli/src/main.js"]
+ENTRYPOINT ["node", "--heap-growing-percent=25", "/opt/coppice/dist/apps/cli/src/main.js"]
 CMD ["--help"]

@@ -27,5 +27,9 @@ export function appScript(name: AppName | 'cli'): string {
   return path.join(here, '../../..', name, 'src', `main${extension}`);
 }
 
-/** What Node needs in order to run an `appScript`. */
-export const nodeFlags = extension === '.js' ? [] : ['--conditions=coppice-source'];
+/**
+ * What Node needs in order to run an `appScript`. From source, it strips types with WebAssembly, which
+ * runs too briefly to be worth the 10 MB that optimizing it takes.
+ */
+export const nodeFlags =
+  extension === '.js' ? [] : ['--conditions=coppice-source', '--liftoff-only'];

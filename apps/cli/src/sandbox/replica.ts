@@ -9,8 +9,12 @@ export interface ReplicaOptions {
   onRestart: () => void;
 }
 
-/** About the heap that a pod has under the chart's limit. V8 would size it for the whole machine. */
-const heapFlags = ['--max-semi-space-size=8', '--max-old-space-size=512'];
+/** The image's settings, and about the heap that a pod has under the chart's limit. */
+const heapFlags = [
+  '--max-semi-space-size=4',
+  '--heap-growing-percent=25',
+  '--max-old-space-size=512',
+];
 
 /** A process that lived this long was not in a crash loop. */
 const stableAfterMs = 10_000;
@@ -54,6 +58,7 @@ export class Replica {
       command: process.execPath,
       args: [...nodeFlags, ...heapFlags, appScript(this.name)],
       env: {
+        MALLOC_ARENA_MAX: '2',
         METRICS_ADDRESS: new URL(this.url).host,
         WEBHOOK_ADDRESS: `127.0.0.1:${this.webhookPort}`,
         WEBHOOK_HOSTS: '127.0.0.1',
