@@ -1,6 +1,6 @@
 // From an anchor to a usable namespace: one, many at once, after a restart, after a death, and beside
 // a tenant with large sources. `--burst`, `--total` and `--leaves` set other sizes than 200, 1,000 and
-// 300, and `--part` runs only `many`, `failover` or `large`.
+// 300, and `--part` runs only `failover`, `many` or `large`. The first fills Node's compile cache.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { SubnamespaceAnchor } from 'coppice/tenancy';
@@ -17,7 +17,7 @@ const { values: flags } = parseArgs({
     burst: { type: 'string', default: '200' },
     total: { type: 'string', default: '1000' },
     leaves: { type: 'string', default: '300' },
-    part: { type: 'string', multiple: true, default: ['many', 'failover', 'large'] },
+    part: { type: 'string', multiple: true, default: ['failover', 'many', 'large'] },
   },
 });
 const [burstSize, total] = [Number(flags.burst), Number(flags.total)];

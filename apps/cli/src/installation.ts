@@ -27,9 +27,12 @@ export function appScript(name: AppName | 'cli'): string {
   return path.join(here, '../../..', name, 'src', `main${extension}`);
 }
 
+/** What Node needs in order to run an `appScript`. */
+export const nodeFlags = extension === '.js' ? [] : ['--conditions=coppice-source'];
+
 /**
- * What Node needs in order to run an `appScript`. From source, it strips types with WebAssembly, which
- * runs too briefly to be worth the 10 MB that optimizing it takes.
+ * The environment for an app. From source, Node's compile cache spares every start but the first the
+ * second and the 15 MB that stripping types takes, and that the image never spends.
  */
-export const nodeFlags =
-  extension === '.js' ? [] : ['--conditions=coppice-source', '--liftoff-only'];
+export const nodeEnv =
+  extension === '.js' ? {} : { NODE_COMPILE_CACHE: packageFile('node_modules/.cache/compiled') };

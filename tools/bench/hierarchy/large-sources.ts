@@ -31,6 +31,9 @@ export async function largeSources(leaves: number): Promise<Figure[]> {
   const startedAt = performance.now();
   for (const source of tenMegabytes('heavy')) await rig.client.create(source);
   const meanwhile = await medianOf(samples);
+  console.log(
+    `Another tenant's subnamespace: ${usual.toFixed()} ms, then ${meanwhile.toFixed()} ms`,
+  );
   const allCopies = () => 2 * (2 + leaves + made + sourcesOfEachKind * leaves);
   if ((await copiesCounted(rig)) === allCopies()) throw new Error('the copying ended too soon');
   while ((await copiesCounted(rig)) < allCopies()) await sleep(1000);

@@ -1,6 +1,6 @@
 import { backoffMs } from '#base';
 import { freePort, startProcess, type RunningProcess } from 'coppice/testing';
-import { appScript, nodeFlags, type AppName } from '../installation.ts';
+import { appScript, nodeEnv, nodeFlags, type AppName } from '../installation.ts';
 
 export interface ReplicaOptions {
   name: AppName;
@@ -58,6 +58,7 @@ export class Replica {
       command: process.execPath,
       args: [...nodeFlags, ...heapFlags, appScript(this.name)],
       env: {
+        ...nodeEnv,
         MALLOC_ARENA_MAX: '2',
         METRICS_ADDRESS: new URL(this.url).host,
         WEBHOOK_ADDRESS: `127.0.0.1:${this.webhookPort}`,

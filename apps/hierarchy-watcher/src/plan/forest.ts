@@ -27,6 +27,9 @@ export interface Ancestry {
   readonly brokenLink?: BrokenLink;
 }
 
+/** Every walk up a tree asks for these at each step, and a Namespace object never changes. */
+const labelledAncestors = new WeakMap<object, readonly string[]>();
+
 /**
  * Reads the links of the trees out of the records by HNC's rules, for the tree model of
  * `coppice/tenancy`. It keeps no state, and accepts any records at all.
@@ -50,7 +53,10 @@ export class Forest implements TreeLinks {
     const namespace = this.records.namespace(name);
     const { isExcluded, isRootOrAdopted } = this.settings;
     if (!namespace || isExcluded(name)) return false;
-    return isRootOrAdopted(name) || labelledAncestorsOf(namespace).some(isRootOrAdopted);
+    if (isRootOrAdopted(name)) return true;
+    const ancestors = labelledAncestors.get(namespace) ?? labelledAncestorsOf(namespace);
+    labelledAncestors.set(namespace, ancestors);
+    return ancestors.some(isRootOrAdopted);
   }
 
   isTerminating(name: string): boolean {

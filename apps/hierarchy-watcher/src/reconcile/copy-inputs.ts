@@ -18,9 +18,12 @@ export function isHalted({ name, forest }: Pick<CopyRun, 'name' | 'forest'>): bo
 }
 
 /** The objects of the ancestors, the highest one's first, or `undefined` while any are unknown. */
-export function objectsAbove(run: CopyRun, kind: PropagatedResource): ObjectSummary[] | undefined {
-  const ancestors = run.forest.ancestryOf(run.name).line.slice(1).reverse();
-  const above = ancestors.map((ancestor) => run.state.objects.of(kind, ancestor));
+export function objectsAbove(
+  run: CopyRun,
+  kind: PropagatedResource,
+  ancestors = run.forest.ancestryOf(run.name).line.slice(1),
+): ObjectSummary[] | undefined {
+  const above = ancestors.map((ancestor) => run.state.objects.of(kind, ancestor)).reverse();
   return above.every((objects) => objects !== undefined) ? above.flat() : undefined;
 }
 

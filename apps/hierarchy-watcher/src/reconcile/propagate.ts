@@ -22,14 +22,21 @@ interface Outcome {
   readonly needsWatch?: boolean;
 }
 
-type Labels = CopyInputs['labels'];
+/** What all the resources of one run share. */
+interface Destination {
+  readonly labels: CopyInputs['labels'];
+  /** The parent first, or `undefined` if the namespace is halted. */
+  readonly ancestors: string[] | undefined;
+  /** Whether people have been let in already. */
+  readonly isOpen: boolean;
+}
 
 /**
  * Brings a namespace's copies up to date: policies and Roles first, then the rest. Says whether it is
  * usable, which it is once every resource has been tried, and its policies, Roles and RoleBindings
  * are all in force. RoleBindings are only created here: the revocation controller does the rest.
  */
-export async function propagate(run: CopyRun, labels: Labels): Promise<boolean> {
+export async function propagate(run: CopyRun, labels: Destination['labels']): Promise<boolean> {
   const { name, forest, state } = run;
   const kinds = state.configuration.resolution.propagated.filter(({ mode }) => mode !== 'Ignore');
   const namespace = forest.records.namespace(name);
@@ -43,7 +50,9 @@ export async function propagate(run: CopyRun, labels: Labels): Promise<boolean> 
   const hasBindings = own?.some(isCopy) ?? false;
   const isOpen = hasBindings && (forest.anchorOf(name)?.status?.status ?? 'Ok') === 'Ok';
 
-  const reconcile = (kind: PropagatedResource) => reconcileCopies(run, kind, { labels, isOpen });
+  const ancestors = isHalted(run) ? undefined : forest.ancestryOf(name).line.slice(1);
+  const reconcile = (kind: PropagatedResource) =>
+    reconcileCopies(run, kind, { labels, ancestors, isOpen });
   const first = await Promise.all(kinds.filter(isPrerequisite).map(reconcile));
   const isSafe = first.every((it) => it.state === 'done');
   const isNext = (kind: PropagatedResource) =>
@@ -57,31 +66,31 @@ export async function propagate(run: CopyRun, labels: Labels): Promise<boolean> 
   );
   const isEnough = ({ kind, state }: Outcome) =>
     state === 'done' || (state === 'failed' && !isRoleBindings(kind));
-  return isSafe && rest.every(isEnough) && !isHalted(run);
+  return isSafe && rest.every(isEnough);
 }
 
 async function reconcileCopies(
   run: CopyRun,
   kind: PropagatedResource,
-  { labels, isOpen }: { labels: Labels; isOpen: boolean },
+  { labels, ancestors, isOpen }: Destination,
 ): Promise<Outcome> {
-  const { name, forest, state } = run;
-  const above = isHalted(run) ? [] : objectsAbove(run, kind);
+  const { name, state } = run;
+  const above = ancestors && objectsAbove(run, kind, ancestors);
   const existing = await objectsHere(run, kind, above);
   if (!existing) return { kind, state: 'failed', needsWatch: true };
+  if (!ancestors) return followRoles(run, kind, { labels, existing });
   if (!above) {
-    const ancestors = forest.ancestryOf(name).line.slice(1);
     const isListing = ancestors.some((it) => state.objects.isListing(kind, it));
     state.known.set(kind, name, existing.filter(isCopy));
     return { kind, state: isListing ? 'waiting' : 'failed' };
   }
-  if (isHalted(run)) return followRoles(run, kind, { labels, existing });
 
   const inputs = copyInputs(run, kind, { labels, above, existing });
   const planned = planCopies(inputs, state.checked.isCurrent);
   const steps = planned.filter(({ action }) => action === 'create' || !isRoleBindings(kind));
   const errorsBefore = run.errors.length;
-  const { objects, hasMore } = await takeSteps(run, kind, inputs, steps);
+  const { objects, hasMore } =
+    steps.length > 0 ? await takeSteps(run, kind, inputs, steps) : { objects: existing };
   const warnings = existingWarnings(run, kind, { ...inputs, existing: objects ?? existing });
   run.warnings.push(...warnings);
   const copies = objects?.filter(isCopy);
