@@ -6,7 +6,7 @@ import { sandboxRoot } from '../../../apps/cli/src/sandbox/index.ts';
 import { percentile, type Figure } from '../report.ts';
 import { app, startRig, type Rig } from './rig.ts';
 
-const [warmUp, samples, sourcesOfEachKind] = [20, 30, 5];
+const [warmUp, samples, sources] = [20, 30, 10];
 
 /** One tenant hands 10 MB down to `leaves` namespaces, while another makes subnamespaces. */
 export async function largeSources(leaves: number): Promise<Figure[]> {
@@ -34,7 +34,7 @@ export async function largeSources(leaves: number): Promise<Figure[]> {
   console.log(
     `Another tenant's subnamespace: ${usual.toFixed()} ms, then ${meanwhile.toFixed()} ms`,
   );
-  const allCopies = () => 2 * (2 + leaves + made + sourcesOfEachKind * leaves);
+  const allCopies = () => 2 * (2 + leaves + made) + sources * leaves;
   if ((await copiesCounted(rig)) === allCopies()) throw new Error('the copying ended too soon');
   while ((await copiesCounted(rig)) < allCopies()) await sleep(1000);
   const copying = performance.now() - startedAt;
@@ -54,18 +54,15 @@ export async function largeSources(leaves: number): Promise<Figure[]> {
   ];
 }
 
-/** Roles and ConfigMaps of 1 MB each. */
+/** Two Roles and eight ConfigMaps, of 1 MB each. */
 function tenMegabytes(namespace: string): Unstructured[] {
   const resourceNames = Array.from({ length: 10_000 }, (_, it) => String(it).padEnd(97, 'x'));
   const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['get'], resourceNames }];
-  return Array.from({ length: sourcesOfEachKind }, (_, index) => {
+  return Array.from({ length: sources }, (_, index) => {
     const metadata = { namespace, name: `large-${index}` };
     const data = { key: 'x'.repeat(1_000_000) };
-    return [
-      { ...Role, metadata, rules },
-      { ...ConfigMap, metadata, data },
-    ];
-  }).flat();
+    return index < 2 ? { ...Role, metadata, rules } : { ...ConfigMap, metadata, data };
+  });
 }
 
 async function copiesCounted({ client }: Rig): Promise<number> {

@@ -70,7 +70,7 @@ function deletionOf(trees: ClusterTrees, resource: Propagated, copy: Unstructure
   return [[object, { detail, remedy: `change the source or the values; or, ${keep}` }]];
 }
 
-/** The tenants that hand down more than the values allow. What is in a root is not counted. */
+/** The tenants that hand down more than the values allow. Roots, quotas and LimitRanges are not counted. */
 function overLimits(trees: ClusterTrees, propagated: readonly Propagated[]): Found[] {
   const { settings } = trees;
   const isRoot = (name: string) => settings.roots.includes(name);
@@ -86,7 +86,9 @@ function overLimits(trees: ClusterTrees, propagated: readonly Propagated[]): Fou
     (name) => tenancyBelow(name, trees.managedAncestorsOf(name), isRoot).tenant,
   );
   return [...byTenant].flatMap(([tenant, namespaces]) => {
-    const sources = namespaces.flatMap(sourcesIn);
+    const sources = namespaces
+      .flatMap(sourcesIn)
+      .filter(({ kind }) => kind !== 'ResourceQuota' && kind !== 'LimitRange');
     const bytes = sources.reduce((sum, it) => sum + sourceBytesOf(it, settings), 0);
     const usage = [
       ['maxSourcesPerTenant', sources.length],
