@@ -76,11 +76,24 @@ async function costOf(subject: keyof typeof subjects, count: number): Promise<Co
 
 /** The median of three runs, for each figure. One run is short enough for noise to halve or double it. */
 async function typicalCostOf(count: number): Promise<Cost> {
-  const runs = [
+  return medianOf([
     await costOf('coppice', count),
     await costOf('coppice', count),
     await costOf('coppice', count),
-  ];
+  ]);
+}
+
+/** Coppice's cost and the floor's, which take turns, since their ratio has a narrow target. */
+async function comparedCostsOf(count: number): Promise<[Cost, Cost]> {
+  const [ours, bare]: [Cost[], Cost[]] = [[], []];
+  while (ours.length < 5) {
+    ours.push(await costOf('coppice', count));
+    bare.push(await costOf('bare', count));
+  }
+  return [medianOf(ours), medianOf(bare)];
+}
+
+function medianOf(runs: Cost[]): Cost {
   const median = (of: keyof Cost) =>
     percentile(
       runs.map((run) => run[of]),
@@ -125,7 +138,7 @@ const figuresOf = (who: string, cost: Cost): Figure[] => [
 ];
 
 await populate(names.slice(0, main + 1));
-const [ours, bare] = [await typicalCostOf(main), await costOf('bare', main)];
+const [ours, bare] = await comparedCostsOf(main);
 const adding = await timeAdding(`bench-${main}`);
 const stock = await costOf('stock', main);
 const least = await typicalCostOf(small);
@@ -140,6 +153,12 @@ report([
   ...figuresOf(`Coppice, ${main}`, ours).slice(0, -1),
   { name: `Coppice, ${main}: sockets`, value: ours.sockets, atMost: 40 },
   ...figuresOf(`Coppice, ${large}`, most),
+  {
+    name: "Coppice's CPU over bare HTTP/2's",
+    value: ours.cpuMs / bare.cpuMs,
+    unit: '×',
+    atMost: 1.35,
+  },
   { name: "Stock's CPU over Coppice's", value: stock.cpuMs / ours.cpuMs, unit: '×', atLeast: 8 },
   {
     name: "Stock's memory over Coppice's",
