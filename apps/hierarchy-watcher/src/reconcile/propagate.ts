@@ -90,7 +90,9 @@ async function reconcileCopies(
   const steps = planned.filter(({ action }) => action === 'create' || !isRoleBindings(kind));
   const errorsBefore = run.errors.length;
   const { objects, hasMore } =
-    steps.length > 0 ? await takeSteps(run, kind, inputs, steps) : { objects: existing };
+    steps.length > 0
+      ? await takeSteps(run, kind, inputs, steps)
+      : { objects: [...existing], hasMore: false };
   const warnings = existingWarnings(run, kind, { ...inputs, existing: objects ?? existing });
   run.warnings.push(...warnings);
   const copies = objects?.filter(isCopy);
