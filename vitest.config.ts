@@ -18,6 +18,8 @@ export default defineConfig({
     hookTimeout: 240_000,
     expect: { poll: { timeout: 60_000, interval: 50 } },
     retry: 0,
+    // Clearing is global, so the start of one concurrent test would erase another's calls.
+    clearMocks: false,
     maxWorkers: 2,
     projects: [
       project('unit', {

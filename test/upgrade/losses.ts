@@ -67,16 +67,26 @@ export async function watchForLosses(client) {
 
   async function follow(kind, { objects, resourceVersion }) {
     const { signal } = stopping;
-    const latest = new Map(objects);
+    let latest = new Map(objects);
+    async function watchOnce() {
+      for await (const { type, object } of client.watch(kind, { resourceVersion, signal })) {
+        resourceVersion = object.metadata.resourceVersion;
+        if (type === 'BOOKMARK') continue;
+        const id = idOf(kind.kind, object);
+        compare(kind, latest.get(id), type === 'DELETED' ? undefined : object);
+        latest.set(id, object);
+      }
+    }
+    /** The server drops a kind's history when its CRD's schema changes. A list bridges the gap. */
+    async function listIfExpired(error) {
+      if (!(error instanceof kube.ExpiredError)) throw error;
+      const now = await list(kind);
+      for (const [id, before] of latest) compare(kind, before, now.objects.get(id));
+      [latest, resourceVersion] = [now.objects, now.resourceVersion];
+    }
     try {
       for (;;) {
-        for await (const { type, object } of client.watch(kind, { resourceVersion, signal })) {
-          resourceVersion = object.metadata.resourceVersion;
-          if (type === 'BOOKMARK') continue;
-          const id = idOf(kind.kind, object);
-          compare(kind, latest.get(id), type === 'DELETED' ? undefined : object);
-          latest.set(id, object);
-        }
+        await watchOnce().catch(listIfExpired);
         signal.throwIfAborted();
       }
     } catch (error) {
