@@ -112,7 +112,7 @@ async function restart(rig: Rig): Promise<Figure[]> {
       unit: 's',
       atMost: 10,
     },
-    { name: 'Restart, until every namespace is watched again', value: listed / 1000, unit: 's' },
+    { name: 'Restart, until every namespace is listed again', value: listed / 1000, unit: 's' },
     { name: "Writes but the Lease's and the new namespace's", value: others.length, atMost: 0 },
     ...(await changedSource(rig)),
     {
