@@ -71,8 +71,12 @@ export async function takeSteps(
         throw error;
       }
     });
-  if (bytes <= bulkBytes) await writeBatch();
-  else await run.state.bulkWrites.run(run.forest.tenantOf(run.name), writeBatch);
+  if (writes.length > 0) {
+    const { bulkWrites } = run.state;
+    const tenant = run.forest.tenantOf(run.name);
+    if (bytes <= bulkBytes) bulkWrites.noteSmallWrite(tenant);
+    await (bytes <= bulkBytes ? writeBatch() : bulkWrites.run(tenant, writeBatch));
+  }
   if (batch.length < writes.length) askAgain(1);
   return { objects: hasFailed ? undefined : [...objects.values()], hasMore };
 }

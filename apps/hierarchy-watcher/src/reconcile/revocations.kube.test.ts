@@ -6,6 +6,7 @@ import { expect, test } from 'vitest';
 import { depth, forestOf } from '../plan/forest.fixture.ts';
 import { withRecord } from '../plan/sent-record.ts';
 import { summarize } from '../plan/summary.ts';
+import { BulkWrites } from '../state/bulk-writes.ts';
 import { CheckedCopies } from '../state/checked-copies.ts';
 import { reconcileBindings } from './revocations.ts';
 
@@ -42,6 +43,7 @@ async function setUp({ annotations = {}, leafSketch = {} } = {}) {
     const objectsIn = (namespace) => watched[namespace] ?? [];
     const state = {
       ...{ checked: new CheckedCopies(), bodies: { get } },
+      bulkWrites: new BulkWrites(createTelemetry().clock),
       budgets: { exceededBy: () => undefined },
       objects: {
         of: (_, namespace) => objectsIn(namespace).map?.((it) => summarize(it, settings)),

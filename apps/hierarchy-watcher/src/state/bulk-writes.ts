@@ -1,15 +1,45 @@
-/** Lets each tenant have one large batch of writes under way, so that others still get answers. */
+import { sleep, type Clock } from '#base';
+
+/** Another tenant counts as busy for this long after its last write. */
+const busyMs = 2000;
+/** While one is, a batch is followed by a pause this many times as long, up to `maxPauseMs`. */
+const pauseFactor = 3;
+const maxPauseMs = 1000;
+
+/**
+ * Lets each tenant have one large batch of writes under way, and leaves the API server mostly free
+ * while other tenants have work.
+ */
 export class BulkWrites {
+  readonly #clock: Clock;
+  /** Each tenant's last batch, with the pause after it. */
   readonly #last = new Map<string, Promise<unknown>>();
+  #smallWriteAt = -Infinity;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  /** Call it for writes that are too small to wait for a turn. */
+  noteSmallWrite(tenant: string): void {
+    if (!this.#last.has(tenant)) this.#smallWriteAt = this.#clock.now();
+  }
 
   /** Calls `work` once the tenant's earlier work has ended, and settles as it does. */
-  async run<T>(tenant: string, work: () => Promise<T>): Promise<T> {
-    const result = (this.#last.get(tenant) ?? Promise.resolve()).then(work, work);
-    this.#last.set(tenant, result);
-    try {
-      return await result;
-    } finally {
-      if (this.#last.get(tenant) === result) this.#last.delete(tenant);
-    }
+  run<T>(tenant: string, work: () => Promise<T>): Promise<T> {
+    let startedAt = 0;
+    const result = (this.#last.get(tenant) ?? Promise.resolve()).then(() => {
+      startedAt = this.#clock.now();
+      return work();
+    });
+    const giveWay = async () => {
+      const now = this.#clock.now();
+      if (now - this.#smallWriteAt < busyMs)
+        await sleep(this.#clock, Math.min((now - startedAt) * pauseFactor, maxPauseMs));
+      if (this.#last.get(tenant) === turn) this.#last.delete(tenant);
+    };
+    const turn: Promise<void> = result.then(giveWay, giveWay);
+    this.#last.set(tenant, turn);
+    return result;
   }
 }

@@ -53,7 +53,7 @@ export async function openWatcherState(
     budgets: new SourceBudgets(objects, trees, configuration),
     checked: new CheckedCopies(),
     bodies: new SourceBodies(runtime, settings),
-    bulkWrites: new BulkWrites(),
+    bulkWrites: new BulkWrites(runtime.telemetry.clock),
   };
 }
 
