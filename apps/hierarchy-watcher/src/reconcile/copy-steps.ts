@@ -21,8 +21,7 @@ export interface StepResults {
 }
 
 const writesAtOnce = 8;
-/** Writes of more than `bulkBytes` in all wait for their tenant's turn, and go `batchBytes` a run. */
-const bulkBytes = 256 * 1024;
+/** The most that one run writes of one resource. The rest is left for the next. */
 const batchBytes = 1024 * 1024;
 
 /** Takes the steps of a plan. Deletions come first, and never wait for anything. */
@@ -71,12 +70,8 @@ export async function takeSteps(
         throw error;
       }
     });
-  if (writes.length > 0) {
-    const { bulkWrites } = run.state;
-    const tenant = run.forest.tenantOf(run.name);
-    if (bytes <= bulkBytes) bulkWrites.noteSmallWrite(tenant);
-    await (bytes <= bulkBytes ? writeBatch() : bulkWrites.run(tenant, writeBatch));
-  }
+  if (writes.length > 0)
+    await run.state.bulkWrites.run(run.forest.tenantOf(run.name), bytes, writeBatch);
   if (batch.length < writes.length) askAgain(1);
   return { objects: hasFailed ? undefined : [...objects.values()], hasMore };
 }

@@ -1,5 +1,7 @@
 import { sleep, type Clock } from '#base';
 
+/** Writes of more than this in all wait for their tenant's turn. */
+const bulkBytes = 256 * 1024;
 /** Another tenant counts as busy for this long after its last write. */
 const busyMs = 2000;
 /** While one is, a batch is followed by a pause this many times as long, up to `maxPauseMs`. */
@@ -20,13 +22,14 @@ export class BulkWrites {
     this.#clock = clock;
   }
 
-  /** Call it for writes that are too small to wait for a turn. */
-  noteSmallWrite(tenant: string): void {
+  /** Calls `work`, at once if `bytes` is small and otherwise in the tenant's turn, and settles as it does. */
+  run<T>(tenant: string, bytes: number, work: () => Promise<T>): Promise<T> {
+    if (bytes > bulkBytes) return this.#inTurn(tenant, work);
     if (!this.#last.has(tenant)) this.#smallWriteAt = this.#clock.now();
+    return work();
   }
 
-  /** Calls `work` once the tenant's earlier work has ended, and settles as it does. */
-  run<T>(tenant: string, work: () => Promise<T>): Promise<T> {
+  #inTurn<T>(tenant: string, work: () => Promise<T>): Promise<T> {
     let startedAt = 0;
     const result = (this.#last.get(tenant) ?? Promise.resolve()).then(() => {
       startedAt = this.#clock.now();
