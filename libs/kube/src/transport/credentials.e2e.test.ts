@@ -249,6 +249,14 @@ describe.concurrent('connections', () => {
     );
     for (let n = 0; n < 10; n++) expect((await whoAmI(client)).username).toBe('admin');
     expect(connections).toBeLessThan(5);
+
+    // A delete's options are in its body.
+    const metadata = { namespace: 'default', name: 'over-http1' };
+    const made = await client.create({ ...ConfigMap, metadata, data: { text: 'größer' } });
+    await client.delete(made, { dryRun: true });
+    const another = { ...ConfigMap, metadata: { ...metadata, uid: 'another' } };
+    await expect(client.delete(another)).rejects.toMatchObject({ status: 409 });
+    expect(await client.get(ConfigMap, metadata)).toEqual(made);
   });
 
   test('send a write again when the server refuses its stream', async ({ expect }) => {

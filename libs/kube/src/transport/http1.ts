@@ -39,11 +39,13 @@ export class Http1Agent extends http.Agent {
       release: () => undefined,
       send: ({ method, path, headers, body }) => {
         const host = this.#address.server.host;
+        // Node states no length for a DELETE, and the server would then ignore its options.
+        const length = body === undefined ? {} : { 'content-length': Buffer.byteLength(body) };
         const request = http.request({
           agent: this,
           method,
           path,
-          headers: { host, ...headers },
+          headers: { host, ...headers, ...length },
           maxHeaderSize: 2 ** 20, // An answer can carry thousands of warnings.
         });
         request.maxHeadersCount = 0;
