@@ -108,10 +108,26 @@ export interface Write {
   resourceVersion?: string;
 }
 
+/** A request other than a watch. All its attempts, and all the pages of a list, count as one. */
+export interface ApiRequest {
+  /** The client's verb, such as `get` or `apply`. For a raw request, its method in lower case. */
+  verb: string;
+  method: string;
+  path: string;
+  /** Missing for a raw request. */
+  resource?: Resource;
+  namespace?: string;
+  name?: string;
+  subresource?: string;
+  dryRun?: boolean;
+}
+
 /** What a view of a client adds to each of its requests. */
 export interface RequestHooks {
   signal?: AbortSignal;
   /** Called at the last moment before each attempt at a write. It throws to prevent it. */
   beforeWrite?: () => void;
   afterWrite?: (write: Write) => void;
+  /** Called as each request begins, with the promise of its answer. It must not throw. */
+  onRequest?: (request: ApiRequest, answer: Promise<unknown>) => void;
 }

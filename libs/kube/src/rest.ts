@@ -12,6 +12,7 @@ import { describeKind, type KindRef } from './kind.ts';
 import { locate } from './locate.ts';
 import type { KubeObject, ObjectName } from './object.ts';
 import type {
+  ApiRequest,
   GetOptions,
   ListOptions,
   RawRequest,
@@ -73,13 +74,14 @@ export class Rest {
     options: GetOptions,
   ): Promise<T> {
     const resource = await this.connection.discovery.resolve(kind);
-    const object = await this.#send<T>(resource, {
+    const call = {
       ...locate('get', resource, { namespace, name }),
       method: 'GET',
       headers: accept(options, 'PartialObjectMetadata'),
       signals: this.#signals(options),
-    });
-    return stamp(object, resource);
+    };
+    const target = { verb: 'get', resource, namespace, name };
+    return stamp(await this.#announce(call, target, this.#send<T>(resource, call)), resource);
   }
 
   async listEach<T extends KubeObject>(
@@ -89,6 +91,16 @@ export class Rest {
   ): Promise<{ resourceVersion: string }> {
     const resource = await this.connection.discovery.resolve(kind);
     const call = this.#select('list', resource, options);
+    const target = { verb: 'list', resource, namespace: options.namespace };
+    return this.#announce(call, target, this.#listPages(resource, call, options, visit));
+  }
+
+  async #listPages<T extends KubeObject>(
+    resource: Resource,
+    call: Call,
+    options: ListOptions,
+    visit: (item: T) => unknown,
+  ): Promise<{ resourceVersion: string }> {
     const { pageSize = 500, limit = Infinity } = options;
     let count = 0;
     const visitAll = async (items: unknown[]) => {
@@ -137,7 +149,7 @@ export class Rest {
       for (const hooks of this.#hooks) hooks.afterWrite?.({ resource, namespace, resourceVersion });
     };
     try {
-      const result = await this.#send<T>(resource, {
+      const call: Call = {
         ...locate(verb.verb, resource, { namespace, name, subresource }),
         method: verb.method,
         query:
@@ -148,7 +160,9 @@ export class Rest {
         body: verb.body ?? object,
         signals: this.#signals(options),
         beforeSend: this.#beforeWrite,
-      });
+      };
+      const target = { verb: verb.verb, resource, namespace, name, subresource, dryRun };
+      const result = await this.#announce(call, target, this.#send<T>(resource, call));
       report(versionAfter(result));
       return result;
     } catch (error) {
@@ -159,13 +173,24 @@ export class Rest {
   }
 
   request({ method = 'GET', ...request }: RawRequest): Promise<unknown> {
-    return this.connection.transport.send({
+    const call = {
       ...request,
       method,
       action: `${method} ${request.path}`,
       signals: this.#signals(request),
       beforeSend: method === 'GET' ? undefined : this.#beforeWrite,
-    });
+    };
+    const target = { verb: method.toLowerCase() };
+    return this.#announce(call, target, this.connection.transport.send(call));
+  }
+
+  #announce<T>(
+    { method, path }: Call,
+    target: Omit<ApiRequest, 'method' | 'path'>,
+    answer: Promise<T>,
+  ): Promise<T> {
+    for (const hooks of this.#hooks) hooks.onRequest?.({ ...target, method, path }, answer);
+    return answer;
   }
 
   readonly #beforeWrite = () => {
