@@ -33,7 +33,7 @@ export const tasks = {
     programs: [],
     steps: [[...source, path.join(root, 'apps/cli/src/main.ts'), ...args]],
   }),
-  test: (args) => ({ programs: sandbox, steps: [['vitest', 'run', ...args]] }),
+  test: (args) => ({ programs: [...sandbox, 'traefik'], steps: [['vitest', 'run', ...args]] }),
   affected: (args) => ({
     programs: [],
     steps: [['nx', 'affected', affectedTargets, ...args]],

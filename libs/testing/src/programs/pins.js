@@ -10,12 +10,13 @@ export const pins = /** @type {const} */ ({
   'kubernetes-helm': { version: '4.2.0', programs: ['helm'] },
   'valkey-server': { version: '9.1.0', programs: ['valkey-server', 'valkey-cli'] },
   prometheus: { version: '2.34.0', programs: ['prometheus'] },
+  traefik: { version: '3.7.1', programs: ['traefik'] },
   coredns: { version: '1.8.4', programs: ['coredns'] },
 });
 
 /**
  * @typedef {'node' | 'etcd' | 'etcdctl' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl' | 'helm'
- *   | 'valkey-server' | 'valkey-cli' | 'prometheus' | 'coredns'} Program
+ *   | 'valkey-server' | 'valkey-cli' | 'prometheus' | 'traefik' | 'coredns'} Program
  */
 
 /**
