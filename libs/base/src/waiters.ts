@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { systemClock, type Clock } from './clock.ts';
 
 /** What ends a wait early. With neither, it lasts as long as it takes. */
@@ -45,7 +44,6 @@ export class Waiters {
       const giveUp = () => finish(false);
       const cancel = timeoutMs === undefined ? undefined : this.#clock.after(timeoutMs, giveUp);
       this.#checks.add(check);
-      if (signal) setMaxListeners(0, signal);
       signal?.addEventListener('abort', giveUp);
     });
     signal?.throwIfAborted();

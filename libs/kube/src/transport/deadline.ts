@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import type { Clock } from '#base';
 import { ConnectionError } from '../errors.ts';
 import type { Exchange } from './exchange.ts';
@@ -28,10 +27,7 @@ export class Deadline implements Disposable {
     this.#signals = call.signals.filter((signal) => signal !== undefined);
     this.#clock = clock;
     for (const signal of this.#signals) signal.throwIfAborted();
-    for (const signal of this.#signals) {
-      setMaxListeners(0, signal); // Any number of requests may share one.
-      signal.addEventListener('abort', this);
-    }
+    for (const signal of this.#signals) signal.addEventListener('abort', this);
     this.restart(ms);
   }
 

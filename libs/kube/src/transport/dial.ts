@@ -12,6 +12,9 @@ export interface ServerAddress {
   connectTimeoutMs: number;
 }
 
+/** Parsing the certificates costs more than a handshake, so a credential's connections share it. */
+const secureContexts = new WeakMap<tls.ConnectionOptions, tls.SecureContext>();
+
 /** Connects to the server, through the proxy if there is one, and offers `protocols` by ALPN. */
 export async function dial(
   address: ServerAddress,
@@ -29,7 +32,10 @@ export async function dial(
     socket.setNoDelay(true).setKeepAlive(true, 30_000);
     if (address.server.protocol === 'http:') return socket;
     const servername = net.isIP(host) ? undefined : host;
-    socket = tls.connect({ servername, ...options, host, socket, ALPNProtocols: protocols });
+    const secureContext = secureContexts.get(options) ?? tls.createSecureContext(options);
+    secureContexts.set(options, secureContext);
+    const connection = { secureContext, host, socket, ALPNProtocols: protocols };
+    socket = tls.connect({ servername, ...options, ...connection });
     await once(socket, 'secureConnect', { signal });
     return socket;
   } catch (cause) {
