@@ -9,8 +9,12 @@ spec:
     matchLabels: { app.kubernetes.io/name: bundles }
   template:
     metadata:
-      # The chart's PodMonitor selects the second label.
-      labels: { app.kubernetes.io/name: bundles, coppice.dev/operator: bundles }
+      labels:
+        app.kubernetes.io/name: bundles
+        # The chart's PodMonitor selects this.
+        coppice.dev/operator: bundles
+        # Its NetworkPolicy selects this, and keeps tenants' pods from the metrics.
+        coppice.dev/restrict-ingress: 'true'
     spec:
       serviceAccountName: bundles
       securityContext:

@@ -118,26 +118,5 @@ spec:
   selector:
     matchLabels:
       {{- include "coppice.selector" $app | nindent 6 }}
-{{- if $.Values.networkPolicy.enabled }}
----
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  {{- include "coppice.metadata" (list $ $app) | nindent 2 }}
-spec:
-  podSelector:
-    matchLabels:
-      {{- include "coppice.selector" $app | nindent 6 }}
-  policyTypes: [Ingress]
-  ingress:
-    - ports: [{port: metrics}]
-      {{- with $.Values.networkPolicy.metricsFrom }}
-      from: {{ toJson . }}
-      {{- end }}
-    {{- if $webhook }}
-    # No selector can name the API server.
-    - ports: [{port: webhook}]
-    {{- end }}
-{{- end }}
 {{- end }}
 {{- end }}

@@ -1,0 +1,75 @@
+{{- /*
+Who may reach a metrics port, as NetworkPolicy peers in JSON: by default, any pod outside the trees.
+Trees are known by their roots' labels, since HNC puts the included label on nearly every namespace.
+Only an adopted tree, whose top no selector can name, is known by that one.
+*/}}
+{{- define "coppice.metricsPeers" -}}
+{{- $hierarchy := .Values.hierarchy }}
+{{- $outside := list }}
+{{- with uniq $hierarchy.roots }}
+{{- $outside = list (dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" .) }}
+{{- range . }}
+{{- $outside = append $outside (dict "key" (print . ".tree.hnc.x-k8s.io/depth") "operator" "DoesNotExist") }}
+{{- end }}
+{{- end }}
+{{- $selectors := list $outside }}
+{{- if and (eq $hierarchy.mode "manage") $hierarchy.adopt }}
+{{- /* These are in no tree, whatever label an earlier HNC has left on them. */}}
+{{- $excluded := prepend .Values.scope.operatorNamespaces .Release.Namespace }}
+{{- range $hierarchy.excludedNamespaces }}
+{{- if regexMatch "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$" . }}{{ $excluded = append $excluded . }}{{ end }}
+{{- end }}
+{{- $notIncluded := dict "key" "hnc.x-k8s.io/included-namespace" "operator" "DoesNotExist" }}
+{{- $named := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" (uniq $excluded) }}
+{{- $selectors = list (append $outside $notIncluded) (list $named) }}
+{{- end }}
+{{- $peers := list }}
+{{- range $selectors }}
+{{- $peers = append $peers (dict "namespaceSelector" (ternary (dict) (dict "matchExpressions" .) (empty .))) }}
+{{- end }}
+{{- .Values.networkPolicy.metricsFrom | default $peers | toJson }}
+{{- end }}
+
+{{- if and .Values.render.namespaced .Values.networkPolicy.enabled }}
+{{- $metricsPeers := include "coppice.metricsPeers" . }}
+{{- range $app := splitList " " (include "coppice.apps" .) }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "coppice.metadata" (list $ $app) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "coppice.selector" $app | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: metrics}]
+      from: {{ $metricsPeers }}
+    {{- if include "coppice.servesWebhook" (list $ $app) }}
+    # No selector can name the API server.
+    - ports: [{port: webhook}]
+    {{- end }}
+{{- end }}
+{{- range uniq .Values.scope.operatorNamespaces }}
+---
+# An operator's pods ask for this with a label, since it closes every port that it does not name.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: coppice-operators
+  namespace: {{ . | quote }}
+  labels:
+    {{- include "coppice.labels" $ | nindent 4 }}
+  annotations:
+    propagate.hnc.x-k8s.io/none: 'true'
+spec:
+  podSelector:
+    matchLabels: {coppice.dev/restrict-ingress: 'true'}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: metrics}]
+      from: {{ $metricsPeers }}
+    - ports: [{port: webhook}]
+{{- end }}
+{{- end }}
