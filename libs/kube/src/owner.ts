@@ -2,6 +2,7 @@ import type { KubeClient } from './client.ts';
 import { ConflictError, ForbiddenError } from './errors.ts';
 import { controllerOf, keyOf, type KubeObject } from './object.ts';
 import type { ApplyOptions, CreateOptions } from './options.ts';
+import { isRestoredFor, wasMadeFor, withOwnerMark } from './owner-mark.ts';
 
 /** A write with an `owner` was not sent: the object is somebody else's, or the owner is going. */
 export class OwnershipError extends ConflictError {}
@@ -33,17 +34,60 @@ export async function applyOwned<T extends KubeObject>(
 ): Promise<T> {
   const { createOnly, signal } = options;
   const object = await inOwnersNamespace(client, given, options.owner);
-  if (createOnly) return applyOver(client, object, undefined, options);
+  if (createOnly) {
+    return applyOver(client, object, undefined, options).catch(async (error: unknown) => {
+      if (error instanceof ConflictError && !(error instanceof OwnershipError)) {
+        const existing = await client.find(object, object.metadata, { metadataOnly: true, signal });
+        await takeBack(client, object, existing, options);
+      }
+      throw error;
+    });
+  }
   for (let attempt = 1; ; attempt++) {
     const reader = attempt === 1 ? client : client.with({});
     const existing = await reader.find(object, object.metadata, { metadataOnly: true, signal });
     try {
-      return await applyOver(client, object, existing, options);
+      const restored = await takeBack(client, object, existing, options);
+      return await applyOver(client, object, restored ?? existing, options);
     } catch (error) {
       const isFinal = attempt === maxAttempts || (attempt > 1 && error instanceof OwnershipError);
       if (isFinal || !mayBeStaleRead(error, object)) throw error;
     }
   }
+}
+
+/**
+ * Gives a restored object its owner again, and changes nothing else. Resolves with the object if it
+ * did. Only the server can tell, since a cache drops the managed fields.
+ */
+async function takeBack(
+  client: KubeClient,
+  object: KubeObject,
+  existing: KubeObject | undefined,
+  {
+    owner,
+    signal,
+    dryRun,
+    fieldManager = client.fieldManager,
+  }: ApplyOptions & { owner: KubeObject },
+): Promise<KubeObject | undefined> {
+  if (!existing || !wasMadeFor(existing, owner) || owner.metadata.deletionTimestamp)
+    return undefined;
+  const stored = await client
+    .with({})
+    .find(object, object.metadata, { metadataOnly: true, signal });
+  if (!stored || !isRestoredFor(stored, owner, fieldManager)) return undefined;
+  await assertOwnerIsCurrent(client, object, owner, { signal });
+  return withNewOwner<KubeObject>(
+    stored,
+    owner,
+    ({ metadata: { resourceVersion, ownerReferences } }) =>
+      client.patch(
+        object,
+        { metadata: { resourceVersion, ownerReferences } },
+        { signal, dryRun, fieldManager },
+      ),
+  );
 }
 
 async function applyOver<T extends KubeObject>(
@@ -126,12 +170,15 @@ async function withNewOwner<T extends KubeObject>(
 
 function withOwner<T extends KubeObject>(
   object: T,
-  { apiVersion, kind, metadata: { name, uid = '' } }: KubeObject,
+  owner: KubeObject,
   blockOwnerDeletion: boolean | undefined,
 ): T {
+  const { apiVersion, kind } = owner;
+  const { name, uid = '' } = owner.metadata;
   const reference = { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion };
   const others = object.metadata.ownerReferences?.filter((other) => other.uid !== uid) ?? [];
-  return { ...object, metadata: { ...object.metadata, ownerReferences: [...others, reference] } };
+  const metadata = { ...object.metadata, ownerReferences: [...others, reference] };
+  return withOwnerMark({ ...object, metadata }, owner);
 }
 
 /** Throws `TypeError` if Kubernetes does not let `owner` own `object`. */

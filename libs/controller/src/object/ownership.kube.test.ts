@@ -80,6 +80,73 @@ describe.concurrent('an apply with an owner', () => {
   });
 });
 
+describe.concurrent('a dependent that has lost its owner', () => {
+  /** Has an owner make `child-0` and leave it behind, and gives what a backup would keep of it. */
+  async function orphan(it, expect, options) {
+    const replica = await it.control({
+      ...maker([]),
+      reconcile: (owner, context) =>
+        maker(['child-0'], options)
+          .reconcile(owner, context)
+          .catch((error) =>
+            options?.createOnly && error.code === 409 ? undefined : Promise.reject(error),
+          ),
+    });
+    const owner = await admin.create(chore(it.namespace, 'a'));
+    await expect.poll(() => made(it.namespace)).toHaveLength(1);
+    await admin.delete(owner, { propagationPolicy: 'Orphan' });
+    await expect.poll(() => read(owner)).toBeUndefined();
+    const [left] = await made(it.namespace);
+    const { name, namespace, annotations } = left.metadata;
+    const exported = {
+      ...left,
+      metadata: { name, namespace, annotations },
+      data: { by: 'backup' },
+    };
+    return { replica, left, exported };
+  }
+  const restore = (object) => admin.create(object, { fieldManager: 'velero' });
+
+  test.for([
+    { how: 'plainly', by: 'operator' },
+    { how: 'with its old managed fields', by: 'operator', time: '2020-01-01T00:00:00Z' },
+    { how: 'for a createOnly apply', by: 'backup', options: { createOnly: true } },
+  ])('is taken back when both are restored $how', async ({ by, time, options }, { expect }) => {
+    await using it = await setUp();
+    const { left, exported } = await orphan(it, expect, options);
+    await admin.delete(left);
+    const restored = await restore(exported);
+    const managedFields = left.metadata.managedFields.map((entry) => ({ ...entry, time }));
+    if (time) await admin.patch(restored, { metadata: { managedFields } });
+    const { uid } = (await restore(chore(it.namespace, 'a'))).metadata;
+    await expect
+      .poll(() => read(restored))
+      .toMatchObject({
+        data: { by },
+        metadata: { uid: restored.metadata.uid, ownerReferences: [{ uid, controller: true }] },
+      });
+  });
+
+  test("stays its tenant's if it was orphaned on purpose", async ({ expect }) => {
+    await using it = await setUp();
+    const { replica, left } = await orphan(it, expect);
+    const before = failures(replica).length;
+    await admin.create(chore(it.namespace, 'a'));
+    await expect.poll(() => failures(replica).slice(before).join()).toMatch('has no owner');
+    expect(await read(left)).toEqual(left);
+  });
+
+  test('is not taken by another owner once it is restored', async ({ expect }) => {
+    await using it = await setUp();
+    const { replica, left, exported } = await orphan(it, expect);
+    await admin.delete(left);
+    const restored = await restore(exported);
+    await admin.create(chore(it.namespace, 'b'));
+    await expect.poll(() => failures(replica).at(-1)).toMatch(/\/b": 409.*has no owner/);
+    expect(await read(restored)).toEqual(restored);
+  });
+});
+
 describe.concurrent('a deletion', () => {
   test.for([
     { owner: 'is seen at once', lags: false },
