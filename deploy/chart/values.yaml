@@ -25,6 +25,12 @@ hierarchy:
   # Names or regular expressions of namespaces that never take part, besides the system's,
   # Coppice's own and scope.operatorNamespaces.
   excludedNamespaces: []
+  # reserved: a tenant cannot take a name that begins with another tenant's name and a hyphen.
+  # required: each of its names must also begin with its own. none: first come, first served.
+  tenantPrefix: reserved
+  # If set, the whole name of each new subnamespace must match this regular expression.
+  # Neither rule applies to existing namespaces, or to cluster admins.
+  namePattern: ''
   # Regular expressions for the namespace labels and annotations that tenants may propagate.
   managedLabels: []
   managedAnnotations: []
@@ -148,7 +154,7 @@ flowControl:
 
 networkPolicy:
   enabled: true
-  # Who may scrape the apps' metrics, as NetworkPolicy peers. Empty means anyone.
+  # Who may scrape the metrics, as NetworkPolicy peers. Empty means any pod outside the trees.
   metricsFrom: []
 
 uninstallHook:

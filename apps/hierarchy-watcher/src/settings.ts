@@ -12,6 +12,11 @@ export interface HierarchySettings {
   readonly maxNamespacesPerTenant: number;
   readonly maxSourcesPerTenant: number;
   readonly maxSourceMiBPerTenant: number;
+  /** Whether the names that begin with a tenant's are its own, and whether it may use no others. */
+  readonly tenantPrefix: 'reserved' | 'required' | 'none';
+  /** What a new subnamespace's name must match, as the values have it. Empty for any name. */
+  readonly namePattern: string;
+  readonly matchesNamePattern: (name: string) => boolean;
   /** Each as `key=value`. */
   readonly noPropagationLabels: readonly string[];
   readonly unpropagatedLabels: readonly string[];
@@ -32,17 +37,16 @@ export interface HierarchySettings {
 const maxCachedMatches = 50_000;
 
 /** An anchored expression in Go's syntax: the same text that the admission policies match with. */
-const pattern = z
-  .string()
-  .default('^$')
-  .transform((text, context) => {
-    try {
-      return matcher(RE2JS.compile(text));
-    } catch (error) {
-      context.addIssue(messageOf(error));
-      return z.NEVER;
-    }
-  });
+const pattern = z.string().default('^$').transform(compile);
+
+function compile(text: string, context: z.RefinementCtx): (text: string) => boolean {
+  try {
+    return matcher(RE2JS.compile(text));
+  } catch (error) {
+    context.addIssue(messageOf(error));
+    return z.NEVER;
+  }
+}
 
 function matcher(expression: RE2JS): (text: string) => boolean {
   const memoMethod = (text: string) => expression.matches(text);
@@ -57,6 +61,11 @@ const schema = z.object({
   adopt: pattern,
   excluded: pattern,
   reserved: pattern,
+  tenantPrefix: z.enum(['reserved', 'required', 'none']).default('reserved'),
+  namePattern: z
+    .string()
+    .default('')
+    .transform((text, context) => ({ text, matches: compile(text || '(?s).*', context) })),
   managedLabels: pattern,
   managedAnnotations: pattern,
   noPropagationLabels: names,
@@ -79,6 +88,7 @@ export function parseSettings(input: unknown): HierarchySettings {
     adopt,
     excluded,
     reserved,
+    namePattern,
     managedLabels,
     managedAnnotations,
     propagatableResources,
@@ -89,6 +99,8 @@ export function parseSettings(input: unknown): HierarchySettings {
     ...plain,
     isExcluded: excluded,
     isReserved: reserved,
+    namePattern: namePattern.text,
+    matchesNamePattern: namePattern.matches,
     isRootOrAdopted: (name) => !excluded(name) && (plain.roots.includes(name) || adopt(name)),
     isManagedLabel: (key) =>
       key !== 'kubernetes.io/metadata.name' && !isHncKey(key) && managedLabels(key),

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import { isDnsLabel, Namespace } from 'coppice/kube';
 import type { SubnamespaceAnchor } from 'coppice/tenancy';
@@ -6,20 +7,22 @@ import type { Forest } from '../plan/forest.ts';
 import { anchorStateOf } from '../plan/anchor.ts';
 import { declaredBy } from '../plan/managed.ts';
 import { orphansNaming } from '../plan/orphans.ts';
-import { cascadeRefusal, fullChildrenBelow } from '../plan/removal.ts';
-import { reservedNameRefusal } from '../plan/reserved-names.ts';
-import { shortList } from '../plan/short-list.ts';
+import { cascadeRefusal, fullChildrenBelow, orphaningRefusal } from '../plan/removal.ts';
+import { isExported } from '../plan/restored.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
+import { requireName, sharedPrefixWarning } from './anchor-names.ts';
 import {
   isAllowed,
+  isClusterAdmin,
   outsideTrees,
   requireAdmin,
   requireManaged,
   requirePodSecurityRight,
   type Caller,
 } from './checks.ts';
+import { admitExpiry } from './expiry.ts';
 
-/** Throws `Denial` for an unavailable name, a limit, a label or a cascade that is not allowed. */
+/** Throws `Denial` for an unavailable name, a limit, a label, an expiry or a cascade that is not allowed. */
 export async function admitAnchor(
   request: AdmissionRequest<SubnamespaceAnchor>,
   state: WatcherState,
@@ -27,6 +30,8 @@ export async function admitAnchor(
   const { forest } = state.trees;
   if (request.operation === 'CREATE') await admitCreation(request, state, request.object);
   if (request.object) {
+    await admitExpiry(request);
+    if (request.oldObject && isDeepStrictEqual(request.object.spec, request.oldObject.spec)) return;
     requireManaged(forest.settings, request.object.spec);
     // A new anchor of an existing namespace replaces what that namespace's hierarchy asks for.
     const before = request.oldObject ? request.oldObject.spec : declaredBy(forest, request.name);
@@ -36,7 +41,7 @@ export async function admitAnchor(
 }
 
 async function admitCreation(
-  caller: Caller,
+  caller: AdmissionRequest<SubnamespaceAnchor>,
   { trees: { forest: cached }, objects }: WatcherState,
   anchor: SubnamespaceAnchor,
 ): Promise<void> {
@@ -46,22 +51,17 @@ async function admitCreation(
   if (!known.has(parent)) throw outsideTrees(known.settings, parent);
   const forest = known.with([[name, { namespace }]]);
 
-  // Whatever its status: a tenant can write that, and an anchor marked `Conflict` gets no namespace.
-  const pendingParents = forest.records
-    .unreadyAnchors()
-    .filter((it) => it.metadata.name !== name && !forest.records.namespace(it.metadata.name))
-    .map((it) => it.metadata.namespace ?? '');
-  const { state, why } = anchorStateOf(forest, anchor, pendingParents);
-  if (why)
-    throw new Denial(why, { code: state === 'Conflict' ? 409 : isDnsLabel(name) ? 403 : 422 });
-  const reserved = reservedNameRefusal(forest, anchor, objects.bindingsWithSubjectIn(name));
-  if (state === 'Missing' && reserved) throw new Denial(reserved);
+  // What keeps a restored anchor from its namespace may be only the order. The watcher judges it again.
+  if (isDnsLabel(name) && isExported(anchor) && (await isClusterAdmin(caller))) return;
 
   // Orphans go back under whichever namespace takes their parent's name, and inherit its bindings.
-  for (const orphan of state === 'Missing' ? orphansNaming(forest, name) : []) {
+  for (const orphan of namespace ? [] : orphansNaming(forest, name)) {
     const relation = forest.parentOf(orphan) === name ? 'its parent' : 'an ancestor';
     await requireAdmin(caller, orphan, `which names "${name}" as ${relation}`);
   }
+  await requireName(caller, { anchor, forest, objects });
+  const warning = !namespace && sharedPrefixWarning({ anchor, forest, objects });
+  if (warning) caller.warn(warning);
 }
 
 async function admitDeletion(
@@ -81,7 +81,9 @@ async function admitDeletion(
   const names = [...fullChildren, ...cached.childrenOf(name)].slice(0, 16);
   const forest = await confirmed(caller.client, cached, [name, ...names]);
   if (!deletesNamespace(forest)) return;
-  const refusal = cascadeRefusal(forest, name) ?? (await orphaningRefusal(caller, forest, name));
+  const orphaning = orphaningRefusal(forest, name);
+  const refusal =
+    cascadeRefusal(forest, name) ?? (orphaning && !(await mayOrphan(caller, name)) && orphaning);
   if (refusal) throw new Denial(`cannot delete the subnamespace "${name}": ${refusal}`);
 }
 
@@ -92,16 +94,9 @@ const garbageCollectors = [
 ];
 
 /** Only the platform may leave a full namespace with no parent, as it does when it removes a tenant. */
-async function orphaningRefusal(
-  caller: Caller,
-  forest: Forest,
-  name: string,
-): Promise<string | undefined> {
-  const orphans = fullChildrenBelow(forest, name);
-  if (orphans.length === 0 || forest.isRoot(forest.ownerOf(name) ?? '')) return undefined;
-  const isPlatform =
+async function mayOrphan(caller: Caller, name: string): Promise<boolean> {
+  return (
     !garbageCollectors.includes(caller.userInfo.username) &&
-    (await isAllowed(caller, { verb: 'delete', resource: 'namespaces', name }));
-  if (isPlatform) return undefined;
-  return `full namespaces (${shortList(orphans)}) would be left with no parent; give them another first`;
+    (await isAllowed(caller, { verb: 'delete', resource: 'namespaces', name }))
+  );
 }

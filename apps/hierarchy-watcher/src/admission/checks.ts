@@ -15,7 +15,7 @@ export async function isAllowed(
   resourceAttributes: {
     verb: string;
     resource: string;
-    name: string;
+    name?: string;
     group?: string;
     namespace?: string;
   },
@@ -28,13 +28,24 @@ export async function isAllowed(
   return (review as { status?: { allowed?: boolean } }).status?.allowed === true;
 }
 
+/** Whether the caller could remove the admission policies anyway. The chart has the same test. */
+export function isClusterAdmin(caller: Caller): Promise<boolean> {
+  const group = 'admissionregistration.k8s.io';
+  return isAllowed(caller, { verb: 'delete', group, resource: 'validatingadmissionpolicies' });
+}
+
+/** Whether the caller may update the hierarchy of `namespace`. */
+export function isAdminOf(caller: Caller, namespace: string): Promise<boolean> {
+  const { group, hierarchyName: name } = hnc;
+  const resource = 'hierarchyconfigurations';
+  return isAllowed(caller, { verb: 'update', group, resource, namespace, name });
+}
+
 /** Refuses unless the caller may update the hierarchy of `namespace`, which is `what`. */
 export async function requireAdmin(caller: Caller, namespace: string, what: string): Promise<void> {
-  const resource = 'hierarchyconfigurations';
-  const { group, hierarchyName: name } = hnc;
-  if (await isAllowed(caller, { verb: 'update', group, resource, namespace, name })) return;
+  if (await isAdminOf(caller, namespace)) return;
   throw new Denial(
-    `${JSON.stringify(caller.userInfo.username)} cannot update ${resource} in "${namespace}", ${what}; ask an admin of it to make this change`,
+    `${JSON.stringify(caller.userInfo.username)} cannot update hierarchyconfigurations in "${namespace}", ${what}; ask an admin of it to make this change`,
   );
 }
 

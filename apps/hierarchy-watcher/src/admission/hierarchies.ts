@@ -4,12 +4,19 @@ import type { HierarchyConfiguration } from 'coppice/tenancy';
 import { confirmed } from '../state/confirm.ts';
 import type { Forest } from '../plan/forest.ts';
 import { makesCopies } from '../plan/copies.ts';
+import type { ManagedSpec } from '../plan/managed.ts';
 import { approversOf, moveRefusal } from '../plan/move.ts';
 import { interruptedDeletions } from '../plan/removal.ts';
 import { shortList } from '../plan/short-list.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { CollisionSearch } from './collisions.ts';
-import { outsideTrees, requireAdmin, requireManaged, requirePodSecurityRight } from './checks.ts';
+import {
+  isClusterAdmin,
+  outsideTrees,
+  requireAdmin,
+  requireManaged,
+  requirePodSecurityRight,
+} from './checks.ts';
 
 type HierarchyRequest = AdmissionRequest<HierarchyConfiguration>;
 
@@ -34,13 +41,22 @@ export async function admitHierarchy(
   requireManaged(forest.settings, object?.spec);
 
   const { brokenLink } = forest.ancestryOf(name);
+  const needsCheck = brokenLink !== undefined || parent !== forest.parentOf(name);
+  if (needsCheck && isRestated(request, forest) && (await isClusterAdmin(request))) return;
   if (brokenLink && brokenLink.at !== name) {
     throw new Denial(
       `the ancestor "${brokenLink.at}" is halted (${brokenLink.reason}); repair that one first`,
     );
   }
-  const managed = (it: typeof object) => [it?.spec?.labels ?? [], it?.spec?.annotations ?? []];
-  if (forest.anchorOf(name) && !isDeepStrictEqual(managed(object), managed(oldObject))) {
+  const managed = (it?: { spec?: ManagedSpec }) => [
+    it?.spec?.labels ?? [],
+    it?.spec?.annotations ?? [],
+  ];
+  const anchor = forest.anchorOf(name);
+  if (
+    anchor &&
+    ![oldObject, anchor].some((it) => isDeepStrictEqual(managed(object), managed(it)))
+  ) {
     request.warn("a subnamespace's labels and annotations are its anchor's; set them there");
   }
   // `kubectl hns set` writes a hierarchy with no parent if it is ahead of the first one.
@@ -56,6 +72,19 @@ export async function admitHierarchy(
     await requireAdmin(request, namespace, what);
   }
   if (parent !== undefined) await refuseCollisions(request, state, forest, parent);
+}
+
+/**
+ * Whether a hierarchy only says where its namespace's tree labels already put it, as a restored one
+ * does. That moves nothing, and its ancestors may have yet to be restored.
+ */
+function isRestated(
+  { namespace = '', object, oldObject }: HierarchyRequest,
+  forest: Forest,
+): boolean {
+  const parent = object?.spec?.parent;
+  const isLabelled = parent !== undefined && parent === forest.formerAncestorsOf(namespace)[0];
+  return isLabelled && (!oldObject || oldObject.spec?.parent === parent);
 }
 
 /** Consent cannot be withdrawn from a cascade that has begun and still depends on it. */

@@ -1,5 +1,5 @@
 import { isDnsLabel } from 'coppice/kube';
-import { hnc, labelledAncestorsOf, type SubnamespaceAnchor } from 'coppice/tenancy';
+import { labelledAncestorsOf, type SubnamespaceAnchor } from 'coppice/tenancy';
 import { waitingAnnotation } from '../names.ts';
 import type { Forest } from './forest.ts';
 import { exceededLimit } from './limits.ts';
@@ -10,6 +10,9 @@ import { shortList } from './short-list.ts';
 export type AnchorState =
   | { state: 'Bound' | 'Missing'; why?: undefined }
   | { state: 'Conflict' | 'Forbidden'; why: string };
+
+/** How each refusal ends that another name would avoid. Admission then suggests one. */
+export const anotherName = 'choose another name';
 
 /** Judges an anchor by the namespaces that exist, never by its own status. */
 export function anchorStateOf(
@@ -22,30 +25,29 @@ export function anchorStateOf(
   const forbidden = (why: string) => ({ state: 'Forbidden' as const, why });
   if (!isDnsLabel(name)) {
     return forbidden(
-      `${JSON.stringify(name)} is not a valid namespace name; use up to 63 lower-case letters, digits and hyphens`,
+      `${JSON.stringify(name)} is not a valid namespace name, which has up to 63 lower-case letters, digits and hyphens; ${anotherName}`,
     );
   }
   if (settings.isExcluded(name)) {
-    return forbidden(`the name "${name}" is excluded from the trees; choose another`);
+    return forbidden(`the name "${name}" is excluded from the trees; ${anotherName}`);
   }
   if (records.namespace(name)) {
     if (forest.ownerOf(name) !== parent) {
-      const why = `the namespace "${name}" already exists; choose another name, or convert it with the annotation ${hnc.annotations.subnamespaceOf}=${parent}`;
-      return { state: 'Conflict', why };
+      return { state: 'Conflict', why: `the namespace "${name}" already exists; ${anotherName}` };
     }
     if (forest.has(name)) return { state: 'Bound' };
     return forbidden(`"${name}" is outside the trees; have it added to hierarchy.adopt first`);
   }
   if (settings.roots.includes(name)) {
-    return forbidden(`the name "${name}" is that of a root; choose another`);
+    return forbidden(`the name "${name}" is that of a root; ${anotherName}`);
   }
   if (settings.isReserved(name)) {
-    return forbidden(`the name "${name}" is reserved for a platform's own use; choose another`);
+    return forbidden(`the name "${name}" is reserved for a platform's own use; ${anotherName}`);
   }
   const binding = records.bindingWithSubjectIn(name);
   if (binding !== undefined) {
     return forbidden(
-      `the ClusterRoleBinding ${JSON.stringify(binding)} has a subject in "${name}", whose rights would come with that namespace; choose another name`,
+      `the ClusterRoleBinding ${JSON.stringify(binding)} has a subject in "${name}", whose rights would come with that namespace; ${anotherName}`,
     );
   }
   const limit = exceededLimit(forest, { parent, count: 1, levels: 1, pendingParents });
@@ -77,7 +79,7 @@ export function leftoverRefusal(forest: Forest, anchor: SubnamespaceAnchor): str
   const { name } = anchor.metadata;
   const isLeftOver = anchor.status?.status === 'Conflict' && !isMarkedWaiting(anchor);
   if (!isLeftOver || forest.records.namespace(name)) return undefined;
-  return `"${name}" was no longer this anchor's when it was deleted; delete the anchor, and create it again for a new namespace`;
+  return `"${name}" was no longer this anchor's when it was deleted, or when the anchor was exported; delete the anchor, and create it again for a new namespace`;
 }
 
 /** Whether an anchor has lost a race for its name, and has never had the namespace. */

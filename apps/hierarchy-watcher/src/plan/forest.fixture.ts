@@ -19,6 +19,8 @@ export interface Sketch {
   terminating?: boolean;
   /** Whether its anchor is being deleted. */
   deleted?: boolean;
+  restored?: boolean;
+  createdAt?: string;
 }
 
 export const depth = (name: string) => `${name}.tree.hnc.x-k8s.io/depth`;
@@ -39,7 +41,13 @@ export function forestOf(sketches: Record<string, Sketch>, settings: object = {}
       ...(it.sub && { 'hnc.x-k8s.io/subnamespace-of': it.sub }),
     };
     const deletionTimestamp = it.terminating ? '2026-01-01T00:00:00Z' : undefined;
-    const metadata = { name, labels: it.labels, annotations, deletionTimestamp };
+    const metadata = {
+      name,
+      labels: it.labels,
+      annotations,
+      deletionTimestamp,
+      creationTimestamp: it.createdAt,
+    };
     namespaces.set(name, { apiVersion: 'v1', kind: 'Namespace', metadata });
     if (it.sub && it.anchor !== false) {
       const own = anchor(it.sub, name, it.anchor);
@@ -69,7 +77,11 @@ export function forestOf(sketches: Record<string, Sketch>, settings: object = {}
       countLabelled: (name) => labelledWith(name).length,
       labelledWith,
       bindingWithSubjectIn: (name) => (name === 'powerful' ? 'everything' : undefined),
+      namesWithPrefix: (prefix) =>
+        [...namespaces.keys()].filter((it) => it.startsWith(`${prefix}-`)),
       isHierarchyCrdDeleted: () => false,
+      isBeingRestored: (name) => sketches[name]?.restored ?? false,
+      isAwaitingHierarchy: (name) => (sketches[name]?.restored ?? false) && !hierarchies.has(name),
     },
     parseSettings({
       roots: ['root'],

@@ -92,10 +92,13 @@ export class Forest implements TreeLinks {
   parentOf(name: string): string | undefined {
     const namespace = this.records.namespace(name);
     const hierarchy = this.records.hierarchy(name);
-    // Hierarchies are deleted with their namespace or their CRD; the labels outlast them.
-    const isDeleted =
-      !hierarchy && (this.isTerminating(name) || this.records.isHierarchyCrdDeleted());
-    const labelled = namespace && isDeleted ? labelledAncestorsOf(namespace)[0] : undefined;
+    // The labels outlast a hierarchy that goes with its namespace or its CRD, and are restored before it.
+    const isAbsent =
+      !hierarchy &&
+      (this.isTerminating(name) ||
+        this.records.isHierarchyCrdDeleted() ||
+        this.records.isAwaitingHierarchy(name));
+    const labelled = namespace && isAbsent ? labelledAncestorsOf(namespace)[0] : undefined;
     return this.ownerOf(name) ?? nonEmpty(hierarchy?.spec?.parent) ?? labelled;
   }
 

@@ -15,7 +15,7 @@ export function planHierarchy(forest: Forest, name: string): HierarchyConfigurat
   const { records } = forest;
   const existing = records.hierarchy(name);
   const canCreate = !forest.isTerminating(name) && !records.isHierarchyCrdDeleted();
-  if (!existing && !canCreate) return undefined;
+  if (!existing && (!canCreate || isLeftToRestore(forest, name))) return undefined;
   const { apiVersion, kind } = HierarchyConfiguration;
   const old: HierarchyConfiguration = existing ?? {
     apiVersion,
@@ -43,6 +43,12 @@ export function planHierarchy(forest: Forest, name: string): HierarchyConfigurat
     };
   }
   return isDeepStrictEqual(comparable(next), comparable(old)) ? undefined : next;
+}
+
+/** A restore that only creates, as Velero's does, would skip a hierarchy that the watcher had made. */
+function isLeftToRestore(forest: Forest, name: string): boolean {
+  const { isAwaitingHierarchy, isBeingRestored } = forest.records;
+  return isAwaitingHierarchy(name) || forest.childrenOf(name).some(isBeingRestored);
 }
 
 /** While a namespace terminates, its hierarchy must still say whether its subnamespaces go too. */

@@ -46,7 +46,8 @@ export function isPodSecurityKey(key: string): boolean {
 
 /**
  * The managed entries that the first namespace of `line` gets. The highest ancestor wins. A namespace
- * that has lost its parent keeps the ones that it has, and hands them down.
+ * that has lost its parent keeps the ones that it has, and hands them down. A restored one keeps them
+ * until all that could declare them has been restored too.
  */
 export function inheritedAlong(
   forest: Forest,
@@ -54,6 +55,13 @@ export function inheritedAlong(
   field: MetadataField,
 ): Record<string, string> {
   const { settings, records } = forest;
+  const managedOn = (name: string) =>
+    Object.entries(records.namespace(name)?.metadata[field] ?? {}).filter(([key]) =>
+      isManaged(settings, field, key),
+    );
+  const [first = ''] = line;
+  const isUndeclared = (name: string) => !records.hierarchy(name) && !forest.anchorOf(name);
+  const kept = records.isBeingRestored(first) && line.some(isUndeclared) ? managedOn(first) : [];
   const entries = line.flatMap((name) => {
     const declared = (declaredBy(forest, name)[field] ?? [])
       .filter((entry) => !managedEntryError(settings, field, entry))
@@ -61,12 +69,8 @@ export function inheritedAlong(
     const parent = forest.parentOf(name);
     const hasLostParent =
       parent !== undefined && (name === line.at(-1) || forest.isTerminating(parent));
-    const own =
-      hasLostParent || forest.managerOf(name)
-        ? records.namespace(name)?.metadata[field]
-        : undefined;
-    const external = Object.entries(own ?? {}).filter(([key]) => isManaged(settings, field, key));
+    const external = hasLostParent || forest.managerOf(name) ? managedOn(name) : [];
     return [...declared, ...external];
   });
-  return Object.fromEntries(entries);
+  return Object.fromEntries([...kept, ...entries]);
 }

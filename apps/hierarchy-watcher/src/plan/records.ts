@@ -15,10 +15,16 @@ export interface Records {
   readonly countLabelled: (name: string) => number;
   /** Those namespaces. */
   readonly labelledWith: (name: string) => string[];
+  /** The namespaces whose names begin with `prefix` and a hyphen. */
+  readonly namesWithPrefix: (prefix: string) => string[];
   /** A ClusterRoleBinding with a subject in the namespace, if there is one. */
   readonly bindingWithSubjectIn: (namespace: string) => string | undefined;
   /** Whether the CRD of hierarchies is being deleted or is gone, so that no parent is certain. */
   readonly isHierarchyCrdDeleted: () => boolean;
+  /** Whether a cluster admin has just restored the Namespace, so that more of the export may follow. */
+  readonly isBeingRestored: (name: string) => boolean;
+  /** Whether that is so, and its hierarchy has yet to come. */
+  readonly isAwaitingHierarchy: (name: string) => boolean;
 }
 
 /** One namespace's objects, to be used in place of the cached ones. */

@@ -66,6 +66,13 @@ export function fullChildrenBelow(forest: Forest, name: string): string[] {
     .filter((it) => forest.ownerOf(it) === undefined && !forest.isTerminating(it));
 }
 
+/** Why a tenant may not delete `name`, if that would orphan full namespaces. A root's admin may. */
+export function orphaningRefusal(forest: Forest, name: string): string | undefined {
+  const orphans = fullChildrenBelow(forest, name);
+  if (orphans.length === 0 || forest.isRoot(forest.ownerOf(name) ?? '')) return undefined;
+  return `full namespaces (${shortList(orphans)}) would be left with no parent; give them another first`;
+}
+
 /** Whether a namespace is being deleted, or is a subnamespace of one that is, at any depth. */
 export function isAboutToGo(forest: Forest, name: string): boolean {
   const { line } = forest.ancestryOf(name);

@@ -1,4 +1,5 @@
 import type { SubnamespaceAnchor } from 'coppice/tenancy';
+import { anotherName } from './anchor.ts';
 import type { Forest } from './forest.ts';
 import type { ObjectSummary } from './summary.ts';
 
@@ -17,6 +18,6 @@ export function reservedNameRefusal(
     {};
   return (
     metadata &&
-    `the RoleBinding ${JSON.stringify(metadata.name)} in "${metadata.namespace ?? ''}" has a subject in "${name}", whose rights would come with that namespace; choose another name`
+    `the RoleBinding ${JSON.stringify(metadata.name)} in "${metadata.namespace ?? ''}" has a subject in "${name}", whose rights would come with that namespace; ${anotherName}`
   );
 }

@@ -1,5 +1,5 @@
 import { messageOf } from 'coppice/kube';
-import type { SubnamespaceAnchor } from 'coppice/tenancy';
+import { anchorAnnotations, type SubnamespaceAnchor } from 'coppice/tenancy';
 import { confirmed, isCrdDeleted } from '../state/confirm.ts';
 import { anchorCrdName, waitingAnnotation } from '../names.ts';
 import {
@@ -15,6 +15,8 @@ import { planSubnamespace } from '../plan/namespace-metadata.ts';
 import { cascadeRefusal, goesWithParent, isAboutToGo, planRemoval } from '../plan/removal.ts';
 import { deleteOrphans } from './orphans.ts';
 import { reservedNameRefusal } from '../plan/reserved-names.ts';
+import { laterTenantRefusal } from '../plan/tenant-names.ts';
+import { holdersOf } from '../plan/termination.ts';
 import { isStale, type NamespaceRun } from './run.ts';
 
 type AnchorStatus = NonNullable<SubnamespaceAnchor['status']>['status'];
@@ -28,6 +30,8 @@ interface AnchorMarks {
 
 /** No event tells an anchor that is being kept that its CRD is deleted. */
 const keptRecheckMs = 30_000;
+/** Nor does one tell a deleted anchor what holds a namespace further down. */
+const heldRecheckMs = 5000;
 
 /** Creates the namespace, if it is missing and an anchor may have it. The oldest wins. */
 export async function createSubnamespace(run: NamespaceRun): Promise<void> {
@@ -91,7 +95,11 @@ export async function reconcileAnchor(
 /** Deleting a namespace cannot be undone, so the decision rests on what the server says now. */
 async function remove(run: NamespaceRun, anchor: SubnamespaceAnchor): Promise<void> {
   const { name, client, log } = run;
-  if (planRemoval(run.forest, anchor) === 'wait') return;
+  if (planRemoval(run.forest, anchor) === 'wait') {
+    if (run.forest.isTerminating(anchor.metadata.namespace ?? '')) return;
+    if (run.forest.records.countLabelled(name) > 1) run.requeueAfterMs ??= heldRecheckMs;
+    return writeHeldBy(run, anchor, holdersOf(run.forest, name));
+  }
   // The anchors inside it come by the same watch as this deletion. Their namespaces may be later.
   const uncached = run.forest.records
     .anchorsIn(name)
@@ -111,10 +119,23 @@ async function remove(run: NamespaceRun, anchor: SubnamespaceAnchor): Promise<vo
     const message = `"${name}" and its anchor are kept for now: ${why || ''}`;
     run.warnings.push({ object: anchor, reason: 'CannotDeleteNamespace', message });
     run.requeueAfterMs ??= keptRecheckMs;
+    await writeHeldBy(run, anchor, message);
   } else if (step === 'release') {
     if (why) log.warn({ namespace: name, why }, 'keeping a subnamespace with no anchor');
     await write(run, anchor, { needsFinalizer: false });
   }
+}
+
+async function writeHeldBy(
+  { client }: NamespaceRun,
+  anchor: SubnamespaceAnchor,
+  text: string | undefined,
+): Promise<void> {
+  const { uid, annotations } = anchor.metadata;
+  if (text === annotations?.[anchorAnnotations.heldBy]) return;
+  await client.patch(anchor, {
+    metadata: { uid, annotations: { [anchorAnnotations.heldBy]: text ?? null } },
+  });
 }
 
 async function deleteWithParent(run: NamespaceRun, anchor: SubnamespaceAnchor): Promise<void> {
@@ -158,7 +179,8 @@ function currentStateOf(
   if (found.state !== 'Missing') return found;
   const why =
     reservedNameRefusal(forest, anchor, state.objects.bindingsWithSubjectIn(name)) ??
-    orphanRefusal(forest, anchor);
+    orphanRefusal(forest, anchor) ??
+    laterTenantRefusal(forest, anchor);
   return why ? { state: 'Forbidden', why } : found;
 }
 

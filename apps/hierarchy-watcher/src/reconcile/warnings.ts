@@ -6,6 +6,9 @@ import type { Warning } from './run.ts';
 /** Events expire after an hour, so a warning that still applies is repeated this often. */
 export const repeatMs = 30 * 60_000;
 
+const identityOf = ({ object, reason, message }: Warning) =>
+  JSON.stringify([object.kind, keyOf(object.metadata), reason, message]);
+
 /** The current warnings of each namespace. Each becomes an Event once, and not at every run. */
 export class WarningEvents {
   readonly #runtime: Pick<Runtime, 'events' | 'telemetry'>;
@@ -19,8 +22,9 @@ export class WarningEvents {
   set(name: string, warnings: readonly Warning[]): void {
     const before = this.#current.get(name);
     const now = this.#runtime.telemetry.clock.now();
-    const entries = warnings.map(({ object, reason, message, collision }) => {
-      const key = JSON.stringify([object.kind, keyOf(object.metadata), reason, message]);
+    const entries = warnings.map((warning) => {
+      const { object, reason, message, collision } = warning;
+      const key = identityOf(warning);
       const at = before?.get(key)?.at;
       if (at !== undefined && now - at < repeatMs) return [key, { at, collision }] as const;
       // `kubectl hns describe` shows the Events of this component alone.
@@ -30,6 +34,11 @@ export class WarningEvents {
     });
     if (entries.length > 0) this.#current.set(name, new Map(entries));
     else this.#current.delete(name);
+  }
+
+  /** When, by the clock, the last Event was recorded for one of the current warnings of `name`. */
+  recordedAt(name: string, warning: Warning): number | undefined {
+    return this.#current.get(name)?.get(identityOf(warning))?.at;
   }
 
   clear(): void {

@@ -13,6 +13,8 @@ import {
 } from 'coppice/tenancy';
 import type { Records } from '../plan/records.ts';
 import { subjectNamespacesOf } from '../plan/subjects.ts';
+import { prefixesOf } from '../plan/tenant-names.ts';
+import type { RestoredNamespaces } from './restored-namespaces.ts';
 
 export interface RecordInformers {
   namespaces: Informer<Namespace>;
@@ -29,12 +31,13 @@ export function parentsInMetadataOf(namespace: Namespace): string[] {
 }
 
 /** The records as synced informers have them. A kind whose CRD is gone has no objects. */
-export function cachedRecords(informers: RecordInformers): Records {
+export function cachedRecords(informers: RecordInformers, restored: RestoredNamespaces): Records {
   const { namespaces, hierarchies, anchors, clusterBindings, hierarchyCrd } = informers;
   const isServed = (informer: Pick<Informer<KubeObject>, 'state'>) =>
     informer.state() !== 'kind-missing';
   const byParentInMetadata = namespaces.index(parentsInMetadataOf);
   const byTreeLabel = namespaces.index((it) => [it.metadata.name, ...labelledAncestorsOf(it)]);
+  const byPrefix = namespaces.index(({ metadata }) => prefixesOf(metadata.name));
   const byParent = hierarchies.index(({ spec }) => (spec?.parent ? [spec.parent] : []));
   const byName = anchors.index(({ metadata }) => [metadata.name]);
   const unready = anchors.index(({ status }) => (status?.status === 'Ok' ? [] : ['']));
@@ -52,8 +55,11 @@ export function cachedRecords(informers: RecordInformers): Records {
     ],
     countLabelled: (name) => byTreeLabel.get(name).length,
     labelledWith: (name) => byTreeLabel.get(name).map(({ metadata }) => metadata.name),
+    namesWithPrefix: (prefix) => byPrefix.get(prefix).map(({ metadata }) => metadata.name),
     bindingWithSubjectIn: (namespace) => bySubject.get(namespace)[0]?.metadata.name,
     isHierarchyCrdDeleted: () =>
       !isServed(hierarchies) || hierarchyCrd.list().every((crd) => crd.metadata.deletionTimestamp),
+    isBeingRestored: (name) => restored.isBeingRestored(name),
+    isAwaitingHierarchy: (name) => restored.isAwaitingHierarchy(name),
   };
 }

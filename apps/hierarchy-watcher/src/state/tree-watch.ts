@@ -1,3 +1,4 @@
+import { addAbortListener } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { Listeners } from '#base';
 import type { CacheEvent, Informer } from 'coppice/cache';
@@ -13,9 +14,11 @@ import { HierarchyConfiguration, labelledAncestorsOf, SubnamespaceAnchor } from 
 import { Forest } from '../plan/forest.ts';
 import { keysFromAdmission } from '../plan/namespace-metadata.ts';
 import type { Records } from '../plan/records.ts';
+import { isNewlyRestored } from '../plan/restored.ts';
 import { hierarchyCrdName, watcherName } from '../names.ts';
 import type { HierarchySettings } from '../settings.ts';
 import { cachedRecords, parentsInMetadataOf, type RecordInformers } from './cached-records.ts';
+import { RestoredNamespaces } from './restored-namespaces.ts';
 
 /** A change to one Namespace, or to its hierarchy, its anchor or the watcher's binding in it. */
 export interface NamespaceChange {
@@ -35,9 +38,13 @@ export class TreeWatch {
   readonly anchorRechecks: Listeners;
   readonly #informers: RecordInformers & { access: Informer<RoleBinding> };
   readonly #records: Records;
+  readonly #restored: RestoredNamespaces;
   readonly #settings: LiveSettings<HierarchySettings>;
 
-  constructor({ cache, telemetry: { log } }: Runtime, settings: LiveSettings<HierarchySettings>) {
+  constructor(
+    { cache, telemetry: { log, clock } }: Runtime,
+    settings: LiveSettings<HierarchySettings>,
+  ) {
     const named = (name: string) => ({ fieldSelector: `metadata.name=${name}` });
     this.changes = new Listeners(log);
     this.resets = new Listeners(log);
@@ -54,7 +61,11 @@ export class TreeWatch {
       }),
       access: cache.watch(RoleBinding, named(watcherName)),
     };
-    this.#records = cachedRecords(this.#informers);
+    this.#restored = new RestoredNamespaces(this.#informers.namespaces, clock, (name) => {
+      const parents = this.forest.formerAncestorsOf(name).slice(0, 1);
+      this.changes.emit({ name, isInherited: true, parents });
+    });
+    this.#records = cachedRecords(this.#informers, this.#restored);
   }
 
   /** Waits for the first lists, and from then on reports changes. Read nothing before it resolves. */
@@ -64,6 +75,13 @@ export class TreeWatch {
     const all = [namespaces, hierarchies, anchors, clusterBindings, hierarchyCrd, access];
     await Promise.all(all.map((informer) => informer.synced({ signal })));
     const reset = () => this.resets.emit();
+    addAbortListener(signal, () => this.#restored[Symbol.dispose]());
+    // One that has a parent and no hierarchy is part of a restore that this start has interrupted.
+    for (const namespace of namespaces.list()) {
+      const { name } = namespace.metadata;
+      const isTop = labelledAncestorsOf(namespace).length === 0;
+      if (isTop || this.#records.hierarchy(name)) this.#restored.dismiss(name);
+    }
 
     onEvent(namespaces, (object, states, type) => {
       const [now = [], before = []] = states.map(labelledAncestorsOf);
@@ -73,6 +91,7 @@ export class TreeWatch {
       if (type === 'delete') this.anchorRechecks.emit();
     });
     onEvent(hierarchies, ({ metadata: { namespace: name = '' } }, states) => {
+      this.#restored.noteHierarchy(name);
       const isInherited = specChanged(states);
       const parents = isInherited ? states.flatMap(({ spec }) => spec?.parent ?? []) : [];
       const concernsOrphans = states.some(({ status }) => status?.conditions ?? status?.orphans);
@@ -111,12 +130,13 @@ export class TreeWatch {
   }
 }
 
-/** Drops the managed fields, unless they show that admission has set a key. */
+/** Drops the managed fields, unless they show that admission has set a key, or that it is restored. */
 function trimNamespace(namespace: Namespace): Namespace {
   const keys = (['labels', 'annotations'] as const).flatMap((it) =>
     keysFromAdmission(namespace, it),
   );
-  if (keys.length === 0) delete namespace.metadata.managedFields;
+  if (keys.length === 0 && !isNewlyRestored(namespace, Date.now()))
+    delete namespace.metadata.managedFields;
   return namespace;
 }
 

@@ -65,13 +65,23 @@ spec:
       expression: >-
         ['update', 'patch'].exists(verb,
           authorizer.group(request.resource.group).resource(request.resource.resource).check(verb).allowed())
-    - name: keepsContent
+    {{- include "coppice.hierarchy.changes" "Annotations" | nindent 4 }}
+    - name: keepsAllButAnnotations
       expression: >-
         [object, oldObject].all(side, side.all(key, key in ['metadata', 'status'] ||
           (key in object && key in oldObject && object[key] == oldObject[key]))) &&
         object.metadata.?labels == oldObject.metadata.?labels &&
-        object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
         {{ include "coppice.hierarchy.keeps" "ownerReferences" }}
+    - name: keepsContent
+      expression: variables.keepsAllButAnnotations && variables.newAnnotations == variables.oldAnnotations
+    # A cluster admin may create an exported copy, or apply it over the one that the watcher has made.
+    - name: isRestored
+      expression: >-
+        (request.operation == 'CREATE'
+          ? object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'hnc.x-k8s.io'
+          : request.operation == 'UPDATE' && variables.keepsAllButAnnotations && variables.changedAnnotations.all(key,
+            key in ['coppice.hnc.x-k8s.io/sent', 'kubectl.kubernetes.io/last-applied-configuration'])) &&
+        {{ include "coppice.hierarchy.isClusterAdmin" . }}
     # An operator may set a copy's status, and hold it with a finalizer. A grant, a policy or the like
     # could be kept in force that way, or by writes that outrun the watcher's, so for those a tenant
     # may do nothing but remove a finalizer.
@@ -88,7 +98,9 @@ spec:
   validations:
     - reason: Forbidden
       message: only inherited objects, and objects with an owner, carry the label hnc.x-k8s.io/inherited-from; remove it
-      expression: variables.wasCopy || !variables.isCopy || !variables.isGuarded
+      expression: >-
+        variables.wasCopy || !variables.isCopy || !variables.isGuarded ||
+        (request.operation == 'CREATE' && variables.isRestored)
     - reason: Forbidden
       message: this object is inherited; change or delete its source instead
       messageExpression: >-
@@ -96,7 +108,8 @@ spec:
         oldObject.metadata.labels['hnc.x-k8s.io/inherited-from'] + '" instead'
       expression: >-
         !variables.wasCopy || !variables.isGuarded ||
-        request.userInfo.username == {{ include "coppice.hierarchy.watcher" . }} || variables.isHarmless
+        request.userInfo.username == {{ include "coppice.hierarchy.watcher" . }} || variables.isHarmless ||
+        variables.isRestored
     - reason: Forbidden
       message: this object is inherited, and must keep the label hnc.x-k8s.io/inherited-from and gain no owner
       expression: request.operation != 'UPDATE' || !variables.wasCopy || variables.isCopy || !variables.isGuarded

@@ -2,6 +2,7 @@
 {{- $watcher := include "coppice.hierarchy.watcher" . }}
 {{- $clusterWide := "authorizer.group('').resource('namespaces').name(request.name)" }}
 # Tree labels decide who is in a tree, so nobody but the watcher writes them, by any subresource.
+# A cluster admin may only restore them, with the Namespace.
 {{ include "coppice.hierarchy.policy" (list . "coppice-tree-labels") }}
 spec:
   failurePolicy: Fail
@@ -29,17 +30,26 @@ spec:
         variables.isRootOrAdopted &&
         !(object.metadata.?annotations[?'hnc.x-k8s.io/managed-by'].orValue('') in ['', 'hnc.x-k8s.io']) &&
         {{ $clusterWide }}.check('patch').allowed()
+    - name: ownLabel
+      expression: object.metadata.name + '.tree.hnc.x-k8s.io/depth'
+    - name: hasOwnLabel
+      expression: variables.newLabels[?variables.ownLabel].orValue('') == '0'
+    - name: isRestored
+      expression: >-
+        request.operation == 'CREATE' && variables.hasOwnLabel &&
+        {{ include "coppice.hierarchy.isClusterAdmin" . }}
   validations:
     - reason: Forbidden
       message: tree labels follow from the hierarchy and cannot be set by hand; change the parent in the HierarchyConfiguration instead
       expression: >-
         variables.changedLabels.all(key, !key.endsWith('.tree.hnc.x-k8s.io/depth') ||
-          (!(key in variables.newLabels) && variables.hasLeft) || variables.isManagedElsewhere)
+          (!(key in variables.newLabels) && variables.hasLeft) || variables.isManagedElsewhere ||
+          (key == variables.ownLabel && variables.hasOwnLabel && variables.isRootOrAdopted) || variables.isRestored)
     - reason: Forbidden
       message: the label hnc.x-k8s.io/included-namespace cannot be set by hand; change hierarchy.roots or hierarchy.adopt instead
       expression: >-
         variables.changedLabels.all(key, key != 'hnc.x-k8s.io/included-namespace' ||
-          (key in variables.newLabels ? variables.newLabels[key] == 'true' && variables.isRootOrAdopted : variables.hasLeft))
+          (key in variables.newLabels ? variables.newLabels[key] == 'true' && (variables.isRootOrAdopted || variables.isRestored) : variables.hasLeft))
     - reason: Forbidden
       message: changing the annotation subnamespace-of or managed-by needs cluster-wide rights to patch namespaces; ask a cluster admin
       expression: >-

@@ -9,6 +9,9 @@
 {{- $settings := pick $values "roots" "unpropagatedLabels" "unpropagatedAnnotations" "noPropagationLabels" "propagatableResources" "maxDepth" "maxNamespacesPerTenant" }}
 {{- $_ := set $settings "maxSourcesPerTenant" ($values.maxSourcesPerTenant | default 2000) }}
 {{- $_ = set $settings "maxSourceMiBPerTenant" ($values.maxSourceMiBPerTenant | default 16) }}
+{{- $_ = set $settings "tenantPrefix" ($values.tenantPrefix | default "reserved") }}
+{{- $_ = mustRegexMatch $values.namePattern "" }}
+{{- $_ = set $settings "namePattern" $values.namePattern }}
 {{- $_ = set $settings "excluded" $excluded }}
 {{- $_ = set $settings "reserved" (include "coppice.hierarchy.reserved" .) }}
 {{- $_ = set $settings "adopt" (include "coppice.hierarchy.pattern" (list $values.adopt)) }}

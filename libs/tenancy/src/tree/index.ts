@@ -1,3 +1,4 @@
+export { anchorAnnotations, expiryOf, type Expiry } from './anchor-annotations.ts';
 export type { TreeFollower } from './follower.ts';
 export { labelledAncestorsOf, labelledTenancyOf } from './labels.ts';
 export {

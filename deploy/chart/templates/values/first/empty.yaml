@@ -7,6 +7,7 @@ It must run before the other templates, and Helm renders those in the deepest fo
 hierarchy:
   roots: []
   adopt: ''
+  namePattern: ''
   excludedNamespaces: []
   managedLabels: []
   managedAnnotations: []

@@ -1,0 +1,70 @@
+import { Denial } from 'coppice/controller';
+import { isDnsLabel } from 'coppice/kube';
+import { hnc, type SubnamespaceAnchor } from 'coppice/tenancy';
+import { anchorStateOf, anotherName } from '../plan/anchor.ts';
+import type { Forest } from '../plan/forest.ts';
+import { reservedNameRefusal } from '../plan/reserved-names.ts';
+import { shortList } from '../plan/short-list.ts';
+import { alternativesTo, nameRefusal, strangersUnderPrefix } from '../plan/tenant-names.ts';
+import type { PropagatedObjects } from '../state/propagated-objects.ts';
+import { isAdminOf, isAllowed, isClusterAdmin, type Caller } from './checks.ts';
+
+/** A new anchor, with what its name is judged by. */
+export interface NameClaim {
+  readonly anchor: SubnamespaceAnchor;
+  readonly forest: Forest;
+  readonly objects: Pick<PropagatedObjects, 'bindingsWithSubjectIn'>;
+}
+
+/** Throws `Denial` for a name that is taken, reserved or another tenant's, and for a limit. */
+export async function requireName(caller: Caller, claim: NameClaim): Promise<void> {
+  const { anchor, forest, objects } = claim;
+  const { name, namespace: parent = '' } = anchor.metadata;
+  const refuse = (why: string, code?: number) => new Denial(withSuggestion(why, claim), { code });
+
+  // Whatever its status: a tenant can write that, and an anchor marked `Conflict` gets no namespace.
+  const pendingParents = forest.records
+    .unreadyAnchors()
+    .filter((it) => it.metadata.name !== name && !forest.records.namespace(it.metadata.name))
+    .map((it) => it.metadata.namespace ?? '');
+  const { state, why } = anchorStateOf(forest, anchor, pendingParents);
+  if (state === 'Conflict') {
+    const mayConvert = await isAllowed(caller, { verb: 'patch', resource: 'namespaces', name });
+    const convert = `, or convert it with the annotation ${hnc.annotations.subnamespaceOf}=${parent}`;
+    throw new Denial(withSuggestion(why, claim) + (mayConvert ? convert : ''), { code: 409 });
+  }
+  if (why) throw refuse(why, isDnsLabel(name) ? 403 : 422);
+  // An existing namespace keeps its name, but the anchor of one that is going asks for it afresh.
+  if (state === 'Bound' && !forest.isTerminating(name)) return;
+
+  const reserved = reservedNameRefusal(forest, anchor, objects.bindingsWithSubjectIn(name));
+  if (state === 'Missing' && reserved) throw refuse(reserved);
+  const refusal = nameRefusal(forest, parent, name);
+  if (!refusal) return;
+  // Whoever administers both a root and its tenant `team` may set up `team-a` beside it.
+  const mayShare = async ({ owner }: typeof refusal) =>
+    owner !== undefined && forest.isRoot(parent) && (await isAdminOf(caller, owner));
+  if (!(await isClusterAdmin(caller)) && !(await mayShare(refusal))) throw refuse(refusal.why);
+}
+
+/** The warning for a new tenant whose prefix others have used already, if they have. */
+export function sharedPrefixWarning({ anchor, forest }: NameClaim): string | undefined {
+  const { name, namespace: parent = '' } = anchor.metadata;
+  if (!forest.isRoot(parent) || forest.settings.tenantPrefix === 'none') return undefined;
+  const strangers = strangersUnderPrefix(forest, name);
+  if (strangers.length === 0) return undefined;
+  return `other tenants have namespaces whose names begin with "${name}-" (${shortList(strangers)}), and keep them`;
+}
+
+function withSuggestion(why: string, { anchor, forest, objects }: NameClaim): string {
+  if (!why.endsWith(anotherName)) return why;
+  const { name: refused, namespace: parent = '' } = anchor.metadata;
+  for (const name of alternativesTo(forest, parent, refused)) {
+    if (nameRefusal(forest, parent, name) || forest.records.anchorsNamed(name).length > 0) continue;
+    const other = { ...anchor, metadata: { namespace: parent, name } };
+    const isFree = name !== refused && anchorStateOf(forest, other).state === 'Missing';
+    if (isFree && !reservedNameRefusal(forest, other, objects.bindingsWithSubjectIn(name)))
+      return `${why}, such as "${name}"`;
+  }
+  return why;
+}
