@@ -7,6 +7,7 @@ import { queuesCommand } from './commands/queues.ts';
 import { runCommand } from './commands/run.ts';
 import { sandboxCommand } from './commands/sandbox.ts';
 import { createCommand, deleteCommand, scopesCommand, treeCommand } from './commands/tenants.ts';
+import { topCommand } from './commands/top.ts';
 import { uninstallCommand } from './commands/uninstall.ts';
 import { valkeyUsersCommand } from './commands/valkey-users.ts';
 import { checkVersion } from './doctor/finding.ts';
@@ -23,6 +24,7 @@ const groups = {
   'For the platform team:': [
     scopesCommand(),
     queuesCommand(),
+    topCommand(),
     doctorCommand(),
     uninstallCommand(),
     runCommand(),

@@ -6,8 +6,8 @@ import { exportQueueGauges } from 'coppice/workqueue';
 
 /** Exports the figures that every replica would report alike, from the leader, until its term ends. */
 export async function exportMetrics(runtime: Runtime, { signal }: Term): Promise<void> {
-  const { cache, redis, telemetry, tenantOf } = runtime;
-  using _queues = redis && exportQueueGauges(redis, { telemetry });
+  const { cache, client, namespace, redis, telemetry, tenantOf } = runtime;
+  using _queues = redis && exportQueueGauges(redis, { telemetry, roster: { client, namespace } });
   using checks = cache.watch(HealthCheck);
   using _health = telemetry.metrics.gauge(
     {

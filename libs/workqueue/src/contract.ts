@@ -1,3 +1,5 @@
+import type { Cause, CountedCause, KeyReport, RecordedWrite, RunRecord } from './report.ts';
+
 /**
  * The resource versions that a run must see, by stream (a resource in a namespace). Values are
  * decimal strings of any length. Where two name one stream, the greater wins.
@@ -13,6 +15,8 @@ export interface AddOptions {
   versions?: Versions;
   /** Names the event behind this add. Other adds of this key for the same event are dropped. */
   event?: string;
+  /** For the key's history. An add that is dropped as a copy of an `event` leaves no cause. */
+  cause?: Cause;
 }
 
 /** One call of a handler, for one key. */
@@ -21,6 +25,12 @@ export interface Run {
   readonly tenant: string;
   /** How many runs of this key have failed in a row. */
   readonly failures: number;
+  /** What queued the key since its last run began: the latest eight causes, the oldest first. */
+  readonly causes: readonly CountedCause[];
+  /** How long the key was ready before this run began. */
+  readonly waitedMs: number;
+  /** The key's last run, on any replica, if the history has it. */
+  readonly previous: RunRecord | undefined;
   /**
    * The versions of every add since the key's last successful run, and whatever its runs of the
    * last five minutes were added with or wrote. So no run sees less than the one before it had to.
@@ -41,14 +51,28 @@ export interface Run {
   wrote(versions: Versions): void;
   /** Like `wrote`, for a write that gave no version: a delete, or one whose answer was lost. */
   wroteUnversioned(stream: string): void;
+  /** Names a write in this run's record. */
+  recordWrite(write: RecordedWrite): void;
+  /** Adds to the notes in this run's record: eight at most, each cut to 253 characters. */
+  note(notes: Record<string, string>): void;
 }
 
 export interface RunResult {
   /** Runs the key again after this long, unless an add comes first. */
   requeueAfterMs?: number;
+  /** The run failed, and a retry would not help. The key is listed as terminal until its next run ends. */
+  terminal?: Error;
+  /**
+   * The run did not do the key's work, for this reason. That is neither progress nor a failure. With
+   * `requeueAfterMs` the work is only put off, so a terminal key stays listed.
+   */
+  skipped?: string;
 }
 
-/** Works on one key. If it throws, the key is retried with backoff. */
+/**
+ * Works on one key. If it throws, the key is retried with backoff. An error whose `name` is
+ * `TimeoutError` is recorded as a time-out.
+ */
 export type Handler = (run: Run) => Promise<RunResult | undefined>;
 
 export interface WorkOptions {
@@ -76,6 +100,8 @@ export interface Workqueue extends AsyncDisposable {
    * neither blocks nor throws.
    */
   forgetVersions(): void;
+  /** Gives a key's state and last runs, as the back end has them. Rejects if that is away. */
+  inspect(key: string): Promise<KeyReport>;
   /** Starts taking keys in this process. Throws if the queue is closed or an option is invalid. */
   work(handler: Handler, options: WorkOptions): Worker;
   /**
@@ -106,6 +132,8 @@ export interface SharedMap extends AsyncDisposable {
 export interface QueueOptions {
   /** The first and the longest wait before a failed key's retry: 5 ms and 5 minutes by default. */
   backoff?: { baseMs: number; maxMs: number };
+  /** Says what the queue is for, to those who read its status: at most 4 KB as JSON. */
+  description?: Record<string, string>;
 }
 
 /** Where queues live: in Redis, or in this process. Disposing of it closes all that it opened. */

@@ -1,3 +1,5 @@
+import type { Backoff } from '#base';
+import { packCause, type PackedCause } from './causes.ts';
 import type { AddOptions, QueueOptions, Versions, WorkOptions } from './contract.ts';
 import { policy, type Lane } from './policy.ts';
 
@@ -10,6 +12,7 @@ export interface AddRequest {
   delayMs?: number;
   versions?: Versions;
   event?: string;
+  cause: PackedCause;
 }
 
 /** About 30 years: as good as never, and still exact in JSON and in a Redis score. */
@@ -26,7 +29,9 @@ export function toAddRequest(key: string, ms: number, options: AddOptions = {}):
   const tenant =
     typeof options.tenant === 'string' ? options.tenant : (key.split('/', 1)[0] ?? key);
   const lane = priority === 'low' ? 'low' : 'normal';
-  return { key, tenant, lane, delayMs: toDelay(ms), versions, event };
+  const delayMs = toDelay(ms);
+  const cause = packCause(options.cause ?? { type: delayMs === undefined ? 'add' : 'timer' });
+  return { key, tenant, lane, delayMs, versions, event, cause };
 }
 
 /** Throws unless the concurrency is a whole number from 1. */
@@ -37,11 +42,20 @@ export function checkConcurrency(queue: string, { concurrency }: WorkOptions): v
   );
 }
 
-/** Fills in the defaults. Throws if the backoff is invalid. */
-export function withDefaults(queue: string, options: QueueOptions = {}): Required<QueueOptions> {
+/** Throws if the description is too long. */
+export function checkDescription(queue: string, description: Record<string, string>): void {
+  const bytes = Buffer.byteLength(JSON.stringify(description));
+  if (bytes <= policy.descriptionBytes) return;
+  throw new Error(
+    `the description of queue "${queue}" has ${bytes} bytes; it may have ${policy.descriptionBytes}`,
+  );
+}
+
+/** The given backoff, or the default. Throws if it is invalid. */
+export function backoffOf(queue: string, options: QueueOptions = {}): Backoff {
   const { backoff = policy.backoff } = options;
   if (backoff.baseMs > 0 && backoff.maxMs >= backoff.baseMs && backoff.maxMs <= longestDelayMs) {
-    return { backoff };
+    return backoff;
   }
   throw new Error(
     `the backoff of queue "${queue}" is from ${backoff.baseMs} to ${backoff.maxMs} ms; ` +

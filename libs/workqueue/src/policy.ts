@@ -3,6 +3,14 @@ import type { AddOptions } from './contract.ts';
 /** A lane is the waiting keys of one priority. */
 export type Lane = NonNullable<AddOptions['priority']>;
 
+/** How long a store keeps what it has on a key, and how many bytes it may have in all. */
+export interface StoreLimits {
+  keptMs: number;
+  bytes: number;
+}
+
+const [minute, day, mebibyte] = [60_000, 86_400_000, 2 ** 20];
+
 /** What both back ends go by. The Lua script is built from the same numbers. */
 export const policy = {
   /**
@@ -27,6 +35,26 @@ export const policy = {
    * death. The cap is far above the kubelet's restart delay, so the process is mostly up.
    */
   quarantine: { baseMs: 10_000, maxMs: 3_600_000 },
+  /** The bounds of one run's record. */
+  causesKept: 8,
+  writesKept: 8,
+  notesKept: 8,
+  longestName: 253,
+  /** A shorter wait is given no reason. */
+  notableWaitMs: 100,
+  /** A key's history has this many runs. It has fewer if they are larger than this together. */
+  runsKept: 5,
+  runBytesKept: 16_384,
+  /** The bounds of what a queue remembers beside its work. The oldest is dropped first. */
+  stores: {
+    history: { keptMs: day, bytes: 16 * mebibyte },
+    terminal: { keptMs: 30 * day, bytes: 4 * mebibyte },
+    quarantined: { keptMs: 60 * minute, bytes: mebibyte },
+    deaths: { keptMs: 15 * minute, bytes: mebibyte },
+  } satisfies Record<string, StoreLimits>,
+  /** What each key in a store costs beyond its name and text. It also bounds their number. */
+  storeOverhead: 200,
+  descriptionBytes: 4_096,
 } as const;
 
 /**

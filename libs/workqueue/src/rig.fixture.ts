@@ -4,7 +4,7 @@ import { connectRedis, redisAclRules } from 'coppice/redis';
 import { createLogger, createTelemetry, type Telemetry } from 'coppice/telemetry';
 import { until } from 'coppice/testing';
 import type { Handler, QueueBackend, Run, RunResult } from './contract.ts';
-import { memoryQueues, QueueAdmin, redisQueues } from './index.ts';
+import { exportQueueGauges, memoryQueues, QueueAdmin, redisQueues } from './index.ts';
 
 export const hour = 3_600_000;
 export const neverRetried = { backoff: { baseMs: hour, maxMs: hour } };
@@ -150,6 +150,13 @@ export function rig(url?: string) {
     reaches,
     idle: () => reaches({ depth: 0, running: 0, delayed: 0, failing: 0 }),
     sample: (metric: string) => sample(metric, { name }),
+    /** A shared gauge, as the leader or an exporter gives it. */
+    async gauge(gauge: string) {
+      if (!redis) return sample(`workqueue_${gauge}`, { name });
+      const exporter = observed();
+      using _gauges = exportQueueGauges(redis, exporter);
+      return await exporter.sample(`workqueue_${gauge}`, { name });
+    },
     queue: (options = neverRetried, to = url) => replica(to).queue(name, options),
     runs() {
       parked.push(new Runs());

@@ -9,23 +9,59 @@ export interface QueueStatus extends QueueId {
   /** How long the oldest of them has waited, or 0. */
   oldestWaitingMs: number;
   running: number;
+  /** The age of the oldest run in progress, or 0. */
+  oldestRunningMs: number;
   /** Keys that will be queued when a timer fires, retries among them. */
   delayed: number;
   /** Keys whose last run failed. */
   failing: number;
   /** How long the one that has failed longest has been failing, or 0. */
   oldestFailingMs: number;
+  /**
+   * The tenants that have failing keys, and the failing keys whose last run timed out. With over 250
+   * failing keys in Redis, both come from a sample.
+   */
+  failingTenants: number;
+  timedOut: number;
+  /** Keys whose last run ended in an error that is not retried. */
+  terminal: number;
+  /** Failing keys that are set aside because workers keep dying under them. */
+  quarantined: number;
+  /** The age of the last run that succeeded, if one is known. */
+  sinceSuccessMs?: number;
+  /**
+   * How long the queue has had work and got none of it done. It is 0 during a pause, and for one
+   * tenant's broken objects. It is absent beside a worker of release 0.1, which records no successes.
+   */
+  stalledMs?: number;
   /** Workers that were heard from in the last 10 s, and the slots of those not stopping. */
   workers: number;
   slots: number;
+  /** Workers that fell silent without leaving, and that no replica has yet taken off the queue. */
+  silentWorkers: number;
+  /** Workers that fell silent for good in the last 15 minutes, and how long ago the latest did. */
+  recentWorkerDeaths: number;
+  sinceWorkerDeathMs?: number;
   paused: boolean;
+  /** How long the queue has been paused with a key waiting, or 0. */
+  pausedWaitingMs: number;
+  /** How long Redis has been refusing a replica's adds, or 0; and its answer. */
+  refusedMs: number;
+  refusal?: string;
+  /** How long ago Redis was last found to have lost or damaged the queue's data, if it was. */
+  sinceDataLossMs?: number;
+  /** What the queue's replicas last said of it. */
+  description?: Record<string, string>;
   /** The tenants with the most waiting keys, the largest first: ten at most. */
   backlogs: { tenant: string; depth: number }[];
 }
 
 export const backlogsReported = 10;
 
-const gauges: [name: string, help: string, read: (status: QueueStatus) => number][] = [
+const seconds = (ms: number | undefined) => (ms === undefined ? undefined : ms / 1000);
+
+/** A queue has no series of a gauge whose value is unknown. */
+const gauges: [name: string, help: string, read: (status: QueueStatus) => number | undefined][] = [
   ['workqueue_depth', 'Keys that are ready to run.', (s) => s.depth],
   [
     'workqueue_oldest_waiting_seconds',
@@ -47,6 +83,62 @@ const gauges: [name: string, help: string, read: (status: QueueStatus) => number
     (s) => s.slots,
   ],
   ['workqueue_paused', '1 while the queue is paused.', (s) => Number(s.paused)],
+  [
+    'workqueue_paused_waiting_seconds',
+    'How long the queue has been paused with a key waiting.',
+    (s) => seconds(s.pausedWaitingMs),
+  ],
+  [
+    'workqueue_stalled_seconds',
+    'How long the queue has had work and got none of it done.',
+    (s) => seconds(s.stalledMs),
+  ],
+  [
+    'workqueue_since_success_seconds',
+    'The age of the last run that succeeded.',
+    (s) => seconds(s.sinceSuccessMs),
+  ],
+  [
+    'workqueue_oldest_running_seconds',
+    'The age of the oldest run in progress, on any replica.',
+    (s) => seconds(s.oldestRunningMs),
+  ],
+  ['workqueue_failing_tenants', 'Tenants that have failing keys.', (s) => s.failingTenants],
+  [
+    'workqueue_terminal_keys',
+    'Keys whose last run ended in an error that is not retried.',
+    (s) => s.terminal,
+  ],
+  [
+    'workqueue_quarantined_keys',
+    'Keys that are set aside because workers keep dying under them.',
+    (s) => s.quarantined,
+  ],
+  [
+    'workqueue_silent_workers',
+    'Workers that have fallen silent and are not replaced.',
+    (s) => s.silentWorkers,
+  ],
+  [
+    'workqueue_recent_worker_deaths',
+    'Workers that fell silent for good in the last 15 minutes.',
+    (s) => s.recentWorkerDeaths,
+  ],
+  [
+    'workqueue_since_worker_death_seconds',
+    'The age of the latest recent death of a worker.',
+    (s) => seconds(s.sinceWorkerDeathMs),
+  ],
+  [
+    'workqueue_refused_seconds',
+    "How long Redis has been refusing a replica's adds.",
+    (s) => seconds(s.refusedMs),
+  ],
+  [
+    'workqueue_since_data_loss_seconds',
+    "The age of the last known loss of the queue's data.",
+    (s) => seconds(s.sinceDataLossMs),
+  ],
 ];
 
 /** Exports the statuses that `read` gives. The gauges of one scrape share one call. */
@@ -57,7 +149,10 @@ export function exportStatuses(metrics: Metrics, read: () => Promise<QueueStatus
   for (const [name, help, valueOf] of gauges) {
     exported.use(
       metrics.gauge({ name, help, labels: queueLabels }, async (set) => {
-        for (const status of await statuses()) set(labelsOf(status), valueOf(status));
+        for (const status of await statuses()) {
+          const value = valueOf(status);
+          if (value !== undefined) set(labelsOf(status), value);
+        }
       }),
     );
   }

@@ -1,7 +1,7 @@
 import { Command, Option } from 'commander';
 import type { QueueAdmin } from 'coppice/workqueue';
 import { asText, print, printItems } from '../output.ts';
-import { diagnosed, queueDetails, queueTable } from '../queues/describe.ts';
+import { queueDetails, queueTable } from '../queues/describe.ts';
 import type { RedisFlags } from '../queues/redis.ts';
 import { outputOption, releaseOption, withClusterFlags, type OutputFlags } from './flags.ts';
 
@@ -39,13 +39,10 @@ export function queuesCommand(): Command {
   });
   queues
     .command('show <queue>')
-    .description("show a queue's largest backlogs, and its failing keys with their errors")
+    .description("show a queue's largest backlogs, and its running, failing and terminal keys")
     .action(async (name: string) => {
-      const details = await withAdmin(async (admin) => ({
-        ...diagnosed(await admin.status(name), name),
-        failingKeys: await admin.failing(name),
-      }));
-      print(details, flags().output, queueDetails);
+      const { showQueue } = await import('../queues/admin.ts');
+      print(await withAdmin((admin) => showQueue(admin, name)), flags().output, queueDetails);
     });
   queues
     .command('retry <queue> [keys...]')

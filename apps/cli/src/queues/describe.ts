@@ -1,76 +1,69 @@
-import type { FailingKey, QueueId, QueueStatus } from 'coppice/workqueue';
+import type { FailingKey, QueueStatus, RunningKey, TerminalKey } from 'coppice/workqueue';
 import { age, table } from '../output.ts';
+import type { DiagnosedQueue, UnreadableQueue } from './diagnose.ts';
 
-const longWaitMs = 60_000;
-
-/** A queue's figures, with what they show of why it is not getting through its work. */
-export interface DiagnosedQueue extends QueueStatus {
-  state: 'ok' | 'paused' | 'stuck' | 'no-worker' | 'behind' | 'failing';
-  advice?: string;
+/** What `coppice queues show` gives. */
+export interface QueueDetails extends DiagnosedQueue {
+  runningKeys: RunningKey[];
+  failingKeys: FailingKey[];
+  terminalKeys: TerminalKey[];
 }
 
-/** A queue whose figures cannot be read. */
-export interface UnreadableQueue extends QueueId {
-  state: 'unreadable';
-  advice: string;
-}
-
-/** Adds the state and advice to a status. `name` is what the advice calls the queue. */
-export function diagnosed(queue: QueueStatus, name: string): DiagnosedQueue {
-  return { ...queue, ...diagnose(queue, name) };
-}
-
-function diagnose(queue: QueueStatus, name: string): Pick<DiagnosedQueue, 'state' | 'advice'> {
-  const { depth, workers, running, slots, failing, oldestWaitingMs } = queue;
-  if (queue.paused) return { state: 'paused', advice: `run "coppice queues resume ${name}"` };
-  if (workers === 0) {
-    const advice = "no live worker; start the operator's pods";
-    return { state: depth > 0 ? 'stuck' : 'no-worker', advice };
-  }
-  if (oldestWaitingMs > longWaitMs) {
-    const advice =
-      running >= slots
-        ? 'every slot is busy; add replicas, or look for slow reconciles'
-        : "slots are free; it is one tenant's backlog, or the workers take nothing";
-    return { state: 'behind', advice };
-  }
-  if (failing > 0) return { state: 'failing', advice: `run "coppice queues show ${name}"` };
-  return { state: 'ok' };
-}
+const figures = ['DEPTH', 'OLDEST', 'RUNNING', 'DELAYED', 'FAILING', 'TERMINAL', 'WORKERS'];
+/** For this long, a loss of data is worth a mention. */
+const recentLossMs = 900_000;
 
 /** One row for each queue. */
 export function queueTable(queues: (DiagnosedQueue | UnreadableQueue)[]): string {
-  return table(
-    ['QUEUE', 'DEPTH', 'OLDEST', 'RUNNING', 'DELAYED', 'FAILING', 'WORKERS', 'NAMESPACE', 'STATE'],
+  const rows = table(
+    ['QUEUE', ...figures, 'NAMESPACE', 'STATE'],
     queues.map((queue) => [
       queue.name,
-      ...(queue.state === 'unreadable' ? Array<string>(6).fill('-') : figuresOf(queue)),
+      ...(queue.state === 'unreadable' ? figures.map(() => '-') : figuresOf(queue)),
       queue.namespace ?? '-',
       queue.advice ? `${queue.state}: ${queue.advice}` : queue.state,
     ]),
   );
+  const lostMs = queues.reduce(
+    (latest, it) =>
+      Math.min(latest, (it.state === 'unreadable' ? undefined : it.sinceDataLossMs) ?? latest),
+    Infinity,
+  );
+  if (lostMs > recentLossMs) return rows;
+  return `${rows}\n\nRedis lost data ${age(lostMs)} ago. Each running operator queues its keys again.`;
 }
 
-function figuresOf({ depth, oldestWaitingMs, running, delayed, failing, workers }: QueueStatus) {
-  return [depth, depth > 0 ? age(oldestWaitingMs) : '-', running, delayed, failing, workers];
+function figuresOf(queue: QueueStatus) {
+  const { depth, oldestWaitingMs, running, delayed, failing, terminal, workers } = queue;
+  const oldest = depth > 0 ? age(oldestWaitingMs) : '-';
+  return [depth, oldest, running, delayed, failing, terminal, workers];
 }
 
-/** One queue's row, its largest backlogs and its failing keys. */
-export function queueDetails(queue: DiagnosedQueue & { failingKeys: FailingKey[] }): string {
-  const { backlogs, failingKeys, failing } = queue;
-  const waiting = backlogs.map(({ tenant, depth }) => [tenant, depth]);
-  const failures = failingKeys.map((key) => [
+/** One queue's row, its largest backlogs, and its running, failing and terminal keys. */
+export function queueDetails(queue: QueueDetails): string {
+  const waiting = queue.backlogs.map(({ tenant, depth }) => [tenant, depth]);
+  const runs = queue.runningKeys.map((it) => [it.key, it.tenant, it.replica || '-', age(it.forMs)]);
+  const failures = queue.failingKeys.map((key) => [
     ...[key.key, key.tenant, key.failures, age(key.failingForMs)],
     ...[age(key.retryInMs) + (key.quarantined ? ' (quarantined)' : ''), key.error],
   ]);
+  const terminal = queue.terminalKeys.map((it) => [it.key, it.tenant, age(it.agoMs), it.error]);
+  const advice = queue.advice?.replace(/(; )?run "coppice queues show \S+"$/, '');
   return [
-    queueTable([queue.state === 'failing' ? { ...queue, advice: undefined } : queue]),
-    waiting.length > 0 && table(['TENANT', 'WAITING'], waiting),
-    failures.length > 0 &&
-      table(['KEY', 'TENANT', 'FAILURES', 'FOR', 'RETRY IN', 'ERROR'], failures),
-    failing > failures.length &&
-      `These are the ${failures.length} oldest of ${failing} failing keys.`,
-  ]
-    .filter(Boolean)
-    .join('\n\n');
+    queueTable([{ ...queue, advice }]),
+    ...section(['TENANT', 'WAITING'], waiting),
+    ...section(['RUNNING KEY', 'TENANT', 'REPLICA', 'AGE'], runs),
+    ...section(['KEY', 'TENANT', 'FAILURES', 'FOR', 'RETRY IN', 'ERROR'], failures),
+    ...remainder(failures.length, queue.failing, 'failing'),
+    ...section(['TERMINAL KEY', 'TENANT', 'AGE', 'ERROR'], terminal),
+    ...remainder(terminal.length, queue.terminal, 'terminal'),
+  ].join('\n\n');
+}
+
+function section(headings: string[], rows: (string | number)[][]): string[] {
+  return rows.length > 0 ? [table(headings, rows)] : [];
+}
+
+function remainder(shown: number, total: number, what: string): string[] {
+  return total > shown ? [`These are the ${shown} oldest of ${total} ${what} keys.`] : [];
 }

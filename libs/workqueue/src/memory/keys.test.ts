@@ -10,7 +10,7 @@ test('a key that keeps running forgets the streams that have been quiet for five
   for (; minute < 20; minute += 2) {
     keys.add(toAddRequest('key', 0, { versions: { [`stream-${minute}`]: '1' } }));
     seen = Object.keys(keys.take(1)!.versions);
-    keys.finish('key', {});
+    keys.finish('key', { result: 'succeeded', record: '' });
   }
   expect(seen.sort()).toEqual(['stream-14', 'stream-16', 'stream-18']);
 });
@@ -21,7 +21,12 @@ test('a key counts as failing from its first failure in a row until it succeeds'
   const ages = ['no', 'no', undefined, 'no'].map((error) => {
     keys.add(toAddRequest('key', 0, {}));
     keys.take(1);
-    keys.finish('key', { error, requeueAfterMs: 3_600_000 });
+    keys.finish('key', {
+      result: error ? 'failed' : 'succeeded',
+      error,
+      requeueAfterMs: 3_600_000,
+      record: '',
+    });
     now += 1000;
     return keys.status().oldestFailingMs;
   });

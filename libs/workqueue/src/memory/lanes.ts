@@ -55,6 +55,20 @@ export class Lanes {
     this.#charge(tenant, -1);
   }
 
+  /** How many of a tenant's keys go before this one. */
+  countAhead(key: string, tenant: string, lane: Lane): number {
+    let ahead = lane === 'low' ? (this.#lanes.normal.get(tenant)?.keys.size ?? 0) : 0;
+    for (const other of this.#lanes[lane].get(tenant)?.keys ?? []) {
+      if (other === key) break;
+      ahead++;
+    }
+    return ahead;
+  }
+
+  hasWaiting(tenant: string): boolean {
+    return this.#lanes.normal.has(tenant) || this.#lanes.low.has(tenant);
+  }
+
   /** How many keys each tenant has waiting. */
   backlogs(): Map<string, number> {
     const backlogs = new Map<string, number>();

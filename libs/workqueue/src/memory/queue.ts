@@ -52,6 +52,7 @@ export class MemoryQueue implements AsyncDisposable {
       addAfter,
       flush: () => Promise.resolve(),
       forgetVersions: () => this.#keys.forgetVersions(),
+      inspect: (key) => Promise.resolve(this.#keys.inspect(key, this.#runner.replica)),
       onReset: (listener) => this.#resets.add(listener),
       work: (handler, options) => {
         checkConcurrency(this.#runner.id.name, options);
@@ -71,10 +72,11 @@ export class MemoryQueue implements AsyncDisposable {
   serve(lock: KeyLock): void {
     setMaxListeners(0, lock.signal);
     this.#lock = lock;
+    this.#keys.beginServing();
     this.#dispatchSoon();
     if (!this.#overflowed) return;
     this.#overflowed = false;
-    this.#resets.emit({ priority: 'low' });
+    this.#resets.emit({ priority: 'low', cause: { type: 'reset', verb: 'took-over' } });
   }
 
   /** Resolves when the runs that are in progress have ended. */
@@ -89,6 +91,12 @@ export class MemoryQueue implements AsyncDisposable {
       workers,
       slots: this.#slots(),
       paused: false,
+      pausedWaitingMs: 0,
+      quarantined: 0,
+      silentWorkers: 0,
+      recentWorkerDeaths: 0,
+      refusedMs: 0,
+      description: this.#runner.description,
       ...this.#keys.status(),
     };
   }
@@ -118,6 +126,7 @@ export class MemoryQueue implements AsyncDisposable {
   }
 
   #work(worker: MemoryWorker): Worker {
+    if (this.#workers.size === 0) this.#keys.beginServing();
     this.#workers.add(worker);
     this.#onWork?.();
     this.#dispatchSoon();

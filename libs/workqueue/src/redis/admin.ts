@@ -1,30 +1,28 @@
 import { retry, sleep, systemClock } from '#base';
 import { AlreadyExistsError, ConflictError, messageOf, type KubeClient } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
-import { z } from 'zod';
 import { idOf, isPlatformName, qualifiedName, type QueueId } from '../identity.ts';
-import { backlogsReported, type QueueStatus } from '../status.ts';
-import { prefixOf } from './layout.ts';
+import { toAddRequest } from '../input.ts';
+import type { KeyReport } from '../report.ts';
+import type { QueueStatus } from '../status.ts';
+import { prefixOf, removalKeyOf } from './layout.ts';
 import { findOldQueue, oldPause } from './old-layout.ts';
 import { PauseLease } from './pause-lease.ts';
 import { adminScript, type AdminOps, type PauseDecision } from './protocol.ts';
 import { QueueRegistry } from './registry.ts';
+import {
+  failingReply,
+  parseKeyReport,
+  parseStatus,
+  parseTenants,
+  runningReply,
+  terminalReply,
+  type FailingKey,
+  type RunningKey,
+  type TenantUsage,
+  type TerminalKey,
+} from './replies.ts';
 import { timing } from './timing.ts';
-
-/** A key whose last run failed. */
-export interface FailingKey {
-  key: string;
-  tenant: string;
-  /** How many runs have failed in a row, and how long ago the first of them did. */
-  failures: number;
-  failingForMs: number;
-  /** The first 1,000 characters of the last error. It can contain a tenant's text. */
-  error: string;
-  /** 0 if the key is waiting or running. */
-  retryInMs: number;
-  /** Workers keep dying under this key, so adds do not bring its retry forward. */
-  quarantined: boolean;
-}
 
 export interface QueueAdminOptions {
   /**
@@ -44,39 +42,17 @@ export interface PauseResult {
   reason?: string;
 }
 
-const statusReply = z.object({
-  depth: z.number(),
-  oldestWaitingMs: z.number(),
-  running: z.number(),
-  delayed: z.number(),
-  failing: z.number(),
-  oldestFailingMs: z.number(),
-  workers: z.number(),
-  slots: z.number(),
-  paused: z.boolean(),
-  backlogs: z
-    .array(z.object({ tenant: z.string(), depth: z.number() }))
-    .max(backlogsReported)
-    .default([]),
-});
-
-const failingReply = z.object({
-  keys: z
-    .array(
-      z.object({
-        key: z.string(),
-        tenant: z.string(),
-        failures: z.number(),
-        failingForMs: z.number(),
-        error: z.string(),
-        retryInMs: z.number(),
-        quarantined: z.boolean(),
-      }),
-    )
-    .default([]),
-});
-
 const longestPage = 1_000;
+
+function rangeOf({ offset = 0, limit = 100 }: { offset?: number; limit?: number }) {
+  if (!Number.isInteger(limit) || limit < 1 || limit > longestPage) {
+    throw new RangeError(`the limit is ${limit}; it must be from 1 to ${longestPage}`);
+  }
+  if (!Number.isSafeInteger(offset) || offset < 0) {
+    throw new RangeError(`the offset is ${offset}; it must be a whole number from 0`);
+  }
+  return { first: offset, last: offset + limit - 1 };
+}
 
 /**
  * Inspects and steers the queues in a Redis, from any process, whether or not they have workers.
@@ -114,7 +90,20 @@ export class QueueAdmin {
   /** Also rejects if the queue's records are damaged, and no replica has rebuilt them yet. */
   async status(queue: string | QueueId): Promise<QueueStatus> {
     const id = await this.#resolve(queue);
-    return { ...id, ...statusReply.parse(await this.#run(id, 'status', {})) };
+    return parseStatus(id, await this.#run(id, 'status', {}));
+  }
+
+  /** Whether a primary is at its `maxmemory`, and so refuses adds. False if it does not say. */
+  async isRedisFull(): Promise<boolean> {
+    const { client } = this.#redis;
+    const isFull = (report: string) => {
+      const field = (name: string) => Number(new RegExp(`^${name}:(\\d+)`, 'm').exec(report)?.[1]);
+      const used = field('used_memory') - (field('mem_not_counted_for_evict') || 0);
+      return field('maxmemory') > 0 && used >= field('maxmemory');
+    };
+    const nodes = 'nodes' in client ? client.nodes('master') : [client];
+    const reports = await Promise.all(nodes.map((node) => node.info('memory').catch(() => '')));
+    return reports.some(isFull);
   }
 
   /** Failing keys, the longest failing first: `limit` of them (100 by default, 1,000 at most). */
@@ -122,15 +111,49 @@ export class QueueAdmin {
     queue: string | QueueId,
     page: { offset?: number; limit?: number } = {},
   ): Promise<FailingKey[]> {
-    const { offset = 0, limit = 100 } = page;
-    if (!Number.isInteger(limit) || limit < 1 || limit > longestPage) {
-      throw new RangeError(`the limit is ${limit}; it must be from 1 to ${longestPage}`);
-    }
-    if (!Number.isSafeInteger(offset) || offset < 0) {
-      throw new RangeError(`the offset is ${offset}; it must be a whole number from 0`);
-    }
-    const range = { first: offset, last: offset + limit - 1 };
+    const range = rangeOf(page);
     return failingReply.parse(await this.#run(await this.#resolve(queue), 'failing', range)).keys;
+  }
+
+  /** Terminal keys, the oldest first, in pages as `failing` gives them. */
+  async terminal(
+    queue: string | QueueId,
+    page: { offset?: number; limit?: number } = {},
+  ): Promise<TerminalKey[]> {
+    const range = rangeOf(page);
+    return terminalReply.parse(await this.#run(await this.#resolve(queue), 'terminal', range)).keys;
+  }
+
+  /** The runs in progress, the oldest first: 1,000 at most. */
+  async running(queue: string | QueueId): Promise<RunningKey[]> {
+    const { keys } = runningReply.parse(await this.#run(await this.#resolve(queue), 'running', {}));
+    return keys.sort((a, b) => b.forMs - a.forMs);
+  }
+
+  /**
+   * What each tenant has waiting and running, and what its runs cost in the last `windowMs`, which is
+   * 5 to 10 minutes. Tenants beyond 5,000 are summed under an empty name.
+   */
+  async tenants(queue: string | QueueId): Promise<{ windowMs: number; tenants: TenantUsage[] }> {
+    return parseTenants(await this.#run(await this.#resolve(queue), 'tenants', {}));
+  }
+
+  /** A key's present state and its last runs. */
+  async inspect(queue: string | QueueId, key: string): Promise<KeyReport> {
+    return parseKeyReport(key, await this.#run(await this.#resolve(queue), 'inspect', { key }));
+  }
+
+  /**
+   * Queues a key now, ahead of its tenant's others, and ends its backoff or quarantine. A pause still
+   * applies. `tenant` is for a key that is not queued; by default it is that of the key's last run.
+   */
+  async force(
+    queue: string | QueueId,
+    key: string,
+    { tenant }: { tenant?: string } = {},
+  ): Promise<void> {
+    const input = { key, tenant, defaultTenant: toAddRequest(key, 0).tenant };
+    await this.#run(await this.#resolve(queue), 'force', input);
   }
 
   /**
@@ -171,7 +194,8 @@ export class QueueAdmin {
   async remove(queue: string | QueueId): Promise<void> {
     const id = await this.#resolve(queue);
     const action = `remove queue "${id.name}"`;
-    const { workers, resumed } = await this.#run(id, 'remove', {});
+    const removalKey = removalKeyOf(this.#redis.keys, id);
+    const { workers, resumed } = await this.#run(id, 'remove', { removalKey });
     if (workers > 0) throw new Error(`cannot ${action}: stop its workers first`);
     await this.#ask(action, this.#registry.remove(id));
     if (resumed) await this.#writeLease(id, resumed);

@@ -19,6 +19,8 @@ export interface RedisQueuesOptions {
    * together. It needs get, create and update on Leases there.
    */
   client?: KubeClient;
+  /** What this process is called in the history and in lists of runs. By default, the host's name. */
+  replica?: string;
   telemetry?: Partial<Telemetry>;
 }
 
@@ -50,7 +52,7 @@ export function redisQueues(
   redis.client.on('ready', reconnected);
   return {
     queue(name, queueOptions) {
-      const runner = new Runner(identify('queue', name), queueOptions, telemetry);
+      const runner = new Runner(identify('queue', name), queueOptions, telemetry, options.replica);
       const lease = client && namespace ? new PauseLease(client, namespace, name) : undefined;
       const queue = new RedisQueue({ redis, runner, lease, onClosed: () => queues.delete(queue) });
       queues.add(queue);

@@ -1,6 +1,7 @@
 import { startValkey } from 'coppice/testing';
 import { afterAll } from 'vitest';
 import { contractSuite } from '../contract.fixture.ts';
+import { historySuite } from '../history.fixture.ts';
 import { modelSuite } from '../model.fixture.ts';
 import { as, rig, usersConfig } from '../rig.fixture.ts';
 
@@ -9,4 +10,5 @@ afterAll(() => valkey[Symbol.asyncDispose]());
 const open = () => rig(as('operator', valkey.url));
 
 contractSuite(open);
+historySuite(open);
 modelSuite(open, 12);

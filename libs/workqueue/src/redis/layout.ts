@@ -11,6 +11,11 @@ export function prefixOf(keys: KeyLayout, what: 'queue' | 'map', id: QueueId): s
   return `${areaOf(keys, id)}${what}:{${id.name}}:`;
 }
 
+/** The key that tells the removal of a queue from its loss. It is on the queue's node. */
+export function removalKeyOf(keys: KeyLayout, id: QueueId): string {
+  return `${areaOf(keys, id)}removed:{${id.name}}`;
+}
+
 /** The set that has the names of this queue and of the others in its namespace. */
 export function registryOf(keys: KeyLayout, id: QueueId): string {
   return `${areaOf(keys, id)}queues`;

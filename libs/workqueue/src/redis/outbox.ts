@@ -1,4 +1,5 @@
 import { backoffMs, Waiters, Wakeup, type Clock } from '#base';
+import { addCause } from '../causes.ts';
 import type { AddRequest } from '../input.ts';
 import { policy, type Lane } from '../policy.ts';
 import { mergeVersions, mergeWrites, type Writes } from '../versions.ts';
@@ -49,7 +50,7 @@ export class Outbox {
     return this.#buffered.normal.size + this.#buffered.low.size + this.#batch.length;
   }
 
-  add({ key, tenant, lane, delayMs, versions, event }: AddRequest): void {
+  add({ key, tenant, lane, delayMs, versions, event, cause }: AddRequest): void {
     const name = `${delayMs === undefined ? 'now' : 'later'}:${key}`;
     const buffered = this.#buffer(lane, tenant, name, { key, tenant, lane });
     const { item } = buffered;
@@ -59,7 +60,9 @@ export class Outbox {
       buffered.dueAt = Math.min(buffered.dueAt ?? Infinity, this.#clock.now() + delayMs);
     }
     if (event === undefined) item.always = true;
-    else if (!item.events?.includes(event)) (item.events ??= []).push(event);
+    else if (item.events?.includes(event)) return;
+    else (item.events ??= []).push(event);
+    addCause(item, cause);
     if (item.events && item.events.length > policy.eventsKept) {
       item.events.shift();
       item.always = true;

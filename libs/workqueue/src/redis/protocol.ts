@@ -1,15 +1,16 @@
+import type { Causes } from '../causes.ts';
 import type { Versions } from '../contract.ts';
 import type { Lane } from '../policy.ts';
 import type { RunOutcome, TakenKey } from '../runner.ts';
 import type { Writes } from '../versions.ts';
 import { mapLua } from './lua/map.ts';
-import { queueLua } from './lua/queue.ts';
+import { adminLua, replicaLua } from './lua/queue.ts';
 import { Script } from './script.ts';
 
 // Lua cannot tell an empty list from an empty object, so a reply leaves an empty list out.
 
 /** One or more adds of a key. */
-export interface AddItem {
+export interface AddItem extends Causes {
   key: string;
   tenant: string;
   lane: Lane;
@@ -29,6 +30,12 @@ export interface WroteItem {
 /** Drops the versions and events of every key. */
 export interface ForgetItem {
   forget: true;
+}
+
+/** Ends a run, takes a key, or both. */
+export interface Step {
+  finish?: RunOutcome & { id: string };
+  take?: { id: string; token: string };
 }
 
 /** A pause or a resume. */
@@ -52,16 +59,22 @@ export interface QueueReply {
 
 export interface ReplicaOps {
   add: { input: { items: (AddItem | WroteItem | ForgetItem)[] }; reply: QueueReply };
-  /** Ends a run, takes a key, or both. */
   next: {
-    input: {
-      finish?: RunOutcome & { id: string };
-      take?: { id: string; token: string; worker: string; slots: number };
-    };
-    reply: QueueReply & { taken?: TakenKey };
+    input: { steps: Step[]; worker: string; slots: number; replica: string };
+    /** What each step took. */
+    reply: QueueReply & { taken: (TakenKey | false)[] };
   };
   heartbeat: {
-    input: { workers: Record<string, number>; left?: string };
+    input: {
+      workers: Record<string, number>;
+      replica: string;
+      left?: string;
+      /** These two are sent until Redis has them. `lostMs` is the age of a loss of data. */
+      description?: string;
+      lostMs?: number;
+      /** Sent while Redis refuses this replica's adds. */
+      refused?: { forMs: number; cause: string };
+    };
     reply: QueueReply & { departures: number; decision: PauseDecision };
   };
   /** `durable` confirms the decision to the admin who made it, and says whether a Lease has it. */
@@ -75,12 +88,19 @@ export interface ReplicaOps {
 export interface AdminOps {
   status: { input: object; reply: unknown };
   failing: { input: { first: number; last: number }; reply: unknown };
+  terminal: { input: { first: number; last: number }; reply: unknown };
+  running: { input: object; reply: unknown };
+  tenants: { input: object; reply: unknown };
+  inspect: { input: { key: string }; reply: unknown };
+  force: { input: { key: string; tenant?: string; defaultTenant: string }; reply: unknown };
+  /** For a queue that Redis has lost. `pausedAt` is 0 unless it was paused. */
+  restore: { input: { pausedAt: number; removalKey: string }; reply: { wasRemoved: boolean } };
   retry: { input: { keys: readonly string[] }; reply: { retried: number } };
   pause: {
     input: { paused: boolean; at?: number };
     reply: { decision: PauseDecision; workers: number; durable?: boolean };
   };
-  remove: { input: object; reply: { workers: number; resumed?: PauseDecision } };
+  remove: { input: { removalKey: string }; reply: { workers: number; resumed?: PauseDecision } };
 }
 
 export interface MapEntry {
@@ -103,6 +123,6 @@ export interface MapOps {
   };
 }
 
-export const replicaScript = new Script<ReplicaOps>(queueLua);
-export const adminScript = new Script<AdminOps>(queueLua);
+export const replicaScript = new Script<ReplicaOps>(replicaLua);
+export const adminScript = new Script<AdminOps>(adminLua);
 export const mapScript = new Script<MapOps>(mapLua);

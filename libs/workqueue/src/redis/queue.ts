@@ -1,18 +1,22 @@
 import { randomUUID } from 'node:crypto';
 import { Listeners, Wakeup } from '#base';
 import type { RedisConnection } from 'coppice/redis';
+import { toName } from '../causes.ts';
 import type { AddOptions, Handler, Worker, WorkOptions, Workqueue } from '../contract.ts';
 import { checkConcurrency, toAddRequest } from '../input.ts';
 import { policy } from '../policy.ts';
+import type { KeyReport } from '../report.ts';
 import type { Runner } from '../runner.ts';
 import { prefixOf } from './layout.ts';
 import { findOldQueue, oldPause } from './old-layout.ts';
 import { Outbox } from './outbox.ts';
 import type { PauseLease } from './pause-lease.ts';
 import { PauseSync } from './pause-sync.ts';
-import { replicaScript, type ReplicaOps } from './protocol.ts';
+import { adminScript, replicaScript, type ReplicaOps } from './protocol.ts';
 import { QueueRegistry } from './registry.ts';
+import { parseKeyReport } from './replies.ts';
 import { Session } from './session.ts';
+import { StepBatcher } from './step-batcher.ts';
 import { timing } from './timing.ts';
 import { RedisWorker } from './worker.ts';
 
@@ -43,6 +47,9 @@ export class RedisQueue implements Workqueue {
   #departures: number | undefined;
   #closing: Promise<void> | undefined;
   #lostAt = -Infinity;
+  /** What Redis is known to have of the description and of `#lostAt`. */
+  #reported: { description?: object; lostAt?: number } = {};
+  #refusedSince: number | undefined;
 
   constructor({ redis, runner, lease, onClosed }: RedisQueueOptions) {
     const { id, metrics, telemetry } = runner;
@@ -91,6 +98,11 @@ export class RedisQueue implements Workqueue {
     this.#outbox.forgetVersions();
   }
 
+  async inspect(key: string): Promise<KeyReport> {
+    const request = { op: 'inspect', input: { key } } as const;
+    return parseKeyReport(key, await adminScript.run(this.#redis.client, this.#prefix, request));
+  }
+
   onReset(listener: (options: AddOptions) => void): Disposable {
     return this.#resets.add(listener);
   }
@@ -106,15 +118,16 @@ export class RedisQueue implements Workqueue {
     checkConcurrency(name, options);
     if (this.#closing) throw new Error(`queue "${name}" is closed`);
     const [id, slots] = [randomUUID(), options.concurrency];
+    const { replica } = this.#runner;
+    const batcher = new StepBatcher((steps) => this.#next({ steps, worker: id, slots, replica }));
     const worker = new RedisWorker({
-      id,
       slots,
       handler,
       redis: this.#redis,
       prefix: this.#prefix,
       runner: this.#runner,
       pause: this.#pause,
-      next: (input) => this.#next(input),
+      next: (step) => batcher.add(step),
       wrote: (key, writes) => this.#outbox.wrote(key, writes),
     });
     let stopping: Promise<void> | undefined;
@@ -169,7 +182,9 @@ export class RedisQueue implements Workqueue {
   async #next(input: ReplicaOps['next']['input']) {
     const reply = await this.#call('next', input);
     const sinceLoss = this.#runner.telemetry.clock.now() - this.#lostAt;
-    if (reply.taken && sinceLoss < policy.recoveringMs) reply.taken.recovered = true;
+    for (const taken of reply.taken) {
+      if (taken && sinceLoss < policy.recoveringMs) taken.recovered = true;
+    }
     return reply;
   }
 
@@ -185,16 +200,35 @@ export class RedisQueue implements Workqueue {
   /** Says whether Redis answered. If it did not, the next heartbeat makes up for this one. */
   async #sendHeartbeat(left?: string): Promise<boolean> {
     const workers = Object.fromEntries(this.#workers.entries().map(([id, it]) => [id, it.slots]));
-    const reply = await this.#call('heartbeat', { workers, left }).catch(() => undefined);
+    const { replica, description, telemetry } = this.#runner;
+    const [reported, lostAt, now] = [this.#reported, this.#lostAt, telemetry.clock.now()];
+    const reply = await this.#call('heartbeat', {
+      workers,
+      replica,
+      left,
+      description: description === reported.description ? undefined : JSON.stringify(description),
+      lostMs: lostAt > (reported.lostAt ?? -Infinity) ? now - lostAt : undefined,
+      refused: this.#refusal(now),
+    }).catch(() => undefined);
     if (!reply) return false;
+    Object.assign(reported, { description, lostAt });
     this.#pause.observe(reply.decision);
     const known = this.#departures ?? reply.departures;
     this.#departures = reply.departures;
     // The worker that left may have run an older release on keys that this replica queued.
     if (reply.departures > known + (left === undefined ? 0 : 1)) {
-      this.#reset({ priority: 'low', event: `departure ${reply.departures}` });
+      const cause = { type: 'reset', verb: 'replica-left' };
+      this.#reset({ priority: 'low', event: `departure ${reply.departures}`, cause });
+      reported.description = undefined; // It may have described the queue otherwise, too.
     }
     return true;
+  }
+
+  #refusal(now: number): ReplicaOps['heartbeat']['input']['refused'] {
+    const cause = this.#session.refusalOf('add');
+    this.#refusedSince = cause === undefined ? undefined : (this.#refusedSince ?? now);
+    if (this.#refusedSince === undefined) return undefined;
+    return { forMs: now - this.#refusedSince, cause: toName(cause) };
   }
 
   #handleLoss(damage: string | undefined): void {
@@ -203,10 +237,11 @@ export class RedisQueue implements Workqueue {
     this.#countLoss();
     this.#departures = undefined;
     this.#lostAt = clock.now();
+    this.#reported = {};
     this.#pause.invalidate();
     // Heartbeats are what finds most damage, so damage that keeps coming back must not hurry them.
     if (damage === undefined) this.#heartbeatWakeup.wake();
-    this.#reset({ priority: 'low' });
+    this.#reset({ priority: 'low', cause: { type: 'reset', verb: 'data-lost' } });
   }
 
   #reset(options: AddOptions): void {

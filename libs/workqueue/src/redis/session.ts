@@ -32,6 +32,11 @@ export class Session<Ops extends Operations<Ops>> {
     return this.#options.redis.problem() ?? this.#refusals.values().next().value;
   }
 
+  /** Says why Redis refused the last call of `op`, if it could be reached and did. */
+  refusalOf(op: keyof Ops): string | undefined {
+    return this.#refusals.get(op);
+  }
+
   /** Rejects if Redis is away, refuses the call or has lost earlier ones. Callers try again. */
   async call<Op extends keyof Ops>(op: Op, input: Ops[Op]['input']): Promise<Ops[Op]['reply']> {
     // Until a call is confirmed the next has nothing to check, and would hide a loss between them.

@@ -23,5 +23,13 @@ export const timing = {
   mapPollMs: 250,
   /** How long an admin waits for a replica to record a pause. */
   pauseConfirmMs: 5_000,
+  /** Between comparisons of the roster with Redis. */
+  rosterMs: 2_000,
+  /** For this long after a replica last said so, Redis counts as refusing its adds. */
+  refusalMs: 3_000,
+  /** Tenants' usage is summed in periods of this length, and reported for the latest two. */
+  usagePeriodMs: 300_000,
+  /** How long the removal of a queue can be told from its loss. */
+  removalMs: 604_800_000,
   retry: { baseMs: 50, maxMs: 500 },
 } as const;

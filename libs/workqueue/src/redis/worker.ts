@@ -8,21 +8,19 @@ import type { Writes } from '../versions.ts';
 import type { JobSource } from './bullmq.ts';
 import { LockDeadline } from './lock-deadline.ts';
 import type { PauseSync } from './pause-sync.ts';
-import type { ReplicaOps } from './protocol.ts';
+import type { Step } from './protocol.ts';
+import type { StepReply } from './step-batcher.ts';
 import { timing } from './timing.ts';
 import { WorkSignal } from './work-signal.ts';
 
-type NextOp = ReplicaOps['next'];
-
 export interface RedisWorkerOptions {
-  id: string;
   slots: number;
   handler: Handler;
   redis: RedisConnection;
   prefix: string;
   runner: Runner;
   pause: PauseSync;
-  next(input: NextOp['input']): Promise<NextOp['reply']>;
+  next(step: Step): Promise<StepReply>;
   wrote(key: string, writes: Writes): void;
 }
 
@@ -133,13 +131,10 @@ export class RedisWorker implements JobSource {
   }
 
   /** Ends a run, takes a key if there is a token, and gives the id of the new job, if any. */
-  async #callNext(finish: NextOp['input']['finish'], token?: string): Promise<string | undefined> {
-    const { id: worker, slots, runner } = this.#options;
-    const { clock } = runner.telemetry;
+  async #callNext(finish: Step['finish'], token?: string): Promise<string | undefined> {
+    const { clock } = this.#options.runner.telemetry;
     const take =
-      token === undefined
-        ? undefined
-        : { id: this.#unanswered.pop() ?? randomUUID(), token, worker, slots };
+      token === undefined ? undefined : { id: this.#unanswered.pop() ?? randomUUID(), token };
     const sentAt = clock.now();
     const reply = await this.#options.next({ finish, take }).catch((error: unknown) => {
       this.#work.observe({ more: false, dueInMs: timing.retry.maxMs });

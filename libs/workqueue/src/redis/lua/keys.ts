@@ -9,6 +9,8 @@
  *
  * In an entry, `wanted` is the lane of a key that needs a run, and `timer` the lane that it will
  * enter when its timer fires. A key that is wanted during a run enters its lane when that ends.
+ * `causes` and `behind` say why its next run is wanted and why it waits. Release 0.1 leaves the
+ * fields that it does not know as they are, so the choice of a key must not depend on those.
  */
 export const keys = /* lua */ `
 local isLane = { normal = true, low = true }
@@ -26,6 +28,10 @@ local function parseEntry(json)
     and type(entry.versions or entry) == 'table'
     and type(entry.failures or 0) == 'number' and type(entry.deaths or 0) == 'number'
   if not isValid then return nil end
+  if entry.causes and not areCauses(entry.causes) then entry.causes = nil end
+  if entry.timerCause and not areCauses({ entry.timerCause }) then entry.timerCause = nil end
+  if run and run.causes and not areCauses(run.causes) then run.causes = nil end
+  if run and type(run.startedAt) ~= 'number' then run.startedAt = nil end
   if entry.forgotAt ~= forgotAt then
     entry.versions = nil
     if run then run.versions = nil end
@@ -72,16 +78,18 @@ end
 -- The due time of the earliest timer that this call has set.
 local earliestNewTimer = math.huge
 
-local function setTimer(key, entry, lane, ms)
+local function setTimer(key, entry, lane, ms, cause)
   if entry.quarantined then return end
-  records = records + call('ZADD', prefix .. 'timers', 'LT', now + ms, key)
+  if call('ZADD', prefix .. 'timers', 'LT', 'CH', now + ms, key) == 1 then entry.timerCause = cause end
+  if not entry.timer then records = records + 1 end
   entry.timer = entry.timer == 'normal' and 'normal' or lane
   earliestNewTimer = math.min(earliestNewTimer, now + ms)
 end
 
 local function cancelTimer(key, entry)
   if entry.timer then records = records - call('ZREM', prefix .. 'timers', key) end
-  entry.timer, entry.quarantined = nil, nil
+  if entry.quarantined then changeStore(removeMember, 'quarantined', key) end
+  entry.timer, entry.timerCause, entry.quarantined = nil, nil, nil
 end
 
 local function addKey(item)
@@ -93,9 +101,25 @@ local function addKey(item)
   entry.tenant, entry.versions = item.tenant, mergeVersions(entry.versions, item.versions)
   if changesLane then pushToLane(key, entry) end
   if item.delayMs then
-    setTimer(key, entry, item.lane, item.delayMs)
+    setTimer(key, entry, item.lane, item.delayMs, item.causes[#item.causes])
   else
+    for _, cause in ipairs(item.causes) do addCause(entry, cause) end
+    if item.moreCauses then entry.moreCauses = (tonumber(entry.moreCauses) or 0) + item.moreCauses end
     requestRun(key, entry, item.lane)
+  end
+  saveEntry(key, entry)
+end
+
+-- Queues a key now, whatever its backoff or quarantine.
+local function forceRun(key, entry, atFront)
+  cancelTimer(key, entry)
+  addCause(entry, causeOf('forced'))
+  if atFront and entry.wanted and not entry.run then
+    removeFromLane(key, entry)
+    entry.wanted = 'normal'
+    pushToLane(key, entry, true)
+  else
+    requestRun(key, entry, 'normal', atFront)
   end
   saveEntry(key, entry)
 end
@@ -105,6 +129,7 @@ local function fireTimers()
     local entry = getEntry(key)
     local lane = entry.timer
     check(lane, 'a key has a timer that its entry lacks')
+    addCause(entry, entry.timerCause or causeOf(entry.quarantined and 'recovery' or entry.failures and 'retry' or 'timer'))
     cancelTimer(key, entry)
     requestRun(key, entry, lane)
     saveEntry(key, entry)

@@ -31,7 +31,8 @@ local function pushToLane(key, entry, atFront)
     records = records + call('ZADD', tenants, used * slotWeight + sequence, tenant)
   end
   records = records + call('ZADD', prefix .. 'waiting', entry.since, key)
-  if call('ZINCRBY', prefix .. 'backlog', 1, tenant) == '1' then records = records + 1 end
+  local isFirst = call('ZINCRBY', prefix .. 'backlog', '1', tenant) == '1'
+  if isFirst then records = records + 1 else entry.behind = entry.behind or 'tenant-backlog' end
 end
 
 local function removeFromLane(key, entry)

@@ -17,8 +17,6 @@ export const mapPageSize = 500;
  * | `epoch` | string | Changes with each rebuild, and is absent before the first |
  */
 const map = /* lua */ `
-local readOnly = {}
-
 local function readEpoch()
   return call('GET', prefix .. 'epoch') or ''
 end

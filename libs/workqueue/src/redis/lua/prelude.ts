@@ -11,7 +11,11 @@ local cjson = cjson.new()
 local request = cjson.decode(ARGV[1])
 local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 100) / 10
-local ops, reply = {}, {}
+-- Redis turns a number into text anew for each command, and slowly.
+local wholeNowText = string.format('%d', now)
+local nowText = string.format('%s.%d', wholeNowText, math.floor(time[2] / 100) % 10)
+-- The read-only operations report damage, and leave it alone.
+local ops, readOnly, reply = {}, {}, {}
 
 -- Ends the operation if the stored records contradict each other. They are then rebuilt.
 local function check(isConsistent, problem)
@@ -49,7 +53,6 @@ const refusals = 'OOM NOPERM ACL READONLY NOREPLICAS MISCONF TRYAGAIN cluster Cl
  *
  * - `readEpoch()` gives the epoch, which is a name for the data since its last rebuild.
  * - `rebuild()` makes the records consistent again, and begins a new epoch.
- * - `readOnly` is the set of operations that report damage and leave it alone.
  */
 export const dispatch = /* lua */ `
 -- Says whether Redis still has every call that this client was told had run. Each call stores its

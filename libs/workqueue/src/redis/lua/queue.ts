@@ -1,16 +1,19 @@
-import { backlogsReported } from '../../status.ts';
+import { timing } from '../timing.ts';
 import { history } from './history.ts';
 import { keys } from './keys.ts';
 import { lanes } from './lanes.ts';
 import { pause } from './pause.ts';
 import { dispatch, prelude } from './prelude.ts';
 import { repair } from './repair.ts';
+import { reports } from './reports.ts';
+import { runHistory } from './run-history.ts';
 import { runs } from './runs.ts';
 import { state } from './state.ts';
+import { stores } from './stores.ts';
+import { usage } from './usage.ts';
 import { workers } from './workers.ts';
 
-/** What replicas ask for. `protocol.ts` has the type of each input and reply. */
-const replicaOps = /* lua */ `
+const commit = /* lua */ `
 -- Ends each change. BullMQ's marker wakes one idle worker, whose own call wakes the next.
 local function commit()
   saveState()
@@ -18,7 +21,10 @@ local function commit()
   reply.more, reply.dueInMs = chooseTenant() ~= nil, due and due - now
   if reply.more or (due and earliestNewTimer <= due) then call('ZADD', prefix .. 'marker', 0, '0') end
 end
+`;
 
+/** What replicas ask for. `protocol.ts` has the type of each input and reply. */
+const replicaOps = /* lua */ `
 function ops.add(input)
   for _, item in ipairs(input.items) do
     if item.forget then
@@ -33,20 +39,36 @@ function ops.add(input)
 end
 
 function ops.next(input)
-  if input.finish then finishRun(input.finish) end
-  local take = input.take
-  if take then
-    local worker = decodeTable(call('HGET', prefix .. 'workers', take.worker))
-    if not (worker and worker.counts) then updateWorkers({ [take.worker] = take.slots }) end
-    recoverStalledRuns()
-    fireTimers()
-    reply.taken = takeKey(take.id, take.token, take.worker)
+  local mayTake = false
+  reply.taken = {}
+  for at, step in ipairs(input.steps) do
+    if step.finish then finishRun(step.finish) end
+    if step.take and not mayTake then
+      local worker = decodeTable(call('HGET', prefix .. 'workers', input.worker))
+      if not (worker and worker.counts) then updateWorkers({ [input.worker] = input.slots }, input.replica) end
+      recoverStalledRuns()
+      fireTimers()
+      mayTake = true
+    end
+    reply.taken[at] = step.take and takeKey(step.take.id, step.take.token, input) or false
   end
   commit()
 end
 
+-- Of several replicas whose adds are refused, the one that has been refused longest counts.
+local function noteRefusal(refused)
+  local known = call('HMGET', stateKey, 'refusedSince', 'refusedAt')
+  local since = now - refused.forMs
+  if now - (tonumber(known[2]) or 0) < ${timing.refusalMs} then since = math.min(since, tonumber(known[1]) or now) end
+  call('HSET', stateKey, 'refusedSince', since, 'refusedAt', nowText, 'refusal', refused.cause)
+end
+
 function ops.heartbeat(input)
-  updateWorkers(input.workers, input.left)
+  updateWorkers(input.workers, input.replica, input.left)
+  if input.description then call('HSET', stateKey, 'description', input.description) end
+  if input.lostMs then call('HSET', stateKey, 'lostAt', now - input.lostMs) end
+  if input.refused then noteRefusal(input.refused) end
+  trimStores(input.refused and string.find(input.refused.cause, 'OOM'))
   checkRecords()
   recoverStalledRuns()
   fireTimers()
@@ -67,57 +89,29 @@ end
 
 /** What `admin.ts` asks for. */
 const adminOps = /* lua */ `
-local readOnly = { status = true, failing = true }
-
-function ops.status()
-  local timers = prefix .. 'timers'
-  -- With no replica alive nobody fires the timers, but their keys are waiting all the same.
-  local overdue = call('ZCOUNT', timers, '-inf', now)
-  local function age(set)
-    return math.max(now - (tonumber(call('ZRANGE', set, 0, 0, 'WITHSCORES')[2]) or now), 0)
-  end
-  reply.workers, reply.slots = countLiveWorkers()
-  reply.depth = call('ZCARD', prefix .. 'waiting') + overdue
-  reply.delayed = call('ZCARD', timers) - overdue
-  reply.running = call('HLEN', prefix .. 'runs')
-  reply.failing = call('ZCARD', prefix .. 'failing')
-  reply.oldestFailingMs = age(prefix .. 'failing')
-  reply.oldestWaitingMs = math.max(age(prefix .. 'waiting'), age(timers))
-  reply.paused = paused
-  local top = call('ZRANGE', prefix .. 'backlog', 0, ${backlogsReported - 1}, 'REV', 'WITHSCORES')
-  for i = 1, #top, 2 do
-    reply.backlogs = reply.backlogs or {}
-    -- The tenant becomes a metric's label, and the queue's owner chooses its length.
-    table.insert(reply.backlogs, { tenant = string.sub(top[i], 1, 253), depth = tonumber(top[i + 1]) })
-  end
-end
-
-function ops.failing(input)
-  local found = call('ZRANGE', prefix .. 'failing', input.first, input.last, 'WITHSCORES')
-  for i = 1, #found, 2 do
-    local entry = getEntry(found[i])
-    local due = not entry.wanted and tonumber(call('ZSCORE', prefix .. 'timers', found[i]))
-    reply.keys = reply.keys or {}
-    table.insert(reply.keys, {
-      key = found[i], tenant = entry.tenant, failures = entry.failures, error = entry.error,
-      failingForMs = now - found[i + 1], retryInMs = due and math.max(due - now, 0) or 0,
-      quarantined = entry.quarantined == true,
-    })
-  end
-end
-
 function ops.retry(input)
   reply.retried = 0
   for _, key in ipairs(input.keys) do
     local entry = findEntry(key)
     if entry and entry.failures then
-      cancelTimer(key, entry)
-      requestRun(key, entry, 'normal')
-      saveEntry(key, entry)
+      forceRun(key, entry)
       reply.retried = reply.retried + 1
     end
   end
   commit()
+end
+
+function ops.force(input)
+  local entry = findEntry(input.key) or { tenant = input.tenant or lastTenantOf(input.key) or input.defaultTenant }
+  forceRun(input.key, entry, true)
+  commit()
+end
+
+function ops.restore(input)
+  reply.wasRemoved = call('EXISTS', input.removalKey) == 1
+  if reply.wasRemoved then return end
+  applyDecision({ paused = true, at = input.pausedAt })
+  call('HSET', stateKey, 'lostAt', nowText)
 end
 
 -- With a time, it repeats a decision that was made before.
@@ -129,7 +123,7 @@ function ops.pause(input)
   commit()
 end
 
-function ops.remove()
+function ops.remove(input)
   reply.workers = countLiveWorkers()
   if reply.workers > 0 then return end
   if paused then
@@ -138,12 +132,18 @@ function ops.remove()
   end
   for id in pairs(readAll('hash', 'runs')) do call('UNLINK', prefix .. id) end
   deleteKeys()
-  call('UNLINK', stateKey, prefix .. 'workers')
+  call('UNLINK', stateKey, prefix .. 'workers', prefix .. 'usage:' .. period, prefix .. 'usage:' .. (period - 1))
+  for name in pairs(stores) do call('UNLINK', storeKeys(name)) end
+  -- It comes last, because a full Redis refuses it as a script's first write.
+  call('SET', input.removalKey, 1, 'PX', ${timing.removalMs})
 end
 `;
 
-/** The one script that reads and changes a queue, so that each change is atomic. */
-export const queueLua = [
-  ...[prelude, state, lanes, history, keys, runs, workers, pause, repair],
-  ...[replicaOps, adminOps, dispatch],
-].join('');
+const common = [
+  ...[prelude, state, stores, runHistory, usage, lanes, history],
+  ...[keys, runs, workers, pause, repair, commit],
+];
+
+/** Each change to a queue is one call of one of these scripts, and so is atomic. */
+export const replicaLua = [...common, replicaOps, dispatch].join('');
+export const adminLua = [...common, reports, adminOps, dispatch].join('');

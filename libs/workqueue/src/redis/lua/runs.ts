@@ -21,7 +21,14 @@ local function registerJob(id, key)
   call('LPUSH', prefix .. 'active', id)
 end
 
-local function startRun(id, worker, tenant, wonIn)
+local function waitReason(entry)
+  if now - entry.since < ${policy.notableWaitMs} then return nil end
+  if resumedAt > entry.since then return 'pause' end
+  if servedAt > entry.since then return 'worker' end
+  return entry.behind or (entry.wanted == 'low' and 'low-priority' or 'slot')
+end
+
+local function startRun(id, input, tenant, wonIn)
   local lane = chooseLane(tenant, wonIn)
   local key = call('ZRANGE', laneKey(tenant, lane), 0, 0)[1]
   local entry = getEntry(key)
@@ -31,10 +38,12 @@ local function startRun(id, worker, tenant, wonIn)
   countStart(wonIn)
   cancelTimer(key, entry)
   entry.run = {
-    id = id, worker = worker, tenant = tenant, lane = lane,
-    versions = entry.versions, waitedMs = now - entry.since,
+    id = id, worker = input.worker, replica = input.replica, tenant = tenant, lane = lane,
+    versions = entry.versions, causes = entry.causes, moreCauses = tonumber(entry.moreCauses),
+    startedAt = now, waitedMs = now - entry.since, waitedFor = waitReason(entry),
   }
   entry.wanted, entry.since, entry.versions = nil, nil, nil
+  entry.causes, entry.moreCauses, entry.behind = nil, nil, nil
   saveEntry(key, entry)
   registerJob(id, key)
   return key, entry
@@ -42,13 +51,13 @@ end
 
 -- Locks the next key, if any may start. A worker that missed the reply asks again with the same
 -- job id, and gets the same key.
-local function takeKey(id, token, worker)
+local function takeKey(id, token, input)
   local key = call('HGET', prefix .. 'runs', id)
   local entry = key and getRunningEntry(key)
   if not key then
     local tenant, lane = chooseTenant()
     if not tenant then return nil end
-    key, entry = startRun(id, worker, tenant, lane)
+    key, entry = startRun(id, input, tenant, lane)
   end
   call('SET', prefix .. id .. ':lock', token, 'PX', ${timing.lockMs})
   local past, isPastDamaged = loadPast(key)
@@ -58,10 +67,12 @@ local function takeKey(id, token, worker)
     unversioned = unversioned or {}
     table.insert(unversioned, stream)
   end
+  local run = entry.run
   return {
-    key = key, tenant = entry.run.tenant, waitedMs = entry.run.waitedMs,
+    key = key, tenant = run.tenant, startedAt = run.startedAt or now, previous = previousRecord(key),
+    waitedMs = run.waitedMs, waitedFor = run.waitedFor, causes = run.causes, moreCauses = run.moreCauses,
     failures = entry.failures or 0, recovered = entry.deaths ~= nil or isPastDamaged or justForgot,
-    versions = mergeVersions(past.versions, entry.run.versions), unversioned = unversioned,
+    versions = mergeVersions(past.versions, run.versions), unversioned = unversioned,
   }
 end
 
@@ -81,23 +92,33 @@ local function endRun(id, failure)
   end
   if failure then
     records = records + call('ZADD', prefix .. 'failing', 'NX', now, key)
+    if not entry.failures then
+      entry.firstStartedAt = run.startedAt or now
+      entry.firstQueuedAt = entry.firstStartedAt - run.waitedMs
+    end
     entry.failures = (entry.failures or 0) + 1
     entry.versions = mergeVersions(entry.versions, run.versions)
   elseif entry.failures then
     records = records - call('ZREM', prefix .. 'failing', key)
-    entry.failures = nil
+    entry.failures, entry.firstStartedAt, entry.firstQueuedAt = nil, nil, nil
   end
-  entry.run, entry.error = nil, failure
+  entry.run, entry.error, entry.timedOut = nil, failure, nil
   return key, entry, run
 end
 
 local function finishRun(outcome)
   local key, entry, run = endRun(outcome.id, outcome.error)
   if not key then return end
-  entry.deaths = nil
+  entry.deaths, entry.timedOut = nil, outcome.result == 'timed-out' or nil
+  if outcome.result == 'succeeded' then noteSuccess(run.tenant) end
+  recordOutcome(key, run, outcome)
+  recordUsage(run, outcome.error or outcome.terminal)
   local wrote = outcome.wrote or {}
   recordPast(key, mergeVersions(wrote.versions, run.versions), wrote.unversioned)
-  if entry.wanted then pushToLane(key, entry) end
+  if entry.wanted then
+    entry.behind = 'previous-run'
+    pushToLane(key, entry)
+  end
   if outcome.requeueAfterMs then
     setTimer(key, entry, outcome.error and run.lane or 'normal', outcome.requeueAfterMs)
   end
@@ -111,15 +132,19 @@ end
 local function recoverRun(id)
   local key, entry, run = endRun(id, 'its worker died, stalled or lost Redis during the run')
   if not key then return end
+  recordDeath(key, run)
+  recordUsage(run, true)
   local lane = entry.wanted == 'normal' and 'normal' or run.lane
   entry.deaths, entry.wanted = (entry.deaths or 0) + 1, nil
   if entry.deaths == 1 then
+    addCause(entry, causeOf('recovery'))
     requestRun(key, entry, lane, true)
   else
     local ms = math.min(${policy.quarantine.baseMs} * 4 ^ (entry.deaths - 2), ${policy.quarantine.maxMs})
     cancelTimer(key, entry)
     setTimer(key, entry, lane, ms * (1 - math.random() / 2))
     entry.quarantined = true
+    writeStore('quarantined', key, '')
   end
   saveEntry(key, entry)
   reply.recovered = reply.recovered or {}

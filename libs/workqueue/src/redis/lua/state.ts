@@ -13,10 +13,17 @@
  * | `pauseSeenAt`, `pauseDurable` | The latest of them that a replica has, and whether a Lease has it |
  * | `forgotAt` | When versions were last dropped. Those in a record that does not name this time are void |
  * | `recountUntil` | See `checkRecords` |
+ * | `servedAt` | When a worker last came to a queue that had none |
+ * | `succeededAt`, `served1`, `served2` | The time of the last success, and the first two tenants to have one |
+ * | `knownKeys` | The most keys that the history has had at once |
+ * | `refusedSince`, `refusedAt`, `refusal` | Since when Redis has refused adds, when a replica last said so, and why |
+ * | `lostAt` | When a loss of data was last found |
+ * | `description` | What the replicas say of the queue, in JSON |
  */
 export const state = /* lua */ `
 local stateKey = prefix .. 'state'
 local epoch, records, sequence, sinceLow, slots, departures, paused, pausedAt, resumedAt
+local servedAt, served1, served2, hasSucceeded
 local forgotAt, storedRecords, storedSequence
 
 -- Gives nothing unless the field is a plausible count or time. A missing one is 0.
@@ -27,7 +34,8 @@ end
 
 local function loadState()
   local fields = call('HMGET', stateKey, 'epoch', 'records', 'turn', 'sinceLow', 'slots',
-    'departures', 'paused', 'pausedAt', 'resumedAt', 'forgotAt')
+    'departures', 'paused', 'pausedAt', 'resumedAt', 'forgotAt', 'servedAt', 'served1', 'served2')
+  servedAt, served1, served2 = parseCount(fields[11]) or 0, fields[12], fields[13]
   storedRecords, storedSequence = parseCount(fields[2]), parseCount(fields[3])
   -- Without its sequence number, the queue needs a rebuild to put its keys in order again.
   epoch, records, sequence = storedSequence and fields[1], storedRecords or 0, storedSequence or 0
@@ -36,6 +44,14 @@ local function loadState()
   pausedAt, resumedAt = parseCount(fields[8]) or 0, parseCount(fields[9]) or 0
   forgotAt = fields[10] and parseCount(fields[10]) or nil
   paused = fields[7] ~= false or pausedAt > resumedAt
+end
+
+local function noteSuccess(tenant)
+  if not hasSucceeded then call('HSET', stateKey, 'succeededAt', nowText) end
+  hasSucceeded = true
+  if served2 or served1 == tenant then return end
+  call('HSET', stateKey, served1 and 'served2' or 'served1', tenant)
+  served1, served2 = served1 or tenant, served1 and tenant
 end
 
 local function saveState()

@@ -6,7 +6,8 @@ const mostWorkers = 10_000;
  * The hash `workers` has each worker's slots, the time of its last heartbeat, and whether it
  * `counts` in the fair shares. One that is stopping or silent does not: its free slots are no
  * reserve for anyone, and its runs must not delay their tenants on the workers that remain.
- * `keepsCount` marks a worker whose script maintains `records`, which release 0.1's does not.
+ * `keepsCount` marks a worker whose script maintains `records`, which release 0.1's does not. Nor
+ * does it give a `replica`. The store `deaths` has the workers that fell silent and did not come back.
  */
 export const workers = /* lua */ `
 local function parseWorker(json)
@@ -49,10 +50,13 @@ local function chargeRunsOf(worker, counts)
 end
 
 -- Records these workers' heartbeats, and removes the one that has left and those long silent.
-local function updateWorkers(heartbeats, left)
-  local all = loadWorkers()
+local function updateWorkers(heartbeats, replica, left)
+  local all, hadWorker = loadWorkers(), false
+  for _, worker in pairs(all) do hadWorker = hadWorker or (isAlive(worker) and worker.slots > 0) end
   for id, count in pairs(heartbeats) do
-    all[id] = { slots = count, beatAt = now, counts = all[id] and all[id].counts, keepsCount = true }
+    if not all[id] then changeStore(removeMember, 'deaths', id) end
+    local counts = all[id] and all[id].counts
+    all[id] = { slots = count, beatAt = now, counts = counts, keepsCount = true, replica = replica }
   end
   slots = 0
   for id, worker in pairs(all) do
@@ -64,10 +68,15 @@ local function updateWorkers(heartbeats, left)
     if not worker.keepsCount then call('HSET', stateKey, 'recountUntil', now + ${timing.workerMs}) end
     if id == left or not isAlive(worker) then
       departures = departures + call('HDEL', prefix .. 'workers', id)
+      if id ~= left then writeStore('deaths', id, '', worker.beatAt) end
     elseif changed or heartbeats[id] then
       call('HSET', prefix .. 'workers', id, cjson.encode(worker))
     end
   end
   call('HSET', stateKey, 'slots', slots, 'departures', departures)
+  if slots > 0 and not hadWorker then
+    servedAt = now
+    call('HSET', stateKey, 'servedAt', nowText)
+  end
 end
 `;
