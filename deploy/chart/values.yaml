@@ -43,6 +43,9 @@ hierarchy:
   # inside the trees, and nowhere else.
   propagatableResources:
     - { group: '*', resource: '*' }
+  # The groups whose members may ask for their own namespaces, as `coppice namespaces` and
+  # `coppice proxy` do. Change it if your cluster refuses bindings to system:authenticated.
+  namespaceReviewGroups: ['system:authenticated']
   # Levels below a root.
   maxDepth: 64
   maxNamespacesPerTenant: 5000

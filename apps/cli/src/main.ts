@@ -3,6 +3,8 @@ import { Command } from 'commander';
 import { crdCommand, initCommand, rbacCommand } from './commands/author.ts';
 import { doctorCommand } from './commands/doctor.ts';
 import { commandFirst } from './commands/flags.ts';
+import { gatewayCommand } from './commands/gateway.ts';
+import { namespacesCommand } from './commands/namespaces.ts';
 import { queuesCommand } from './commands/queues.ts';
 import { runCommand } from './commands/run.ts';
 import { sandboxCommand } from './commands/sandbox.ts';
@@ -20,9 +22,10 @@ const program = new Command('coppice')
   .version(version)
   .addCommand(valkeyUsersCommand(), { hidden: true });
 const groups = {
-  'For tenants:': [treeCommand(), createCommand(), deleteCommand()],
+  'For tenants:': [namespacesCommand(), treeCommand(), createCommand(), deleteCommand()],
   'For the platform team:': [
     scopesCommand(),
+    gatewayCommand(),
     queuesCommand(),
     topCommand(),
     doctorCommand(),

@@ -22,7 +22,7 @@ export function treeCommand(): Command {
     .description('show subtrees, with the tenant, health and conditions of each namespace')
     .argument(
       '[namespaces...]',
-      "where to start (default: the context's namespace if it is in a tree, else every root)",
+      'where to start (default: your own namespaces)',
       (name: string, earlier: string[] | undefined) => [...(earlier ?? []), parseName(name)],
     )
     .addOption(namespaceOption('where to start'))
@@ -35,14 +35,10 @@ export function treeCommand(): Command {
     )
     .addOption(outputOption())
     .action(async (names: string[], flags: TenantFlags & TreeSelection) => {
-      const { chooseTops, readTree, treeTable } = await import('../tenants/tree.ts');
+      const { readChosenTrees } = await import('../own-namespaces/trees.ts');
+      const { treeTable } = await import('../tenants/tree.ts');
       await using client = await connect(flags);
-      const tops = await chooseTops(client, names, flags);
-      printItems(
-        await Promise.all(tops.map((top) => readTree(client, top, flags.releaseNamespace))),
-        flags.output,
-        treeTable,
-      );
+      printItems(await readChosenTrees(client, names, flags), flags.output, treeTable);
     });
 }
 

@@ -1,7 +1,9 @@
 import { Webhooks } from 'coppice/controller';
 import { Namespace, type Environment } from 'coppice/kube';
 import { HierarchyConfiguration, HNCConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
+import { SelfNamespaceReview } from 'coppice/tenancy';
 import { watcherName, webhookConfigurationName } from '../names.ts';
+import { answerReviews } from '../own-namespaces/review.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { admitAnchor } from './anchors.ts';
 import { admitConfiguration } from './configuration.ts';
@@ -25,6 +27,7 @@ export function admission(env: Environment, state: Promise<WatcherState>): Webho
       admit(request, await state);
   return new Webhooks({ address, certificates: dir ? { dir } : issued })
     .mutate('/finalizers', addFinalizers)
+    .mutate(SelfNamespaceReview, answerReviews(state), { path: '/reviews' })
     .validate(SubnamespaceAnchor, withState(admitAnchor), { path: '/anchors' })
     .validate(HierarchyConfiguration, withState(admitHierarchy), { path: '/hierarchies' })
     .validate(HNCConfiguration, withState(admitConfiguration), { path: '/configuration' })

@@ -11,6 +11,7 @@ import {
   sourceBytesOf,
 } from 'coppice/tenancy';
 import { watcherName } from '../names.ts';
+import { subjectDigestsOf } from '../own-namespaces/subjects.ts';
 import type { HierarchySettings } from '../settings.ts';
 import { fieldOwnersOf } from './field-owners.ts';
 import { digestOf, isMap, saltOf, sentAnnotation } from './sent-record.ts';
@@ -27,6 +28,8 @@ export interface ObjectSummary extends KubeObject {
   readonly exclusion?: string;
   /** The namespaces whose service accounts a RoleBinding names. Left out of copies. */
   readonly subjectNamespaces?: readonly string[];
+  /** Who a RoleBinding names. Left out of copies. */
+  readonly subjectDigests?: readonly number[];
 }
 
 export interface CopySummary {
@@ -89,6 +92,7 @@ export function summarize(object: Unstructured, settings: SummarySettings): Obje
     metadata: { ...metadata, creationTimestamp, ownerReferences: undefined },
     ...sourceSummary(object, settings),
     ...(reserved.length > 0 && { subjectNamespaces: reserved }),
+    ...(kind === 'RoleBinding' && { subjectDigests: subjectDigestsOf(object) }),
   });
 }
 

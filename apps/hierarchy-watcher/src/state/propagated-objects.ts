@@ -126,6 +126,11 @@ export class PropagatedObjects {
     return (this.stateOf(kind, namespace) ?? 'syncing') === 'syncing';
   }
 
+  /** The watch of RoleBindings. It is replaced when the settings change what a summary holds. */
+  get bindingInformer(): Informer<ObjectSummary> | undefined {
+    return this.#watches.values().find(({ kind }) => isRoleBindings(kind))?.informer;
+  }
+
   /** The RoleBindings that were copied from `origin`, wherever they are now. */
   bindingsFrom(origin: string): ObjectSummary[] {
     return this.#bindings?.byOrigin.get(origin) ?? [];

@@ -48,6 +48,7 @@ webhooks:
         operations: [CREATE, UPDATE]
         resources: [subnamespaceanchors, hierarchyconfigurations]
         scope: Namespaced
+  {{- include "coppice.hierarchy.reviewWebhook" . | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
