@@ -1,8 +1,6 @@
-import { readFileSync } from 'node:fs';
 import { parseSelector } from 'coppice/kube';
 import { expect, test } from 'vitest';
-import { parse } from 'yaml';
-import { packageFile } from '../../apps/cli/src/installation.ts';
+import { operatorPods } from './operator-pods.fixture.ts';
 import { render } from './render.fixture.ts';
 
 const included = { 'hnc.x-k8s.io/included-namespace': 'true' };
@@ -67,16 +65,10 @@ test('metricsFrom replaces the default, and the policies can be turned off', asy
   expect(await policies({ networkPolicy: { enabled: false } })).toEqual([]);
 });
 
-test("the example's and the scaffold's pods are covered, and their webhooks stay open", async () => {
+test("the example's pods and rendered ones are covered, and their webhooks stay open", async () => {
   const policy = (await policies()).find(({ metadata }) => metadata.namespace === 'bundles-system');
   const selects = parseSelector(policy.spec.podSelector);
-  for (const workload of [
-    'example-operator/deploy/workload.yaml',
-    'cli/scaffold/deploy/workload.yaml.template',
-  ]) {
-    const { metadata } = parse(readFileSync(packageFile('apps', workload), 'utf8')).spec.template;
-    expect(selects(metadata.labels), workload).toBe(true);
-  }
+  for (const { metadata } of operatorPods) expect(selects(metadata.labels)).toBe(true);
   expect(admits(policy, 'webhook', inTree('acme', 'tenants'))).toBe(true);
   // A pod that has not asked for the policy may serve other ports.
   expect(selects({ 'coppice.dev/operator': 'bundles' })).toBe(false);

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { policyNames } from '../../apps/cli/src/doctor/admission.ts';
 import { packageFile, version } from '../../apps/cli/src/installation.ts';
+import { operatorPods } from './operator-pods.fixture.ts';
 import { chart, render, template } from './render.fixture.ts';
 
 const ofKind = (objects, kind) => objects.filter((object) => object.kind === kind);
@@ -128,12 +129,7 @@ test('the monitoring objects contain the plain files, and select every app and o
     { metadata: { labels: { release: 'ours' } }, spec: { groups: [{ rules }] } },
   ]);
   const [{ spec: operators }] = ofKind(objects, 'PodMonitor');
-  for (const workload of [
-    'example-operator/deploy/workload.yaml',
-    'cli/scaffold/deploy/workload.yaml.template',
-  ]) {
-    const { metadata, spec } = parse(readFileSync(packageFile('apps', workload), 'utf8')).spec
-      .template;
+  for (const { metadata, spec } of operatorPods) {
     expect(Object.keys(metadata.labels)).toContain(operators.selector.matchExpressions[0].key);
     expect(spec.containers[0].ports[0].name).toBe(operators.podMetricsEndpoints[0].port);
   }

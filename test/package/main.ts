@@ -1,10 +1,10 @@
 // The package as its users get it: `npm run test:package`. The git URL installs what is committed.
 import assert from 'node:assert/strict';
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { run, startProcess, tempDir } from 'coppice/testing';
+import { run, startProcess, tempDir, until } from 'coppice/testing';
 import { packageFile, version } from '../../apps/cli/src/installation.ts';
 
 const env = { ...process.env, npm_config_prefer_offline: 'true', npm_config_audit: 'false' };
@@ -43,18 +43,37 @@ for (const [name, source] of Object.entries(sources)) {
       assert.equal((await sandbox.stop('SIGINT', 60_000)).code, 0);
     });
 
-    await t.test('coppice init gives an operator that compiles and passes its test', async () => {
+    const project = path.join(cwd, 'greeter');
+    await t.test("four commands lead from nothing to a tenant's reconciled object", async () => {
       await run(bin('coppice'), ['init', 'greeter'], { cwd, env });
-      const project = path.join(cwd, 'greeter');
-      const deploy = path.join(project, 'deploy');
-      const manifests = () =>
-        readdirSync(deploy).map((f) => readFileSync(`${deploy}/${f}`, 'utf8'));
-      const scaffolded = manifests();
-      assert.ok(existsSync(path.join(project, '.gitignore')));
+      const readme = readFileSync(path.join(project, 'README.md'), 'utf8');
+      const [[, start], [, greet]] = readme.matchAll(/```sh\n(.*?)```/gs);
+      assert.equal(start, 'npm install\nnpm run dev\n');
       await npm(project, 'install');
+      await using dev = startProcess({ command: 'npm', args: ['run', 'dev'], cwd: project, env });
+      await dev.until('the operator', () => dev.output().includes('greeter is ready'));
+      const shell = (line) => run('sh', ['-c', line], { cwd: project, env: { HOME: cwd } });
+      await shell(greet);
+
+      const [kubectl] = greet.split(' apply ');
+      const get = `${kubectl} get configmap greeting-first -ojson`;
+      const { metadata, data } = JSON.parse(await dev.until('the ConfigMap', () => shell(get)));
+      assert.deepEqual([metadata.namespace, data.message], ['dev-tenant', 'Hello, world!']);
+      await assert.rejects(shell(`${kubectl} get namespaces`), /Forbidden/);
+      await assert.rejects(shell(greet.replace('world', 'nobody')), /must be for somebody/);
+
+      // A terminal's Ctrl-C goes to the whole process group.
+      process.kill(-dev.pid, 'SIGINT');
+      await dev.exited;
+      await until('the sandbox to stop', () => !existsSync(`${project}/.sandbox/sandbox.pid`));
+    });
+
+    await t.test('that operator compiles, passes its test and renders its manifests', async () => {
+      assert.ok(existsSync(path.join(project, '.gitignore')));
       assert.match(await npm(project, 'test'), /pass 1\n/);
-      await npm(project, 'run', 'manifests');
-      assert.deepEqual(manifests(), scaffolded);
+      assert.match(await npm(project, 'run', 'manifests'), /- greeter-system/);
+      const manifests = readFileSync(path.join(project, 'deploy/manifests.yaml'), 'utf8');
+      assert.match(manifests, /kind: ValidatingWebhookConfiguration/);
     });
   });
 }

@@ -78,6 +78,9 @@ test.each([
   [['queues', '--redis-url=nonsense'], {}, /Redis URL is not valid/],
   [['crd', 'apps/cli/src/output.ts'], {}, /exports no kind/],
   [['rbac', 'a.ts', '-n', 'a', '--mode=SingleNamespace'], {}, /needs exactly one --target/],
+  [['manifests', 'apps/cli/src/output.ts'], {}, /must export "access"/],
+  [['manifests', '--env=A'], {}, /NAME=VALUE/],
+  [['dev'], {}, /there is no src\/operator.ts/],
   [['init', '/absent/My Operator'], {}, /"My Operator" cannot name an operator/],
 ])('%j gets one line that names the fault', async (args, env, message) => {
   const complaint = await coppice(args, env).then(() => 'it passed', String);

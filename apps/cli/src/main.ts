@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
-import { crdCommand, initCommand, rbacCommand } from './commands/author.ts';
+import { crdCommand, initCommand, manifestsCommand, rbacCommand } from './commands/author.ts';
+import { devCommand } from './commands/dev.ts';
 import { doctorCommand } from './commands/doctor.ts';
 import { commandFirst } from './commands/flags.ts';
 import { gatewayCommand } from './commands/gateway.ts';
@@ -32,7 +33,14 @@ const groups = {
     uninstallCommand(),
     runCommand(),
   ],
-  'For operator authors:': [sandboxCommand(), initCommand(), crdCommand(), rbacCommand()],
+  'For operator authors:': [
+    sandboxCommand(),
+    initCommand(),
+    devCommand(),
+    manifestsCommand(),
+    crdCommand(),
+    rbacCommand(),
+  ],
 };
 for (const [heading, commands] of Object.entries(groups)) {
   for (const command of commands) program.addCommand(command.helpGroup(heading));

@@ -13,6 +13,8 @@ export interface ProcessOptions {
   cwd?: string;
   /** Output is appended to this file. Without one, the last 4 MB are kept in memory. */
   logFile?: string;
+  /** Is given the output as it comes, unless that goes to `logFile`. */
+  onOutput?: (text: string) => void;
 }
 
 export interface ProcessExit {
@@ -69,6 +71,7 @@ export function startProcess(options: ProcessOptions): RunningProcess {
   let buffered = '';
   for (const stream of [child.stdout, child.stderr]) {
     stream?.setEncoding('utf8').on('data', (text: string) => {
+      options.onOutput?.(text);
       buffered += text;
       if (buffered.length > 2 * maxBufferedOutput) buffered = buffered.slice(-maxBufferedOutput);
     });

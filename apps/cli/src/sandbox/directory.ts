@@ -74,7 +74,8 @@ export function shellQuote(text: string): string {
   return /^[\w./=:-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }
 
-function isRunning(pid: number): boolean {
+/** Whether another process has this id. */
+export function isRunning(pid: number): boolean {
   try {
     return pid > 0 && pid !== process.pid && process.kill(pid, 0);
   } catch (error) {

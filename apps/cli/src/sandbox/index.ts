@@ -114,6 +114,7 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
     redisUrl: valkey.server.url,
     redisUrls,
     prometheusUrl: prometheus?.url,
+    prometheusTargets: prometheus?.targetsDir,
     get processes() {
       return replicas.flatMap(({ name, pid, url }) => (pid ? [{ name, pid, url }] : []));
     },

@@ -1,4 +1,4 @@
-import { writeFile } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { findProgram, freePort, startProcess } from 'coppice/testing';
 import { stringify } from 'yaml';
@@ -15,20 +15,33 @@ export interface PrometheusOptions {
   signal?: AbortSignal;
 }
 
-/** Starts a Prometheus that scrapes the replicas, under the job names that a ServiceMonitor gives. */
+/**
+ * Starts a Prometheus that scrapes the replicas, under the job names that a ServiceMonitor gives, and
+ * whatever the JSON files in `targetsDir` list.
+ */
 export async function startPrometheus(
   options: PrometheusOptions,
-): Promise<AsyncDisposable & { url: string }> {
+): Promise<AsyncDisposable & { url: string; targetsDir: string }> {
   const { replicas, dir, logFile, signal } = options;
   const jobs = Map.groupBy(replicas, ({ name }) => name);
+  const targetsDir = path.join(dir, 'prometheus-targets');
+  await mkdir(targetsDir, { recursive: true });
+  const listed = {
+    job_name: 'operators',
+    honor_labels: true,
+    file_sd_configs: [{ files: [path.join(targetsDir, '*.json')] }],
+  };
   const config = {
     global: { scrape_interval: '2s', evaluation_interval: '2s' },
     rule_files: options.ruleFiles ?? [packageFile('deploy/chart/files/alerts.yaml')],
-    scrape_configs: [...jobs].map(([name, members]) => ({
-      job_name: name === 'example-operator' ? 'bundles' : `coppice-${name}`,
-      honor_labels: true,
-      static_configs: [{ targets: members.map(({ url }) => new URL(url).host) }],
-    })),
+    scrape_configs: [
+      listed,
+      ...[...jobs].map(([name, members]) => ({
+        job_name: name === 'example-operator' ? 'bundles' : `coppice-${name}`,
+        honor_labels: true,
+        static_configs: [{ targets: members.map(({ url }) => new URL(url).host) }],
+      })),
+    ],
   };
   const file = path.join(dir, 'prometheus.yaml');
   await writeFile(file, stringify(config));
@@ -53,5 +66,5 @@ export async function startPrometheus(
     async () => (await fetch(`${url}/-/ready`, { signal: AbortSignal.timeout(10_000) })).ok,
     signal,
   );
-  return Object.assign(stack.move(), { url });
+  return Object.assign(stack.move(), { url, targetsDir });
 }

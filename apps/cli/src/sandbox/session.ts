@@ -3,6 +3,7 @@ import { messageOf } from 'coppice/kube';
 import { until } from 'coppice/testing';
 import { RE2JS } from 're2js';
 import { checkWebhook } from '../doctor/admission.ts';
+import { packageFile } from '../installation.ts';
 import { showHealth } from './demo/health.ts';
 import { demoNamespace, showSubnamespace } from './demo/subnamespace.ts';
 import { SandboxDirectory, shellQuote } from './directory.ts';
@@ -52,8 +53,17 @@ export async function runSession(options: SessionOptions, signal: AbortSignal): 
   }
 
   writeInfo = () => {
-    const { redisUrl, prometheusUrl, processes } = sandbox;
-    dir.writeInfo({ root: sandboxRoot, binDir: dir.bin, redisUrl, prometheusUrl, processes });
+    const { plane, redisUrl, prometheusUrl, prometheusTargets, processes } = sandbox;
+    dir.writeInfo({
+      root: sandboxRoot,
+      binDir: dir.bin,
+      chart: packageFile('deploy/chart'),
+      apiServer: { url: plane.url, ca: plane.ca, token: plane.token },
+      redisUrl,
+      prometheusUrl,
+      prometheusTargets,
+      processes,
+    });
   };
   dir.writeKubeconfig(sandbox.plane.kubeconfig);
   writeInfo();

@@ -53,6 +53,8 @@ export interface Sandbox extends AsyncDisposable {
     operatorIn(namespace: string): string;
   };
   readonly prometheusUrl?: string;
+  /** A directory for JSON files that list more targets, in Prometheus' `file_sd` format. */
+  readonly prometheusTargets?: string;
   /** The apps' processes as they are now. */
   readonly processes: SandboxProcess[];
   /** Ends every replica of an app, with SIGTERM by default, and leaves it stopped. */

@@ -21,7 +21,7 @@ export interface OperatorOptions {
   /**
    * The process's environment by default. These are read: KUBECONFIG; POD_NAMESPACE, where Leases
    * are kept (else the kubeconfig's or the pod's); REDIS_URL (else the queue is in memory, behind a
-   * Lease); LOG_LEVEL; and METRICS_ADDRESS (`:8080`, or `off`).
+   * Lease); LOG_LEVEL; METRICS_ADDRESS (`:8080`, or `off`); and WEBHOOK_ADDRESS (`:9443`).
    */
   env?: Environment;
   /** A client of your own, which stays yours to close. */

@@ -40,7 +40,7 @@ export async function startOperator(
       await serveProbes({ address: metricsAddress, metrics: telemetry.metrics, ready: problem }),
     );
   const webhookServer = starting.use(
-    await webhooks?.serve({ client, namespace, telemetry, signal: cancel }),
+    await webhooks?.serve({ client, namespace, telemetry, env, signal: cancel }),
   );
   const { durationMs } = options.lease ?? {};
   const leadership = starting.use(

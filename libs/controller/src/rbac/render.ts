@@ -28,7 +28,7 @@ export interface Access extends Rights {
   own?: Rights;
   /** Rights in the whole cluster in every mode, as cluster-scoped kinds need. */
   cluster?: Rights;
-  /** Adds the rights that these webhooks need to issue their certificates. */
+  /** Adds the rights to issue their certificates. `coppice manifests` also registers them. */
   webhooks?: Pick<Webhooks, 'certificates'>;
 }
 
@@ -42,6 +42,8 @@ export type Install = { namespace: string } & (
   | { mode: 'MultiNamespace'; targets: readonly string[] }
   | { mode: 'OperatorScope'; scope?: string }
 );
+
+const builtinRoles = ['cluster-admin', 'admin', 'edit', 'view'];
 
 /**
  * The ServiceAccount, roles and bindings for one install, including the rights that the library
@@ -58,6 +60,9 @@ export function rbacOf(access: Access, install: Install): Unstructured[] {
   for (const given of [name, namespace, ...targets]) {
     if (typeof given === 'string' && isDnsLabel(given)) continue;
     throw new TypeError(`${JSON.stringify(given)} cannot name an operator or a namespace`);
+  }
+  if (install.mode === 'OperatorScope' && builtinRoles.includes(name)) {
+    throw new TypeError(`"${name}" cannot name an operator: it is one of Kubernetes' ClusterRoles`);
   }
   const certificates = certificateRules(access.webhooks?.certificates);
   const events = (rights?: Rights) => (rights?.controls?.length ? [eventRule] : []);

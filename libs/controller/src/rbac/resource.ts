@@ -31,6 +31,7 @@ const clusterScopedBuiltins = new Set([
 
 /**
  * Finds a kind's resource without discovery, since manifests are rendered with no cluster at hand.
+ * Throws a `TypeError` for a kind whose plural it cannot know, a subresource and a wildcard.
  */
 export function resourceOf(ref: KindRef<KubeObject> | CustomKind): RbacResource {
   if (typeof ref === 'object' && 'definition' in ref) {

@@ -9,6 +9,7 @@ export {
 } from './admission.ts';
 export type { CertificateFiles, Certificates, IssuedCertificates } from './certificates/options.ts';
 export type { Conversion, Converted } from './conversion.ts';
+export type * from './registration.ts';
 export type { CallContext } from './route.ts';
 export {
   Webhooks,

@@ -1,5 +1,6 @@
 import {
   groupOf,
+  type Environment,
   type Kind,
   type KubeClient,
   type KubeObject,
@@ -17,10 +18,15 @@ import {
 import { Converter, type Conversion } from './conversion.ts';
 import { Dispatcher } from './dispatch.ts';
 import { startHttpsServer } from './https-server.ts';
+import type {
+  AdmissionOptions,
+  AdmissionRegistration,
+  WebhookRegistration,
+} from './registration.ts';
 import type { Route } from './route.ts';
 
 export interface WebhookOptions {
-  /** `:9443` by default. */
+  /** By default the variable WEBHOOK_ADDRESS, or else `:9443`. */
   address?: string | Address;
   /** Files that something else renews, or a Secret in which the server keeps its own. */
   certificates: Certificates;
@@ -37,6 +43,8 @@ export interface ServeOptions {
   /** Where the Secret and the Service are: the client's namespace by default. */
   namespace?: string;
   telemetry?: Partial<Telemetry>;
+  /** Where WEBHOOK_ADDRESS is read: the process's environment by default. */
+  env?: Environment;
   /** Cancels the wait for a first certificate. It does not stop a server that has started. */
   signal?: AbortSignal;
 }
@@ -54,12 +62,13 @@ const mebibyte = 2 ** 20;
  * constructor throws an error that names the first invalid option.
  */
 export class Webhooks {
-  readonly #options: Required<WebhookOptions> & { address: Address };
+  readonly #options: Required<Omit<WebhookOptions, 'address'>> & { address?: Address };
   readonly #routes = new Map<string, Route>();
+  readonly #registrations: WebhookRegistration[] = [];
   #converter: Converter | undefined;
 
   constructor(options: WebhookOptions) {
-    const { address = ':9443', certificates, timeoutMs = 30_000 } = options;
+    const { address, certificates, timeoutMs = 30_000 } = options;
     const { maxBodyBytes = 7 * mebibyte, maxConversionBytes = 64 * mebibyte } = options;
     const limits = { maxBodyBytes, maxConversionBytes, timeoutMs };
     requirePositive(limits);
@@ -76,6 +85,16 @@ export class Webhooks {
     return this.#options.certificates;
   }
 
+  /** The address that the options give, if they give one. */
+  get address(): Address | undefined {
+    return this.#options.address;
+  }
+
+  /** What has been given to `validate`, `mutate` and `convert`, in order. */
+  get registrations(): readonly WebhookRegistration[] {
+    return this.#registrations;
+  }
+
   /**
    * Validates one kind, by default on controller-runtime's path, `/validate-GROUP-VERSION-KIND`.
    * Given a path in place of a kind, it validates whatever is sent there. Throws a `TypeError` if
@@ -84,20 +103,24 @@ export class Webhooks {
   validate<T extends KubeObject = Unstructured>(
     target: Kind<T> | `/${string}`,
     validator: Validator<T>,
-    options: { path?: string } = {},
+    options: AdmissionOptions = {},
   ): this {
-    const answer = validatingHandler(typeof target === 'string' ? undefined : target, validator);
-    return this.#add(options.path ?? pathOf('validate', target), answer);
+    const kind = typeof target === 'string' ? undefined : target;
+    const path = options.path ?? pathOf('validate', target);
+    const answer = validatingHandler(kind, validator);
+    return this.#addAdmission({ ...options, type: 'validating', kind, path }, answer);
   }
 
   /** Like `validate`, on `/mutate-GROUP-VERSION-KIND`. Only creates and updates reach `mutator`. */
   mutate<T extends KubeObject = Unstructured>(
     target: Kind<T> | `/${string}`,
     mutator: Mutator<T>,
-    options: { path?: string } = {},
+    options: AdmissionOptions = {},
   ): this {
-    const answer = mutatingHandler(typeof target === 'string' ? undefined : target, mutator);
-    return this.#add(options.path ?? pathOf('mutate', target), answer);
+    const kind = typeof target === 'string' ? undefined : target;
+    const path = options.path ?? pathOf('mutate', target);
+    const answer = mutatingHandler(kind, mutator);
+    return this.#addAdmission({ ...options, type: 'mutating', kind, path }, answer);
   }
 
   /**
@@ -116,6 +139,7 @@ export class Webhooks {
       this.#converter = converter;
     }
     this.#converter.add(hub, spoke, conversion);
+    this.#registrations.push({ type: 'conversion', hub, spoke });
     return this;
   }
 
@@ -126,9 +150,11 @@ export class Webhooks {
   async serve({
     client,
     namespace = client.namespace,
+    env = process.env,
     ...options
   }: ServeOptions): Promise<WebhookServer> {
-    const { address, certificates, timeoutMs } = this.#options;
+    const { certificates, timeoutMs } = this.#options;
+    const address = this.address ?? parseAddress(env.WEBHOOK_ADDRESS ?? ':9443', 'WEBHOOK_ADDRESS');
     const telemetry = createTelemetry(options.telemetry);
     await using stack = new AsyncDisposableStack();
     const certificate = stack.use(
@@ -153,13 +179,18 @@ export class Webhooks {
     return { port, [Symbol.asyncDispose]: () => running.disposeAsync() };
   }
 
-  #add(path: string, answer: Route['answer'], maxBodyBytes = this.#options.maxBodyBytes): this {
+  #addAdmission(registration: AdmissionRegistration, answer: Route['answer']): this {
+    this.#add(registration.path, answer, this.#options.maxBodyBytes);
+    this.#registrations.push(registration);
+    return this;
+  }
+
+  #add(path: string, answer: Route['answer'], maxBodyBytes: number): void {
     if (!/^(\/[a-z0-9]([-a-z0-9.]*[a-z0-9])?)+$/.test(path)) {
       throw new TypeError(`${JSON.stringify(path)} is not a webhook path such as "/validate-pods"`);
     }
     if (this.#routes.has(path)) throw new TypeError(`there is a webhook on ${path} already`);
     this.#routes.set(path, { answer, maxBodyBytes });
-    return this;
   }
 }
 

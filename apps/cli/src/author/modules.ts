@@ -2,8 +2,14 @@ import { registerHooks } from 'node:module';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { rbacOf, type Access, type Install } from 'coppice/controller';
-import { crdOf, messageOf, type CustomKind, type KubeObject } from 'coppice/kube';
+import {
+  messageOf,
+  type CustomKind,
+  type CustomResourceDefinition,
+  type KubeObject,
+} from 'coppice/kube';
 import { nodeFlags } from '../installation.ts';
+import { crdsOf } from './render/crds.ts';
 
 // In a checkout, this process resolves `coppice` to its source. A user's project has only the
 // compiled package, so fall back to that.
@@ -31,21 +37,40 @@ async function load(file: string): Promise<Record<string, unknown>> {
 const has = (value: unknown, key: string): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && key in value;
 
+/** What an operator's modules export. */
+export interface OperatorExports {
+  kinds: CustomKind[];
+  crds: CustomResourceDefinition[];
+  access?: Access;
+}
+
+/** Runs the modules. Rejects if one cannot be loaded, or if two export a different `access`. */
+export async function exportsOf(files: string[]): Promise<OperatorExports> {
+  const modules = await Promise.all(files.map(load));
+  const exported = [...new Set(modules.flatMap(Object.values<unknown>))];
+  const [access, another] = new Set(modules.map(({ access }) => access).filter(isAccess));
+  if (another) throw new Error(`more than one of ${files.join(', ')} exports an "access"`);
+  return {
+    access,
+    kinds: exported.filter((value): value is CustomKind => has(value, 'openApiSchema')),
+    crds: exported.filter(
+      (value): value is CustomResourceDefinition =>
+        has(value, 'spec') && value.kind === 'CustomResourceDefinition',
+    ),
+  };
+}
+
+const isAccess = (value: unknown): value is Access => has(value, 'name');
+
+/** The modules' `access`. Throws if they export none. */
+export function requireAccess({ access }: OperatorExports, files: string[]): Access {
+  if (access) return access;
+  throw new Error(`${files.join(' or ')} must export "access", of the type Access`);
+}
+
 /** The CRDs that the modules export, and one for each exported kind that has none among those. */
 export async function crdsIn(files: string[]): Promise<KubeObject[]> {
-  const exported = new Set((await Promise.all(files.map(load))).flatMap(Object.values<unknown>));
-  const crds = [...exported].filter(
-    (value): value is KubeObject => has(value, 'spec') && value.kind === 'CustomResourceDefinition',
-  );
-  const kinds = [...exported].filter((value): value is CustomKind => has(value, 'openApiSchema'));
-  for (const [name, versions] of Map.groupBy(kinds, ({ plural, group }) => `${plural}.${group}`)) {
-    if (crds.some(({ metadata }) => metadata.name === name)) continue;
-    const [only, another] = versions;
-    if (!only || another) {
-      throw new Error(`${name} has several versions; export its CRD, made with crdOf, as well`);
-    }
-    crds.push(crdOf(only));
-  }
+  const crds = crdsOf(await exportsOf(files));
   if (crds.length === 0) throw new Error(`${files.join(', ')} exports no kind made by defineKind`);
   return crds;
 }
@@ -59,9 +84,7 @@ export interface InstallFlags {
 /** The RBAC for the `access` that a module exports. */
 export async function rbacIn(file: string, flags: InstallFlags): Promise<KubeObject[]> {
   const install = installOf(flags);
-  const { access } = await load(file);
-  if (!has(access, 'name')) throw new Error(`${file} must export "access", of the type Access`);
-  return rbacOf(access as unknown as Access, install);
+  return rbacOf(requireAccess(await exportsOf([file]), [file]), install);
 }
 
 function installOf({ namespace, mode, target: targets = [] }: InstallFlags): Install {
