@@ -2,7 +2,435 @@
 rule_files: [../../deploy/chart/files/alerts.yaml]
 evaluation_interval: 1m
 tests:
-  - name: a stuck queue pages, and one that drains, is paused or was just resumed does not
+  - name: a queue that gets nothing done pages within 10 minutes, from the shared gauges alone
+    interval: 1m
+    input_series:
+      - series: workqueue_stalled_seconds{name="hung"}
+        values: 0+60x14 0x10
+      - series: workqueue_oldest_waiting_seconds{name="hung"}
+        values: 0+60x14 0x10
+      - series: workqueue_depth{name="hung"}
+        values: 53 53 46 53 46 53 46 53 46 53 46 53 46 53 46 0x10
+      - series: workqueue_stalled_seconds{name="timing-out"}
+        values: 0+60x14 0x10
+      - series: workqueue_work_duration_seconds_count{name="timing-out"}
+        values: 0+4x25
+      - series: workqueue_stalled_seconds{name="coppice-hierarchy-watcher.namespaces"}
+        values: 0+60x14 0x10
+    promql_expr_test:
+      - expr: count by (name) (ALERTS{alertname="CoppiceQueueStuck", alertstate="firing"})
+        eval_time: 7m
+        exp_samples:
+          [
+            { labels: '{name="hung"}', value: 1 },
+            { labels: '{name="timing-out"}', value: 1 },
+            { labels: '{name="coppice-hierarchy-watcher.namespaces"}', value: 1 },
+          ]
+      - expr: count by (name) (ALERTS{alertname="CoppiceQueueStuck", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: []
+
+  - name: a page outlasts a change of the gauges' exporter
+    interval: 1m
+    input_series:
+      - series: workqueue_stalled_seconds{name="q", instance="a"}
+        values: 0+60x9 stale
+      - series: workqueue_stalled_seconds{name="q", instance="b"}
+        values: _x11 660+60x10
+    promql_expr_test:
+      - expr: count by (name) (ALERTS{alertname="CoppiceQueueStuck", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{ labels: '{name="q"}', value: 1 }]
+      - expr: count by (name) (ALERTS{alertname="CoppiceQueueStuck", alertstate="firing"})
+        eval_time: 11m
+        exp_samples: [{ labels: '{name="q"}', value: 1 }]
+
+  - name: a long queue that drains does not page, nor do one tenant's broken objects
+    interval: 1m
+    input_series:
+      - series: workqueue_workers{name="coppice-health-observer.healthcheck"}
+        values: 2x40
+      - series: workqueue_stalled_seconds{name="draining"}
+        values: 1x40
+      - series: workqueue_oldest_waiting_seconds{name="draining"}
+        values: 0+60x40
+      - series: workqueue_depth{name="draining"}
+        values: 9000+10x40
+      - series: workqueue_stalled_seconds{name="slow"}
+        values: 0 60 120 180 0 60 120 180 0 60 120 180 0x28
+      - series: workqueue_stalled_seconds{name="broken"}
+        values: 0x40
+      - series: workqueue_oldest_failing_seconds{name="broken"}
+        values: 0+60x40
+      - series: workqueue_terminal_keys{name="broken"}
+        values: 3x20 0x20
+      - series: workqueue_terminal_keys{name="fixed"}
+        values: 3x5 0x35
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{severity="critical", alertstate="firing"}[40m])
+        eval_time: 40m
+        exp_samples: []
+      - expr: count by (name) (ALERTS{alertname="CoppiceKeysKeepFailing", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{ labels: '{name="broken"}', value: 1 }]
+      - expr: group by (name) (count_over_time(ALERTS{alertname="CoppiceKeysAreTerminal", alertstate="firing"}[20m]))
+        eval_time: 20m
+        exp_samples: [{ labels: '{name="broken"}', value: 1 }]
+      - expr: count by (name) (ALERTS{alertname="CoppiceKeysAreTerminal", alertstate="firing"})
+        eval_time: 22m
+        exp_samples: []
+
+  - name: a deploy of the platform and of an operator does not page
+    interval: 1m
+    input_series:
+      - series: workqueue_workers{name="coppice-health-observer.healthcheck", instance="old"}
+        values: 2x9 stale
+      - series: workqueue_workers{name="coppice-health-observer.healthcheck", instance="new"}
+        values: _x12 2x28
+      - series: workqueue_workers{name="q", instance="old"}
+        values: 2x8 0 stale
+      - series: workqueue_workers{name="q", instance="new"}
+        values: _x12 0 2x27
+      - series: workqueue_stalled_seconds{name="q", instance="old"}
+        values: 0x8 60 stale
+      - series: workqueue_stalled_seconds{name="q", instance="new"}
+        values: _x12 240 0x27
+      - series: up{job="coppice-health-observer", instance="old"}
+        values: 1x9 0 stale
+      - series: up{job="coppice-health-observer", instance="new"}
+        values: _x9 0 0 0 1x28
+      - series: leader_election_master_status{name="coppice-health-observer-metrics", instance="old"}
+        values: 1x8 0 stale
+      - series: leader_election_master_status{name="coppice-health-observer-metrics", instance="new"}
+        values: _x12 1x28
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{severity="critical", alertstate="firing"}[40m])
+        eval_time: 40m
+        exp_samples: []
+      - expr: group by (job) (count_over_time(ALERTS{alertname="CoppiceReplicaDown", alertstate="firing"}[40m]))
+        eval_time: 40m
+        exp_samples: []
+
+  - name: a restart of Redis is noted, and does not page
+    interval: 1m
+    input_series:
+      - series: coppice_redis_up{job="coppice-health-observer"}
+        values: 1x9 0 0 1x28
+      - series: workqueue_workers{name="coppice-health-observer.healthcheck"}
+        values: 2x9 stale _ 2x28
+      - series: workqueue_workers{name="q"}
+        values: 2x9 stale _ 0 2x27
+      - series: workqueue_redis_losses_total{name="coppice-health-observer.healthcheck"}
+        values: 0x11 1x28
+      - series: workqueue_unsent_adds{name="coppice-health-observer.healthcheck"}
+        values: 0x9 5 9 0x28
+      - series: workqueue_since_data_loss_seconds{name="q"}
+        values: _x12 10+60x28
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{severity="critical", alertstate="firing"}[40m])
+        eval_time: 40m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceRedisLostData", alertstate="firing"})
+        eval_time: 13m
+        exp_samples: [{ labels: '{alertname="CoppiceRedisLostData"}', value: 1 }]
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceRedisLostData", alertstate="firing"})
+        eval_time: 23m
+        exp_samples: []
+
+  - name: the page for an operator that is down stays while Redis restarts
+    interval: 1m
+    input_series:
+      - series: workqueue_workers{name="down"}
+        values: 2 0x8 stale _ 0x8 2x5
+      - series: workqueue_workers{name="planned"}
+        values: 2 0x8 stale _ 0x14
+      - series: workqueue_paused{name="planned"}
+        values: 1x9 stale _ 1x14
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertname="CoppiceQueueHasNoWorker", alertstate="firing"}[12m30s])
+        eval_time: 19m
+        exp_samples:
+          [
+            {
+              labels: '{alertname="CoppiceQueueHasNoWorker", alertstate="firing", name="down", severity="critical"}',
+              value: 13,
+            },
+          ]
+      - expr: count by (name) (ALERTS{alertname="CoppiceQueueHasNoWorker", alertstate="firing"})
+        eval_time: 21m
+        exp_samples: []
+
+  - name: a Redis that keeps restarting pages
+    interval: 1m
+    input_series:
+      - series: workqueue_redis_losses_total{name="coppice-health-observer.healthcheck"}
+        values: 0 2 3 4 4 4 5 5x20
+      - series: workqueue_redis_losses_total{name="damaged"}
+        values: 0+1x27
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceRedisKeepsLosingData", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{ labels: '{alertname="CoppiceRedisKeepsLosingData"}', value: 1 }]
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceRedisKeepsLosingData", alertstate="firing"})
+        eval_time: 18m
+        exp_samples: []
+
+  - name: a full Redis pages for an operator that nobody scrapes
+    interval: 1m
+    input_series:
+      - series: workqueue_refused_seconds{name="refused"}
+        values: 0+60x10 0x5
+      - series: workqueue_refused_seconds{name="brief"}
+        values: 0 30 90 0x12
+    promql_expr_test:
+      - expr: group by (name) (count_over_time(ALERTS{alertname="CoppiceRedisRefusesWork", alertstate="firing"}[7m]))
+        eval_time: 7m
+        exp_samples: [{ labels: '{name="refused"}', value: 1 }]
+      - expr: count by (name) (ALERTS{alertname="CoppiceRedisRefusesWork", alertstate="firing"})
+        eval_time: 12m
+        exp_samples: []
+
+  - name: workers that keep dying page, and those that a node takes with it do not
+    interval: 1m
+    input_series:
+      - series: workqueue_recent_worker_deaths{name="loop"}
+        values: 0 3 4 5 5 5 6x4 7x5 3x4 2x4 1x4 0x9
+      - series: workqueue_since_worker_death_seconds{name="loop"}
+        values: _ 21 38 15 75 135 32+60x4 27+60x14 stale
+      - series: workqueue_recent_worker_deaths{name="node"}
+        values: 0 3x14 0x20
+      - series: workqueue_since_worker_death_seconds{name="node"}
+        values: _ 20+60x14 stale
+    promql_expr_test:
+      - expr: count by (name) (ALERTS{alertname="CoppiceWorkersKeepDying", alertstate="firing"})
+        eval_time: 8m
+        exp_samples: [{ labels: '{name="loop"}', value: 1 }]
+      - expr: group by (name) (count_over_time(ALERTS{alertname="CoppiceWorkersKeepDying", alertstate="firing"}[30m]))
+        eval_time: 30m
+        exp_samples: [{ labels: '{name="loop"}', value: 1 }]
+      - expr: count by (name) (ALERTS{alertname="CoppiceWorkersKeepDying", alertstate="firing"})
+        eval_time: 22m
+        exp_samples: []
+
+  - name: an app that dies before any scrape pages, and one replica of two warns
+    interval: 1m
+    input_series:
+      - series: up{job="coppice-hierarchy-watcher", instance="a"}
+        values: 0x20
+      - series: up{job="coppice-hierarchy-watcher", instance="b"}
+        values: 0 0 0 1 0 0 0 0 0 1 0 0 1x8
+      - series: up{job="coppice-scope-controller", instance="c"}
+        values: 0x20
+      - series: up{job="coppice-scope-controller", instance="d"}
+        values: 1x20
+      - series: up{job="never-up", instance="e", coppice_dev_operator="never-up"}
+        values: 0x20
+      - series: up{job="plainly-scraped", instance="f"}
+        values: 1 0x19
+      - series: coppice_scope_namespaces{job="plainly-scraped", instance="f"}
+        values: 3 stale
+      - series: up{job="not-ours", instance="g"}
+        values: 0x20
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="CoppiceAppDown", alertstate="firing"})
+        eval_time: 8m
+        exp_samples: [{ labels: '{job="coppice-hierarchy-watcher"}', value: 1 }]
+      - expr: count by (job) (ALERTS{alertname="CoppiceAppDown", alertstate="firing"})
+        eval_time: 16m
+        exp_samples: []
+      - expr: count by (instance) (ALERTS{alertname="CoppiceReplicaDown", alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          [
+            { labels: '{instance="a"}', value: 1 },
+            { labels: '{instance="b"}', value: 1 },
+            { labels: '{instance="c"}', value: 1 },
+            { labels: '{instance="e"}', value: 1 },
+            { labels: '{instance="f"}', value: 1 },
+          ]
+
+  - name: a replica that restarts every quarter of an hour is reported
+    interval: 1m
+    input_series:
+      - series: process_start_time_seconds{job="ours", instance="a"}
+        values: 0x14 900x14 1800x14 2700x40
+      - series: coppice_scope_namespaces{job="ours", instance="a"}
+        values: 3x90
+      - series: process_start_time_seconds{job="ours", instance="b"}
+        values: 0x40 2400x50
+      - series: coppice_scope_namespaces{job="ours", instance="b"}
+        values: 3x90
+      - series: process_start_time_seconds{job="not-ours", instance="c"}
+        values: 0+60x90
+    promql_expr_test:
+      - expr: group by (instance) (count_over_time(ALERTS{alertname="CoppiceReplicaRestarts", alertstate="firing"}[50m]))
+        eval_time: 50m
+        exp_samples: [{ labels: '{instance="a"}', value: 1 }]
+      - expr: count by (instance) (ALERTS{alertname="CoppiceReplicaRestarts", alertstate="firing"})
+        eval_time: 70m
+        exp_samples: []
+
+  - name: a Lease of the platform's that nobody holds pages
+    interval: 1m
+    input_series:
+      - series: leader_election_master_status{name="coppice-scope-controller", instance="a"}
+        values: 1 0x10
+      - series: leader_election_master_status{name="coppice-hierarchy-watcher", instance="a"}
+        values: 0x10
+      - series: leader_election_master_status{name="coppice-hierarchy-watcher", instance="b"}
+        values: 1x10
+      - series: leader_election_master_status{name="kube-scheduler"}
+        values: 0x10
+    promql_expr_test:
+      - expr: count by (name) (ALERTS{alertname="CoppiceLeaseHasNoHolder", alertstate="firing"})
+        eval_time: 7m
+        exp_samples: [{ labels: '{name="coppice-scope-controller"}', value: 1 }]
+
+  - name: a queue that is left paused with keys waiting warns
+    interval: 1m
+    input_series:
+      - series: workqueue_paused_waiting_seconds{name="forgotten"}
+        values: 0+60x20 0x5
+      - series: workqueue_paused_waiting_seconds{name="brief"}
+        values: 0+60x10 0x15
+    promql_expr_test:
+      - expr: group by (name) (count_over_time(ALERTS{alertname="CoppiceQueueLeftPaused", alertstate="firing"}[18m]))
+        eval_time: 18m
+        exp_samples: [{ labels: '{name="forgotten"}', value: 1 }]
+      - expr: count by (name) (ALERTS{alertname="CoppiceQueueLeftPaused", alertstate="firing"})
+        eval_time: 21m
+        exp_samples: []
+
+  - name: a long run is reported for an operator that nobody scrapes
+    interval: 1m
+    input_series:
+      - series: workqueue_oldest_running_seconds{name="hung"}
+        values: 0+60x20
+      - series: workqueue_oldest_running_seconds{name="slow"}
+        values: 100x20
+    promql_expr_test:
+      - expr: count by (name) (ALERTS{alertname="CoppiceReconcileHangs", alertstate="firing"})
+        eval_time: 13m
+        exp_samples: [{ labels: '{name="hung"}', value: 1 }]
+
+  - name: a lasting loop is reported, and a short one is not
+    interval: 1m
+    input_series:
+      - series: coppice_reconcile_loops_total{controller="lasting", type="fight"}
+        values: 0+50x20
+      - series: coppice_reconcile_loops_total{controller="short", type="own-writes"}
+        values: 0+50x2 100x18
+    promql_expr_test:
+      - expr: group by (controller) (count_over_time(ALERTS{alertname="CoppiceReconcileLoops", alertstate="firing"}[20m]))
+        eval_time: 20m
+        exp_samples: [{ labels: '{controller="lasting"}', value: 1 }]
+
+  - name: a missing root pages
+    interval: 1m
+    input_series:
+      - series: coppice_hierarchy_missing_roots
+        values: 0 1x9 0x5
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceRootMissing", alertstate="firing"})
+        eval_time: 7m
+        exp_samples: [{ labels: '{alertname="CoppiceRootMissing"}', value: 1 }]
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceRootMissing", alertstate="firing"})
+        eval_time: 12m
+        exp_samples: []
+
+  - name: a missing CRD of the platform's pages, and a kind that a tenant asks for does not
+    interval: 1m
+    input_series:
+      - series: leader_election_master_status{job="coppice-hierarchy-watcher", instance="a", name="coppice-hierarchy-watcher"}
+        values: 1x10
+      - series: coppice_cache_degraded_seconds{job="coppice-hierarchy-watcher", instance="a", state="kind-missing", kind="subnamespaceanchors.hnc.x-k8s.io"}
+        values: 0+60x10
+      - series: coppice_cache_degraded_seconds{job="coppice-hierarchy-watcher", instance="a", state="kind-missing", kind="hnc.x-k8s.io/v1alpha2/HNCConfiguration"}
+        values: 0+60x10
+      - series: coppice_cache_degraded_seconds{job="coppice-hierarchy-watcher", instance="a", state="kind-missing", kind="bundles.example.coppice.dev"}
+        values: 0+60x10
+      - series: coppice_cache_degraded_seconds{job="bundles", state="kind-missing", kind="coppice.dev/v9/Anything"}
+        values: 0+60x10
+    promql_expr_test:
+      - expr: count by (kind) (ALERTS{alertname="CoppiceCrdMissing", alertstate="firing"})
+        eval_time: 7m
+        exp_samples:
+          [
+            { labels: '{kind="subnamespaceanchors.hnc.x-k8s.io"}', value: 1 },
+            { labels: '{kind="hnc.x-k8s.io/v1alpha2/HNCConfiguration"}', value: 1 },
+          ]
+
+  - name: each way in which a tree halts is reported, and an orphan not twice
+    interval: 1m
+    input_series:
+      - series: coppice_hierarchy_namespace_conditions{type="ActivitiesHalted", reason="ParentMissing"}
+        values: 1x60
+      - series: coppice_hierarchy_namespace_conditions{type="ActivitiesHalted", reason="DeletingCRD"}
+        values: 4x12 stale
+      - series: coppice_hierarchy_terminating_parents
+        values: 0x19 1x12 0x30
+      - series: coppice_tree_walk_unconfirmed_namespaces{job="coppice-hierarchy-watcher", instance="a"}
+        values: 0x39 1x12 0x10
+      - series: leader_election_master_status{job="coppice-hierarchy-watcher", instance="a", name="coppice-hierarchy-watcher-feed"}
+        values: 1x60
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceNamespacesHalted", alertstate="firing"})
+        eval_time: 11m
+        exp_samples: [{ labels: '{alertname="CoppiceNamespacesHalted"}', value: 1 }]
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceNamespacesHalted", alertstate="firing"})
+        eval_time: 18m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceNamespacesHalted", alertstate="firing"})
+        eval_time: 31m
+        exp_samples: [{ labels: '{alertname="CoppiceNamespacesHalted"}', value: 1 }]
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceNamespacesHalted", alertstate="firing"})
+        eval_time: 38m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertname="CoppiceNamespacesHalted", alertstate="firing"})
+        eval_time: 51m
+        exp_samples: [{ labels: '{alertname="CoppiceNamespacesHalted"}', value: 1 }]
+
+  - name: the share of changes within the target is recorded for each tenant that made one
+    interval: 1m
+    input_series:
+      - series: coppice_tenant_change_seconds_bucket{operator_namespace="ops", controller="c", tenant="slow", le="5"}
+        values: 0+30x40
+      - series: coppice_tenant_change_seconds_bucket{operator_namespace="ops", controller="c", tenant="slow", le="0.25"}
+        values: 0+10x40
+      - series: coppice_tenant_change_seconds_count{operator_namespace="ops", controller="c", tenant="slow"}
+        values: 0+60x40
+      - series: coppice_tenant_change_seconds_bucket{operator_namespace="ops", controller="c", tenant="quick", le="5.0"}
+        values: 0+60x40
+      - series: coppice_tenant_change_seconds_count{operator_namespace="ops", controller="c", tenant="quick"}
+        values: 0+60x40
+      - series: coppice_tenant_change_seconds_bucket{operator_namespace="ops", controller="c", tenant="idle", le="5"}
+        values: 7x40
+      - series: coppice_tenant_change_seconds_count{operator_namespace="ops", controller="c", tenant="idle"}
+        values: 7x40
+    promql_expr_test:
+      - expr: max by (tenant) (coppice:tenant_changes_within_5s:ratio_rate30m)
+        eval_time: 40m
+        exp_samples:
+          [{ labels: '{tenant="slow"}', value: 0.5 }, { labels: '{tenant="quick"}', value: 1 }]
+
+  - name: a paused queue has no runnable keys
+    interval: 1m
+    input_series:
+      - series: workqueue_depth{name="busy"}
+        values: 500x2
+      - series: workqueue_paused{name="busy"}
+        values: 0x2
+      - series: workqueue_depth{name="paused"}
+        values: 500x2
+      - series: workqueue_paused{name="paused"}
+        values: 1x2
+    promql_expr_test:
+      - expr: max by (name) (coppice:queue_runnable_keys)
+        eval_time: 2m
+        exp_samples:
+          [{ labels: '{name="busy"}', value: 500 }, { labels: '{name="paused"}', value: 0 }]
+
+  - name: with workers of release 0.1, a stuck queue pages, and one that drains or is paused does not
     interval: 1m
     input_series:
       - series: workqueue_oldest_waiting_seconds{name="dead"}
@@ -266,3 +694,23 @@ tests:
       - expr: count by (alertname) (ALERTS{alertname="CoppiceExporterAbsent", alertstate="firing"})
         eval_time: 15m
         exp_samples: []
+
+  - name: a budget near its limit is reported, and one with room or a limit of zero is not
+    interval: 1m
+    input_series:
+      - series: coppice_hierarchy_budget_used{holder="near", budget="total", resource="pods"}
+        values: 9x20
+      - series: coppice_hierarchy_budget_hard{holder="near", budget="total", resource="pods"}
+        values: 10x20
+      - series: coppice_hierarchy_budget_used{holder="roomy", budget="total", resource="pods"}
+        values: 8x20
+      - series: coppice_hierarchy_budget_hard{holder="roomy", budget="total", resource="pods"}
+        values: 10x20
+      - series: coppice_hierarchy_budget_used{holder="banned", budget="total", resource="pods"}
+        values: 1x20
+      - series: coppice_hierarchy_budget_hard{holder="banned", budget="total", resource="pods"}
+        values: 0x20
+    promql_expr_test:
+      - expr: count by (holder) (ALERTS{alertname="CoppiceBudgetNearlyUsed", alertstate="firing"})
+        eval_time: 16m
+        exp_samples: [{ labels: '{holder="near"}', value: 1 }]

@@ -117,7 +117,8 @@ test('the monitoring objects contain the plain files, and select every app and o
     },
   });
   const file = (name) => readFileSync(`${chart}/files/${name}`, 'utf8');
-  const rules = parse(file('alerts.yaml')).groups[0].rules.map((rule) => ({
+  const [alerts, records] = parse(file('alerts.yaml')).groups;
+  const rules = alerts.rules.map((rule) => ({
     ...rule,
     labels: { ...rule.labels, namespace: 'coppice-system' },
     annotations: {
@@ -126,11 +127,12 @@ test('the monitoring objects contain the plain files, and select every app and o
     },
   }));
   expect(ofKind(objects, 'PrometheusRule')).toMatchObject([
-    { metadata: { labels: { release: 'ours' } }, spec: { groups: [{ rules }] } },
+    { metadata: { labels: { release: 'ours' } }, spec: { groups: [{ rules }, records] } },
   ]);
   const [{ spec: operators }] = ofKind(objects, 'PodMonitor');
   for (const { metadata, spec } of operatorPods) {
     expect(Object.keys(metadata.labels)).toContain(operators.selector.matchExpressions[0].key);
+    expect(Object.keys(metadata.labels)).toContain(operators.podTargetLabels[0]);
     expect(spec.containers[0].ports[0].name).toBe(operators.podMetricsEndpoints[0].port);
   }
   expect(operators.namespaceSelector.matchNames).toEqual(['bundles-system']);

@@ -1,40 +1,22 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { Namespace } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
-import { tempDir, until } from 'coppice/testing';
+import { until } from 'coppice/testing';
 import { redisQueues } from 'coppice/workqueue';
 import { afterAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { packageFile } from '../../apps/cli/src/installation.ts';
 import { startSandbox } from '../../apps/cli/src/sandbox/index.ts';
-import { applyBundle, Bundle, coppice, reconciled } from './tenant.fixture.ts';
+import { query } from '../alerts/prometheus.fixture.ts';
+import { applyBundle, coppice, reconciled } from './tenant.fixture.ts';
 
 const stack = new AsyncDisposableStack();
 afterAll(() => stack.disposeAsync());
-const read = (file) => readFileSync(packageFile('deploy/chart/files', file), 'utf8');
-
-// The shipped rules, with each minute cut to two seconds.
-const rules = `${stack.use(await tempDir()).path}/alerts.yaml`;
-writeFileSync(
-  rules,
-  read('alerts.yaml')
-    .replace(/(\[|for: )(\d+)m/g, (_, before, minutes) => `${before}${minutes * 2}s`)
-    .replace('(workqueue_oldest_waiting_seconds) > 300', '(workqueue_oldest_waiting_seconds) > 10'),
-);
-const sandbox = stack.use(await startSandbox({ prometheus: { ruleFiles: [rules] } }));
+const sandbox = stack.use(await startSandbox({ prometheus: true }));
 const { plane } = sandbox;
 const admin = (...args) => coppice(plane.kubeconfig, ...args);
 const json = async (...args) => JSON.parse(await admin(...args, '-o', 'json'));
 const queue = 'bundles.bundle';
-
-async function query(expr) {
-  const url = `${sandbox.prometheusUrl}/api/v1/query?${new URLSearchParams({ query: expr })}`;
-  const answer = await (await fetch(url)).json();
-  if (answer.status !== 'success') throw new Error(`${expr}: ${answer.error}`);
-  return answer.data.result;
-}
-const firing = async (alert) =>
-  (await query(`ALERTS{alertname="${alert}", alertstate="firing"}`)).map((it) => it.metric.name);
 
 await until('the first tenant', () => admin('create', 'acme', '-n', 'tenants'));
 
@@ -100,49 +82,19 @@ test('each query of the dashboard finds data, while a paused queue holds a backl
   await applyBundle(plane.client, metadata);
   await expect.poll(() => admin('queues')).toMatch(/bundles.bundle +1 .*paused: run /);
 
-  const queries = JSON.parse(read('dashboard.json')).panels.flatMap(({ targets = [] }) => targets);
+  const dashboard = JSON.parse(
+    readFileSync(packageFile('deploy/chart/files/dashboard.json'), 'utf8'),
+  );
+  const queries = dashboard.panels.flatMap(({ targets = [] }) => targets);
   expect(queries).toHaveLength(19);
   for (const { expr } of queries) {
-    const filled = expr.replaceAll('$__rate_interval', '1m').replaceAll('$queue', '.*');
-    await expect.poll(() => query(filled), { message: expr }).not.toEqual([]);
+    const filled = expr.replaceAll('$__rate_interval', '10m').replaceAll('$queue', '.*');
+    await expect
+      .poll(() => query(sandbox.prometheusUrl, filled), { message: expr })
+      .not.toEqual([]);
   }
   await admin('queues', 'resume', queue);
   await reconciled(plane.client, metadata);
-});
-
-test('with no worker the stuck-queue alert fires and is explained, and then it clears', async () => {
-  await sandbox.stopApp('example-operator');
-  const name = { namespace: 'acme', name: 'stuck' };
-  await applyBundle(plane.client, name);
-  // With no replica left to hear of the Bundle, its key is added from here.
-  await using redis = connectRedis(sandbox.redisUrls.operator);
-  await using backend = redisQueues(redis);
-  backend.queue(queue).add('acme/stuck', { tenant: 'acme' });
-
-  await expect.poll(() => firing('CoppiceQueueHasNoWorker')).toContain(queue);
-  await expect.poll(() => firing('CoppiceQueueStuck')).toContain(queue);
-  await expect.poll(() => admin('queues')).toMatch(/bundles.bundle .*stuck: no live worker/);
-  expect(await plane.client.get(Bundle, name)).not.toHaveProperty('status.conditions');
-  await expect.poll(() => firing('CoppiceExporterAbsent')).toEqual([]);
-
-  await sandbox.startApp('example-operator');
-  await reconciled(plane.client, name);
-  await expect.poll(() => firing('CoppiceQueueStuck')).not.toContain(queue);
-  await expect.poll(() => firing('CoppiceQueueHasNoWorker')).not.toContain(queue);
-});
-
-test('a full Redis raises an alert and is named by the doctor, and no work is lost', async () => {
-  await using redis = connectRedis(sandbox.redisUrl);
-  const limit = (bytes) => until('Redis', () => redis.client.config('SET', 'maxmemory', bytes));
-  await limit('1');
-  const name = { namespace: 'acme', name: 'held' };
-  await applyBundle(plane.client, name);
-  await expect.poll(() => firing('CoppiceRedisRefusesWork')).toContain(queue);
-  await expect(admin('doctor')).rejects.toThrow(/FAULT +Memory .*\n +To fix it, raise it/);
-
-  await limit('0');
-  await reconciled(plane.client, name);
-  await expect.poll(() => firing('CoppiceRedisRefusesWork')).toEqual([]);
 });
 
 test('the doctor passes a sound installation, and says how to fix a broken one', async () => {

@@ -17,6 +17,14 @@ export function exportGauges(
     name: 'coppice_hierarchy_orphans',
     help: 'Namespaces that are cut off from their parent, or are subnamespaces with no anchor.',
   };
+  const missingRoots = {
+    name: 'coppice_hierarchy_missing_roots',
+    help: 'Roots that do not exist, or are being deleted.',
+  };
+  const terminatingParents = {
+    name: 'coppice_hierarchy_terminating_parents',
+    help: 'Namespaces that are being deleted while a child of theirs is not.',
+  };
   const conditions = {
     name: 'coppice_hierarchy_namespace_conditions',
     help: 'Namespaces that have a condition.',
@@ -37,6 +45,22 @@ export function exportGauges(
     metrics.gauge(orphans, (set) => {
       const { forest } = trees;
       set({}, [...trees.names()].filter((name) => isOrphan(forest, name)).length);
+    }),
+  );
+  stack.use(
+    metrics.gauge(missingRoots, (set) => {
+      const { forest } = trees;
+      const isMissing = (root: string) => !forest.has(root) || forest.isTerminating(root);
+      set({}, new Set(forest.settings.roots.filter(isMissing)).size);
+    }),
+  );
+  stack.use(
+    metrics.gauge(terminatingParents, (set) => {
+      const { forest } = trees;
+      const leavesChild = (name: string) =>
+        forest.isTerminating(name) &&
+        forest.childrenOf(name).some((it) => !forest.isTerminating(it));
+      set({}, [...trees.names()].filter(leavesChild).length);
     }),
   );
   stack.use(

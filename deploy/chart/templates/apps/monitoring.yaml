@@ -25,16 +25,22 @@ spec:
     matchExpressions:
       - {key: coppice.dev/operator, operator: Exists}
   jobLabel: coppice.dev/operator
+  # By this the alerts know a target that has never answered.
+  podTargetLabels: [coppice.dev/operator]
   podMetricsEndpoints:
     - port: metrics
 {{- end }}
 {{- if .prometheusRule.enabled }}
 {{- $alerts := $.Files.Get "files/alerts.yaml" | fromYaml }}
-{{- range $rule := (first $alerts.groups).rules }}
+{{- range $group := $alerts.groups }}
+{{- range $rule := $group.rules }}
+{{- if $rule.alert }}
 {{- /* The queries sum over namespaces, and an AlertmanagerConfig matches only its own. */}}
 {{- $_ := set $rule.labels "namespace" $.Release.Namespace }}
 {{- with $.Values.monitoring.prometheusRule.repositoryUrl }}
 {{- $_ := set $rule.annotations "runbook_url" (print (trimSuffix "/" .) "/" $rule.annotations.runbook) }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 ---
