@@ -76,7 +76,10 @@ function planFor(state: GrantState | undefined, inputs: GrantInputs): GrantPlan 
   let recorded = old;
   if (isInScope(old.state) && !inScope) {
     recorded = { state: 'standby', problem };
-    steps.push({ do: 'record', entry: recorded });
+    steps.push({
+      do: 'record',
+      entry: placement.terminating ? { ...recorded, deleted: true } : recorded,
+    });
   }
   const writes = planBindings(wanted, bindings, placement.terminating);
   // An old role stays until the new ones are in effect, unless the admin has withdrawn it.

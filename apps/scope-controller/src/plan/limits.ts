@@ -43,3 +43,6 @@ export function watchNamespaceProblem(namespaces: readonly string[]): Problem | 
 function bytesOf(names: readonly string[] = []): number {
   return names.reduce((sum, name) => sum + name.length + 1, 0);
 }
+
+/** The length of `status.deleted`. */
+export const maxDeleted = 200;

@@ -12,6 +12,8 @@ export interface StatusEntry {
   readonly state?: GrantState;
   readonly tenant?: string;
   readonly problem?: Problem;
+  /** Set only on the change by which a terminating namespace leaves `status.namespaces`. */
+  readonly deleted?: true;
 }
 
 export function isInScope(state: GrantState | undefined): boolean {

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { statusEntriesOf, type StatusEntry } from './status-entry.ts';
-import { maxProblems } from './limits.ts';
+import { maxDeleted, maxProblems } from './limits.ts';
 import { deleted, longNames, missing, scopeOf, settings } from './plan.fixture.ts';
 import { isProgressing, nextStatus, readyOf } from './status.ts';
 import { effectiveSpecOf } from './effective-spec.ts';
@@ -124,4 +124,13 @@ test('entries come back from a status as they went in, in batches or one by one'
     expect({ ...apart.status, conditions: [] }).toEqual({ ...together.status, conditions: [] });
   });
   await fc.assert(property, { seed: 6 });
+});
+
+test('the latest deleted namespaces are named, each until it comes back', () => {
+  const names = Array.from({ length: maxDeleted + 1 }, (_, index) => `n${index}`);
+  const leaving = after(ready, { entries: each(names, { state: 'standby', deleted: true }) });
+  const gone = after(leaving, { entries: each(names, {}) });
+  expect(gone.status.deleted).toEqual(names.slice(1));
+  const back = after(gone, { entries: { n1: { state: 'granted' } } });
+  expect(back.status.deleted).toEqual(names.slice(2));
 });

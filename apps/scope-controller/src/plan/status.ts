@@ -1,7 +1,7 @@
 import { withCondition, type Condition, type ConditionUpdate } from 'coppice/kube';
 import { grantMarks, type OperatorScope } from 'coppice/tenancy';
 import { statusEntriesOf, isInScope, type StatusEntry } from './status-entry.ts';
-import { maxProblems, watchNamespaceProblem } from './limits.ts';
+import { maxDeleted, maxProblems, watchNamespaceProblem } from './limits.ts';
 import type { Problem, EffectiveSpec } from './effective-spec.ts';
 
 type Status = NonNullable<OperatorScope['status']>;
@@ -31,6 +31,7 @@ export function nextStatus(
 ): Status {
   const { status: old = {}, metadata } = scope;
   const lists = listsOf(statusEntriesOf(scope), change.entries ?? new Map());
+  const deleted = deletedNamespaces(old.deleted ?? [], change.entries ?? new Map());
   const known = change.complete === true || old.namespaces !== undefined;
   const observedGeneration = change.complete ? metadata.generation : old.observedGeneration;
 
@@ -67,6 +68,7 @@ export function nextStatus(
     ...((known || lists.namespaces.length > 0) && { tenants: lists.tenants }),
     ...(lists.held.length > 0 && { held: lists.held }),
     ...(lists.standby.length > 0 && { standby: lists.standby }),
+    ...(deleted.length > 0 && { deleted }),
     ...(lists.problems.length > 0 && { problems: lists.problems }),
     ...(ignoredResources.length > 0 && { ignoredResources }),
     conditions,
@@ -92,6 +94,16 @@ function isPublished({ conditions = [] }: Status): boolean {
     ({ type, status, reason }) =>
       type === 'Published' && (status === 'True' || reason === 'WatchNamespaceTooLong'),
   );
+}
+
+/** An operator that has lost its rights in a namespace has no other way to learn that it is gone. */
+function deletedNamespaces(old: readonly string[], changes: ReadonlyMap<string, StatusEntry>) {
+  const names = new Set(old);
+  for (const [name, { state, deleted }] of changes) {
+    if (deleted) names.add(name);
+    else if (isInScope(state)) names.delete(name);
+  }
+  return [...names].slice(-maxDeleted);
 }
 
 function listsOf(old: ReadonlyMap<string, StatusEntry>, changes: ReadonlyMap<string, StatusEntry>) {

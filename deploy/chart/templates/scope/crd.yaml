@@ -188,6 +188,11 @@ spec:
                   type: array
                   items:
                     type: string
+                deleted:
+                  description: The last 200 that left because they were being deleted.
+                  type: array
+                  items:
+                    type: string
                 problems:
                   description: Up to 20 namespaces whose grant is not as it should be.
                   type: array

@@ -68,6 +68,7 @@ const status = z.object({
     .optional(),
   held: names.optional().describe('Those kept only until their last resource is gone.'),
   standby: names.optional().describe('Other namespaces with bindings, idle or being removed.'),
+  deleted: names.optional().describe('The last 200 that left because they were being deleted.'),
   problems: z
     .array(problem)
     .optional()
