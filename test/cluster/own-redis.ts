@@ -1,6 +1,6 @@
+import { issueCertificate } from '#base';
 import { redisAclRules } from 'coppice/redis';
 import { newPassword } from '../../apps/cli/src/valkey/secret.ts';
-import { issue } from '../../libs/controller/src/webhook/certificates/issue.ts';
 
 export const redisNamespace = 'redis-system';
 const host = `my-redis.${redisNamespace}`;
@@ -20,7 +20,7 @@ export const operatorPatch = {
 
 /** A platform team's own Valkey, which speaks only TLS, and the Secrets that point Coppice at it. */
 export async function ownRedis(image) {
-  const { cert, key } = await issue([host], 86_400_000);
+  const { cert, key } = await issueCertificate([host], 86_400_000);
   const rules = redisAclRules('coppice', 'bundles-system');
   const [platform, operator] = [
     ['platform', rules.platform],

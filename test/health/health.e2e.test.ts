@@ -1,4 +1,5 @@
 import { createServer as createTlsServer } from 'node:https';
+import { issueCertificate } from '#base';
 import { ClusterRole, Event, KubeClient, RoleBinding, Secret } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
 import { HealthCheck } from 'coppice/sources';
@@ -7,7 +8,6 @@ import { until } from 'coppice/testing';
 import { redisQueues } from 'coppice/workqueue';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { startSandbox } from '../../apps/cli/src/sandbox/index.ts';
-import { issue } from '../../libs/controller/src/webhook/certificates/issue.ts';
 import { addPod, addService, checkOf, samples, startTarget, sum } from './target.fixture.ts';
 
 const app = 'health-observer';
@@ -163,7 +163,7 @@ describe.concurrent('a HealthCheck', () => {
 
   test("verifies HTTPS, and presents a Secret's credentials", async (t) => {
     const { expect } = t;
-    const pair = await issue(['search.tls.svc'], 3_600_000);
+    const pair = await issueCertificate(['search.tls.svc'], 3_600_000);
     const { target, apply, status } = await setUp(t, 'tls', { server: createTlsServer(pair) });
     const message = (check) => async () => (await status(check)).message;
     const secret = (stringData) =>

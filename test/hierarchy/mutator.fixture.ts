@@ -1,5 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { issueCertificate } from '#base';
 import { Denial, Webhooks, type Mutator, type Validator } from 'coppice/controller';
 import {
   ConfigMap,
@@ -8,7 +9,6 @@ import {
 } from 'coppice/kube';
 import { createLogger } from 'coppice/telemetry';
 import { tempDir, until } from 'coppice/testing';
-import { issue } from '../../libs/controller/src/webhook/certificates/issue.ts';
 import { admin, dryRun, manifest, outcome } from './cluster.fixture.ts';
 
 /** The writes that a webhook is called for. Tests share a cluster, so keep it narrow. */
@@ -44,7 +44,7 @@ async function register(
   const name = `test-webhook-${++registered}`;
   await using stack = new AsyncDisposableStack();
   const { path: dir } = stack.use(await tempDir());
-  const { cert, key } = await issue([host], 86_400_000);
+  const { cert, key } = await issueCertificate([host], 86_400_000);
   await Promise.all([writeFile(join(dir, 'tls.crt'), cert), writeFile(join(dir, 'tls.key'), key)]);
 
   // The API server takes a configuration up whole, so a second webhook in it shows when it has.

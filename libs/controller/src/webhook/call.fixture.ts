@@ -3,14 +3,14 @@ import { request, type RequestOptions } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
-import { issue } from './certificates/issue.ts';
+import { issueCertificate } from '#base';
 
 export const host = '127.0.0.1';
 export const address = { host, port: 0 };
 
 /** Issues a certificate into `dir`, and gives it. */
 export async function writeCertificate(dir: string) {
-  const { cert, key } = await issue([host], 3_600_000);
+  const { cert, key } = await issueCertificate([host], 3_600_000);
   await writeFile(join(dir, 'tls.key'), key);
   await writeFile(join(dir, 'tls.crt'), cert);
   return cert;

@@ -1,12 +1,12 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { issueCertificate } from '#base';
 import { ConfigMap, kindOf, type KubeClient } from 'coppice/kube';
 import { createLogger, createTelemetry } from 'coppice/telemetry';
 import { tempDir } from 'coppice/testing';
 import { describe, expect, test } from 'vitest';
 import type { Validator } from './admission.ts';
 import { address, call, presented, writeCertificate } from './call.fixture.ts';
-import { issue } from './certificates/issue.ts';
 import { Webhooks, type WebhookOptions } from './webhooks.ts';
 
 const path = '/validate--v1-configmap';
@@ -124,7 +124,7 @@ test('closing refuses new connections and lets a call in progress finish', async
 
 test('certificate files are reloaded, but not while only one of them is new', async () => {
   await using hook = await start(() => undefined);
-  const next = await issue([address.host], 3_600_000);
+  const next = await issueCertificate([address.host], 3_600_000);
   await writeFile(join(hook.dir, 'tls.crt'), next.cert);
   await expect.poll(hook.metrics).toMatch(/^certwatcher_read_certificate_errors_total [1-9]/m);
   expect(await presented(hook.server.port)).toBe(hook.ca);

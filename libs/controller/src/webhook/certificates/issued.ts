@@ -1,6 +1,5 @@
-import { retry } from '#base';
+import { issueCertificate, retry } from '#base';
 import { ConflictError, NotFoundError, Secret, type KubeClient } from 'coppice/kube';
-import { issue } from './issue.ts';
 import {
   bundleOf,
   certificatesIn,
@@ -46,13 +45,17 @@ export function issuedCertificates(
       // If the Secret was lost, other replicas are still serving its certificates, so keep trusting
       // them.
       const retired = new Set([...trusted.flat(), ...(served ? [served.cert] : [])]);
-      return { current: await issue(hosts, validityMs), retired: [...retired] };
+      return { current: await issueCertificate(hosts, validityMs), retired: [...retired] };
     }
     const { current, next, retired } = keyring;
     const inputs = { now: Date.now(), hosts, validityMs, nextIsTrusted: isTrusted(next) };
     const step = planRotation(keyring, inputs);
     if (step.action === 'stage') {
-      return { current, next: await issue(step.hosts, validityMs), retired: step.retired };
+      return {
+        current,
+        next: await issueCertificate(step.hosts, validityMs),
+        retired: step.retired,
+      };
     }
     return step.action === 'promote' && next
       ? { current: next, retired: [...retired, current.cert] }

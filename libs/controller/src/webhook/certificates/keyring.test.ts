@@ -1,13 +1,13 @@
+import { issueCertificate } from '#base';
 import { expect, test } from 'vitest';
-import { issue } from './issue.ts';
 import { decodeKeyring, encodeKeyring, planRotation } from './keyring.ts';
 
 const day = 86_400_000;
 const hosts = ['a.example', '127.0.0.1', '::1'];
 const [old, current, next] = [
-  await issue(hosts, day),
-  await issue(hosts, 30 * day),
-  await issue(hosts, 60 * day),
+  await issueCertificate(hosts, day),
+  await issueCertificate(hosts, 30 * day),
+  await issueCertificate(hosts, 60 * day),
 ];
 const facts = (days: number, more = {}) => ({
   now: Date.now() + days * day,

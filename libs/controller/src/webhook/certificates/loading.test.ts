@@ -1,11 +1,11 @@
 import { X509Certificate } from 'node:crypto';
+import { issueCertificate } from '#base';
 import { expect, test } from 'vitest';
 import '../index.ts';
-import { issue } from './issue.ts';
 
 test('the X.509 library is loaded only to issue, and what it issues can sign nothing', async () => {
   expect(Reflect).not.toHaveProperty('getMetadata');
-  const { cert } = await issue(['hooks.ops.svc'], 60_000);
+  const { cert } = await issueCertificate(['hooks.ops.svc'], 60_000);
   expect(Reflect).toHaveProperty('getMetadata');
   expect(new X509Certificate(cert)).toMatchObject({
     ca: false,
