@@ -159,6 +159,11 @@ export class Informer<T extends KubeObject> implements Disposable {
     return this.#kind.state(namespace);
   }
 
+  /** The resource version up to which the objects of `namespace` are known, or `''` if they are not. */
+  version(namespace?: string): string {
+    return this.#kind.version(namespace);
+  }
+
   /** Each namespace that is not `synced`. An entry with no namespace stands for them all. */
   unsyncedStreams(): UnsyncedStream[] {
     return this.#kind.unsyncedStreams();

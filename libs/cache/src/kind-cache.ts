@@ -176,9 +176,14 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     return stream?.state ?? 'synced';
   }
 
+  /** The version that the stream of `namespace` has reached. It is empty before the first list. */
+  version(namespace: string | undefined): string {
+    return this.#streams?.of(namespace)?.version ?? '';
+  }
+
   /** Whether the objects of `namespace` reflect every change up to `version`. */
   hasVersion(namespace: string | undefined, version: string): boolean {
-    return versionReaches(this.#streams?.of(namespace)?.version ?? '', version);
+    return versionReaches(this.version(namespace), version);
   }
 
   /** Resolves with `hasVersion` once that is true, the namespace is not covered, or time is up. */

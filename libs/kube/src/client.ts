@@ -8,6 +8,8 @@ import type {
   ConnectOptions,
   CreateOptions,
   DeleteOptions,
+  ForwardRequest,
+  ForwardResponse,
   GetOptions,
   ListOptions,
   ObjectList,
@@ -212,6 +214,16 @@ export class KubeClient implements AsyncDisposable {
   /** Any other request. Resolves with the answer's JSON, or with its text. */
   request(request: RawRequest): Promise<unknown> {
     return this.#rest.request(request);
+  }
+
+  /**
+   * For proxies: sends a request as it is, with this client's credentials, and resolves with the
+   * answer as it is, whatever its status. It has no time limit and follows no Retry-After. Rejects
+   * with `ConnectionError` if there is no answer, and with `TypeError` if both the request and the
+   * kubeconfig impersonate someone.
+   */
+  forward(request: ForwardRequest): Promise<ForwardResponse> {
+    return this.#rest.forward(request);
   }
 
   /** Closes the connections, failing the requests on them. On a view it does nothing. */

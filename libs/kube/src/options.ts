@@ -1,3 +1,5 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Readable } from 'node:stream';
 import type { Telemetry } from 'coppice/telemetry';
 import type { Resource } from './discovery.ts';
 import type { KubeObject } from './object.ts';
@@ -98,6 +100,25 @@ export interface RawRequest extends RequestOptions {
   query?: Record<string, string | number | boolean | undefined>;
   headers?: Record<string, string>;
   body?: unknown;
+}
+
+/** Another program's request, for `forward`. */
+export interface ForwardRequest extends RequestOptions {
+  method: string;
+  /** With its query, and already encoded. */
+  path: string;
+  /** With lower-case names. The client's own credentials replace any that are here. */
+  headers: Record<string, string | string[]>;
+  body?: Uint8Array;
+  /** Sends it on the connections for lists and watches, where it cannot delay a write or a Lease. */
+  bulk?: boolean;
+}
+
+export interface ForwardResponse {
+  status: number;
+  headers: IncomingHttpHeaders;
+  /** Read it to its end, or destroy it. With the status 101, it is the connection, and writable. */
+  body: Readable;
 }
 
 /** A write that was made, or may have been. */

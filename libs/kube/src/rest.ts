@@ -13,6 +13,8 @@ import { locate } from './locate.ts';
 import type { KubeObject, ObjectName } from './object.ts';
 import type {
   ApiRequest,
+  ForwardRequest,
+  ForwardResponse,
   GetOptions,
   ListOptions,
   RawRequest,
@@ -191,6 +193,15 @@ export class Rest {
   ): Promise<T> {
     for (const hooks of this.#hooks) hooks.onRequest?.({ ...target, method, path }, answer);
     return answer;
+  }
+
+  forward(request: ForwardRequest): Promise<ForwardResponse> {
+    return this.connection.transport.forward({
+      ...request,
+      action: `${request.method} ${request.path}`,
+      signals: this.#signals(request),
+      beforeSend: request.method === 'GET' ? undefined : this.#beforeWrite,
+    });
   }
 
   readonly #beforeWrite = () => {

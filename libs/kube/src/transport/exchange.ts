@@ -6,7 +6,7 @@ export interface HttpRequest {
   method: string;
   path: string;
   headers: Record<string, string | string[]>;
-  body?: string;
+  body?: string | Uint8Array;
 }
 
 export interface HttpResponse {

@@ -1,5 +1,5 @@
 import http from 'node:http';
-import type { Duplex } from 'node:stream';
+import type { Duplex, Readable } from 'node:stream';
 import type { Credential } from './credential-reader.ts';
 import { dial, type ServerAddress } from './dial.ts';
 import type { HttpResponse, StreamSlot } from './exchange.ts';
@@ -49,11 +49,16 @@ export class Http1Agent extends http.Agent {
           maxHeaderSize: 2 ** 20, // An answer can carry thousands of warnings.
         });
         request.maxHeadersCount = 0;
-        let answer: http.IncomingMessage | undefined;
+        let answer: Readable | undefined;
         const response = new Promise<HttpResponse>((resolve, reject) => {
           request.on('error', reject).on('response', (message) => {
             answer = message.on('error', reject);
             resolve({ status: message.statusCode ?? 0, headers: message.headers, body: message });
+          });
+          request.on('upgrade', ({ headers }, socket, head) => {
+            answer = socket.on('error', reject);
+            socket.unshift(head);
+            resolve({ status: 101, headers, body: socket });
           });
         });
         request.end(body);

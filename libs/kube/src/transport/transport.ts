@@ -32,7 +32,8 @@ export interface Call {
   method: string;
   path: string;
   query?: Record<string, string | number | boolean | undefined>;
-  headers?: Record<string, string>;
+  headers?: Record<string, string | string[]>;
+  /** Bytes are sent as they are, and anything else as JSON. */
   body?: unknown;
   /**
    * Set for lists and watches, which use other connections so that they cannot delay writes or
@@ -55,6 +56,8 @@ export class Transport {
   readonly #warnings: ServerWarnings;
   readonly #priority: ConnectionPool;
   readonly #bulk: ConnectionPool;
+  /** Only HTTP/1.1 can switch protocols. */
+  readonly #upgrades: ConnectionPool;
   readonly #silenceMs: number;
   readonly #timeoutMs: number;
   readonly #userAgent: string;
@@ -84,6 +87,8 @@ export class Transport {
     });
     this.#priority = new ConnectionPool(address, silenceMs);
     this.#bulk = new ConnectionPool(address, silenceMs);
+    this.#upgrades = new ConnectionPool(address, silenceMs);
+    this.#upgrades.http1 = true;
     this.#silenceMs = silenceMs;
     this.#timeoutMs = requestTimeoutMs;
     this.#userAgent = options.userAgent;
@@ -149,7 +154,37 @@ export class Transport {
     return new WatchLines(body, deadline);
   }
 
+  /**
+   * Resolves with the answer, whatever its status. Only the call's signals limit its time, and the
+   * request ends when its body is destroyed.
+   */
+  async forward(call: Call): Promise<HttpResponse> {
+    using onFailure = new DisposableStack();
+    const deadline = onFailure.use(new Deadline(call, Infinity, this.#telemetry.clock));
+    let renewed = false;
+    for (let attempt = 1; ; attempt++) {
+      const credential = await deadline.race(this.#credentials.get());
+      if (impersonates(credential.headers) && impersonates(call.headers ?? {}))
+        throw new TypeError(`cannot ${call.action}: this client already acts as another user`);
+      try {
+        const response = await this.#attempt(call, credential, deadline);
+        if (response.status !== 401 || renewed || !this.#credentials.reportRejected(credential)) {
+          const ending = onFailure.move();
+          response.body.once('close', () => ending.dispose());
+          return response;
+        }
+        response.body.resume();
+        renewed = true;
+      } catch (error) {
+        const delayMs = deadline.expired ? undefined : resendDelayMs(error, call.method, attempt);
+        if (delayMs === undefined) throw error;
+        await sleep(this.#telemetry.clock, delayMs, deadline.signal);
+      }
+    }
+  }
+
   close(): void {
+    this.#upgrades.close();
     this.#priority.close();
     this.#bulk.close();
   }
@@ -199,11 +234,8 @@ export class Transport {
       throw explained;
     };
     const request = this.#encode(call, credential);
-    const slot = await this.#reserve(
-      call.bulk ? this.#bulk : this.#priority,
-      credential,
-      deadline,
-    ).catch(fail);
+    const pool = call.headers?.upgrade ? this.#upgrades : call.bulk ? this.#bulk : this.#priority;
+    const slot = await this.#reserve(pool, credential, deadline).catch(fail);
     try {
       deadline.throwIfExpired();
       call.beforeSend?.();
@@ -251,7 +283,11 @@ export class Transport {
         ...headers,
         ...credential.headers,
       },
-      body: body === undefined ? undefined : stringifyJson(body),
+      body: body === undefined || body instanceof Uint8Array ? body : stringifyJson(body),
     };
   }
+}
+
+function impersonates(headers: object): boolean {
+  return Object.keys(headers).some((name) => name.startsWith('impersonate-'));
 }
