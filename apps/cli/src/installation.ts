@@ -9,9 +9,13 @@ const extension = path.extname(here);
 /** The apps that the chart installs. */
 export const platformApps = ['hierarchy-watcher', 'scope-controller', 'health-observer'] as const;
 
-/** Every app in the package, by the name of its folder. */
+/** The apps that have Deployments of their own, by the names of their folders. */
 export const appNames = [...platformApps, 'example-operator'] as const;
 export type AppName = (typeof appNames)[number];
+
+/** What `coppice run` takes: those, and the sidecar. */
+export const runnableApps = [...appNames, 'gateway'] as const;
+export type RunnableApp = (typeof runnableApps)[number];
 
 export const defaultReleaseNamespace = 'coppice-system';
 
@@ -23,7 +27,7 @@ export function packageFile(...parts: string[]): string {
 }
 
 /** An app's script: its source or its compiled form, whichever this file is. */
-export function appScript(name: AppName | 'cli'): string {
+export function appScript(name: RunnableApp | 'cli'): string {
   return path.join(here, '../../..', name, 'src', `main${extension}`);
 }
 

@@ -1,0 +1,106 @@
+import { createInterface } from 'node:readline';
+import {
+  ApiError,
+  ExpiredError,
+  ForbiddenError,
+  KubeClient,
+  NotFoundError,
+  parseJson,
+  UnknownKindError,
+  type ApiStatus,
+  type KindRef,
+  type KubeObject,
+  type ListOptions,
+  type Resource,
+  type WatchEvent,
+  type WatchRequest,
+} from 'coppice/kube';
+import type { TableItem } from '../plan/encoder.ts';
+import type { Selection } from '../plan/query.ts';
+import { collectionRequest } from './collection.ts';
+
+interface Table {
+  metadata: { resourceVersion: string; continue?: string };
+  columnDefinitions?: object[] | null;
+  rows?: { object: KubeObject }[] | null;
+}
+
+type TableEvent =
+  { type: 'ADDED' | 'MODIFIED' | 'DELETED'; object: Table } | { type: 'ERROR'; object: ApiStatus };
+
+/**
+ * Lists and watches one selection as Tables, and gives each row as a `TableItem`, so that a cache can
+ * follow rows as it does objects. Only the API server knows how a kind is printed.
+ */
+export class TableClient extends KubeClient {
+  /** Empty until the first answer. */
+  columns: readonly object[] = [];
+  readonly #resource: Resource;
+  readonly #selection: Selection;
+
+  constructor(base: KubeClient, resource: Resource, selection: Selection) {
+    super(base);
+    this.#resource = resource;
+    this.#selection = selection;
+  }
+
+  override async listEach<T extends KubeObject>(
+    _kind: KindRef<T>,
+    { namespace = '', pageSize = 500, signal }: ListOptions,
+    visit: (item: T) => unknown,
+  ): Promise<{ resourceVersion: string }> {
+    const request = collectionRequest(this.#resource, this.#selection, namespace);
+    for (let token: string | undefined; ;) {
+      const query = { ...request.query, limit: pageSize, continue: token };
+      const table = (await this.request({ ...request, query, signal }).catch((error: unknown) => {
+        throw error instanceof NotFoundError ? new UnknownKindError(this.#resource.kind) : error;
+      })) as Table;
+      for (const item of this.#itemsOf<T>(table)) await visit(item);
+      token = table.metadata.continue;
+      if (!token) return table.metadata;
+    }
+  }
+
+  override async *watch<T extends KubeObject>(
+    _kind: KindRef<T>,
+    { namespace = '', resourceVersion, signal, onOpen }: WatchRequest,
+  ): AsyncIterable<WatchEvent<T>> {
+    const { path, query, headers } = collectionRequest(this.#resource, this.#selection, namespace);
+    // The server checks rights only as a watch begins.
+    const timeoutSeconds = String(Math.round(300 + 300 * Math.random()));
+    const search = new URLSearchParams({ ...query, watch: '1', resourceVersion, timeoutSeconds });
+    const request = { method: 'GET', path: `${path}?${search.toString()}`, headers, signal };
+    const { status, body } = await this.forward({ ...request, bulk: true });
+    try {
+      if (status !== 200) throw this.#errorFor({ code: status });
+      onOpen?.();
+      const lines = createInterface({ input: body });
+      body.once('close', () => lines.close());
+      for await (const line of lines) {
+        const { type, object } = parseJson(line) as TableEvent;
+        if (type === 'ERROR') throw this.#errorFor(object);
+        for (const item of this.#itemsOf<T>(object)) yield { type, object: item };
+      }
+    } finally {
+      body.destroy();
+    }
+  }
+
+  #itemsOf<T extends KubeObject>({ columnDefinitions, rows }: Table): T[] {
+    if (columnDefinitions?.length) this.columns = columnDefinitions;
+    const { apiVersion, kind } = this.#resource;
+    const items = rows?.map((row): TableItem => ({
+      apiVersion,
+      kind,
+      metadata: row.object.metadata,
+      row,
+    }));
+    return (items ?? []) as KubeObject[] as T[];
+  }
+
+  #errorFor(status: ApiStatus): Error {
+    if (status.code === 404) return new UnknownKindError(this.#resource.kind);
+    const type = { 403: ForbiddenError, 410: ExpiredError }[status.code ?? 0] ?? ApiError;
+    return new type(`watch ${this.#resource.resource}`, status);
+  }
+}

@@ -1,0 +1,141 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Socket } from 'node:net';
+import { Duplex } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { messageOf, type ForwardResponse, type KubeObject } from 'coppice/kube';
+import { jsonChoices } from '../plan/query.ts';
+import { Refusal } from '../plan/refusal.ts';
+import type { Target } from '../plan/target.ts';
+import type { Call } from './call.ts';
+import type { Services } from './services.ts';
+
+/** Headers that belong to one connection, or that are set again for the next. */
+const notForwarded =
+  /^(:.*|authorization|connection|content-length|expect|host|http2-settings|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade)$/;
+const writeMethods = new Set(['POST', 'PUT', 'PATCH', 'DELETE']);
+/** These lead into a pod, a service or a node, and store nothing. */
+const connections = new Set(['attach', 'exec', 'portforward', 'proxy']);
+
+/** Passes a request to the API server with the operator's credentials, and its answer back. */
+export async function forward(
+  services: Services,
+  call: Call,
+  target: Target | undefined,
+): Promise<void> {
+  const { limits, membership, views } = services;
+  call.route = 'forward';
+  const body = await call.readBody(limits.requestBytes);
+  const isWrite =
+    target && writeMethods.has(call.method) && !connections.has(target.subresource ?? '');
+  if (isWrite) membership.assertWritable(target);
+  const namespace = isWrite && !call.parameters.has('dryRun') ? target.namespace : undefined;
+  const watching = target && namespace ? views.of(target) : [];
+  if (!namespace || watching.length === 0) {
+    relay(call, await sendUpstream(services, call, { body }));
+    return;
+  }
+
+  // Views need the version that the write gets, so the answer is read here, in JSON.
+  const ends = watching.map((view) => view.beginWrite(namespace));
+  let outcome = {};
+  let answer: WholeResponse;
+  try {
+    answer = await readWhole(await sendUpstream(services, call, { body, prefersJson: true }));
+    outcome = {
+      refused: answer.status >= 400 && answer.status < 500,
+      version: versionAfter(call, answer),
+    };
+  } finally {
+    for (const end of ends) end(outcome);
+  }
+  call.send(answer.status, answer.body, answer.headers);
+}
+
+/** Rejects with a `Refusal` if the caller and the kubeconfig both impersonate someone. */
+export async function sendUpstream(
+  { client }: Services,
+  call: Call,
+  { body, prefersJson }: { body: Buffer | undefined; prefersJson?: boolean },
+): Promise<ForwardResponse> {
+  const { method, url: path, signal, request } = call;
+  const headers: Record<string, string | string[]> = {};
+  const { rawHeaders } = request;
+  for (let index = 0; index < rawHeaders.length; index += 2) {
+    const [name, value] = [rawHeaders[index]?.toLowerCase() ?? '', rawHeaders[index + 1] ?? ''];
+    if (notForwarded.test(name)) continue;
+    headers[name] = Object.hasOwn(headers, name) ? [headers[name] ?? [], value].flat() : value;
+  }
+  if (call.socket)
+    Object.assign(headers, { connection: 'Upgrade', upgrade: request.headers.upgrade });
+  if (body) headers['content-length'] = String(body.length);
+  if (prefersJson) {
+    delete headers['accept-encoding'];
+    headers.accept = jsonChoices(call.accept).join() || call.accept;
+  }
+  // A read of one object, such as a Lease, should not wait behind lists and logs.
+  const bulk =
+    method === 'GET' && ['watch', 'limit', 'follow'].some((it) => call.parameters.has(it));
+  return client.forward({ method, path, headers, body, bulk, signal }).catch((error: unknown) => {
+    throw error instanceof TypeError ? new Refusal('invalid', messageOf(error)) : error;
+  });
+}
+
+export interface WholeResponse {
+  status: number;
+  headers: IncomingHttpHeaders;
+  body: Buffer;
+  /** The body, if it is a success in JSON. Large integers in it are rounded. */
+  json: unknown;
+}
+
+export async function readWhole({
+  status,
+  headers,
+  body,
+}: ForwardResponse): Promise<WholeResponse> {
+  const bytes = await buffer(body);
+  const isJson = status < 300 && headers['content-type']?.startsWith('application/json');
+  return {
+    status,
+    headers: endToEnd(headers),
+    body: bytes,
+    json: isJson ? JSON.parse(bytes.toString()) : undefined,
+  };
+}
+
+/** A deletion, and the write that removes a last finalizer, answer with a version from before. */
+function versionAfter({ method }: Call, { json }: WholeResponse): string | undefined {
+  const { metadata } = (json ?? {}) as Partial<KubeObject>;
+  const isGone = metadata?.deletionTimestamp && !metadata.finalizers?.length;
+  return method === 'DELETE' || isGone ? undefined : metadata?.resourceVersion;
+}
+
+function relay(call: Call, { status, headers, body }: ForwardResponse): void {
+  if (status === 101 && call.socket && body instanceof Duplex) {
+    switchProtocols(call, call.socket, headers, body);
+    return;
+  }
+  call.start(status, endToEnd(headers));
+  call.response.flushHeaders?.();
+  // The client must not take an answer that was cut short for a whole one.
+  body.once('close', () => {
+    if (!body.readableEnded) call.response.destroy(new Error('the answer is incomplete'));
+  });
+  body.pipe(call.response);
+}
+
+function switchProtocols(
+  call: Call,
+  socket: Socket,
+  headers: IncomingHttpHeaders,
+  upstream: Duplex,
+): void {
+  call.start(101, headers);
+  call.response.flushHeaders?.();
+  upstream.once('close', () => socket.destroySoon());
+  socket.pipe(upstream).pipe(socket);
+}
+
+function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !notForwarded.test(name)));
+}

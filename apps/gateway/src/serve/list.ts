@@ -1,0 +1,133 @@
+import { ApiError, ForbiddenError, keyOf, type KubeObject, type Resource } from 'coppice/kube';
+import pMap from 'p-map';
+import { TableClient } from '../feeds/table-client.ts';
+import { Encoder } from '../plan/encoder.ts';
+import { isTable, type Query } from '../plan/query.ts';
+import { Refusal } from '../plan/refusal.ts';
+import { isNamespaces } from '../plan/target.ts';
+import type { View } from '../state/view.ts';
+import { inChunks, type Call } from './call.ts';
+import type { Snapshot } from './paged-lists.ts';
+import type { Services } from './services.ts';
+import { answerHeaders } from './warning.ts';
+
+/** Answers a list of all namespaces, or one page of it. */
+export async function serveList(
+  services: Services,
+  call: Call,
+  resource: Resource,
+  query: Query,
+): Promise<void> {
+  const { clock, limits, pagedLists } = services;
+  call.route = 'list';
+  const snapshot = query.continue
+    ? pagedLists.get(call.path, query.continue)
+    : await (resource.canWatch ? listFromView : listFromServer)(services, call, resource, query);
+  const { objects, version, encoder, unreadable } = snapshot;
+  if (query.isExact && query.resourceVersion !== version)
+    throw new Refusal('expired', `only the present state is kept, which is at version ${version}`);
+
+  // Like the API server, it takes a client that accepts any version to want one piece.
+  const limit = query.limit === 0 || query.resourceVersion === '0' ? Infinity : query.limit;
+  const rest = objects.slice(limit);
+  const paging = rest.length > 0 && {
+    continue: pagedLists.add(call.path, { ...snapshot, objects: rest }, query.continue),
+    remainingItemCount: rest.length,
+  };
+  function* pieces() {
+    yield encoder.listStart({ resourceVersion: version, ...paging });
+    for (const [index, object] of objects.slice(0, limit).entries())
+      yield (index > 0 ? ',' : '') + encoder.listItem(object);
+    yield ']}\n';
+  }
+  call.start(200, answerHeaders(unreadable));
+  for (const chunk of inChunks(pieces())) {
+    const cancel = clock.after(limits.stalledListMs, () =>
+      call.response.destroy(new Error('the client has stalled')),
+    );
+    await call.write(chunk).finally(cancel);
+    if (call.signal.aborted) return;
+  }
+  call.response.end();
+}
+
+/** Waits until a view reflects the caller's writes, and briefly for namespaces that are joining. */
+export async function catchUp(
+  { limits }: Services,
+  view: View,
+  signal: AbortSignal,
+): Promise<void> {
+  const isJoining = (name: string) => ['syncing', 'synced'].includes(view.state(name));
+  await view.waiters.until(() => !view.pending.values().some(isJoining), {
+    signal,
+    timeoutMs: limits.forbiddenMs,
+  });
+  await view.catchUp(signal);
+}
+
+async function listFromView(
+  services: Services,
+  call: Call,
+  resource: Resource,
+  query: Query,
+): Promise<Snapshot> {
+  const askedAt = services.clock.now();
+  using use = await services.views.use(resource, query);
+  const { view } = use;
+  // A row has cells such as Age, which change although its object does not.
+  const hasOldRows =
+    isTable(query.form) && !isNamespaces(resource) && use.startedAt < askedAt - 1_000;
+  const { objects: rows = [] } = hasOldRows
+    ? await listFromServer(services, call, resource, query)
+    : {};
+  if (query.resourceVersion !== '0') await catchUp(services, view, call.signal);
+  const identify = ({ metadata }: KubeObject) =>
+    `${keyOf(metadata)}@${metadata.resourceVersion ?? ''}`;
+  const fresh = new Map(rows.map((row) => [identify(row), row]));
+  return {
+    objects: view.objects().map((it) => (hasOldRows ? (fresh.get(identify(it)) ?? it) : it)),
+    version: view.journal.highest,
+    encoder: view.encoder,
+    unreadable: view.unreadable(),
+  };
+}
+
+/** Lists each namespace now. Rejects with the server's error if none can be read. */
+async function listFromServer(
+  { client, views }: Services,
+  { signal }: Call,
+  resource: Resource,
+  query: Query,
+): Promise<Snapshot> {
+  const { form, labelSelector, fieldSelector } = query;
+  const tables = isTable(form) ? new TableClient(client, resource, query) : undefined;
+  const failures = new Map<string, ApiError>();
+  const listIn = async (namespace: string) => {
+    const options = {
+      namespace,
+      labelSelector,
+      fieldSelector,
+      metadataOnly: form === 'metadata',
+      signal,
+    };
+    const objects: KubeObject[] = [];
+    try {
+      await (tables ?? client).listEach<KubeObject>(resource, options, (it) => objects.push(it));
+      return objects;
+    } catch (error) {
+      if (
+        !(error instanceof ApiError) ||
+        (error.status < 500 && !(error instanceof ForbiddenError))
+      )
+        throw error;
+      failures.set(namespace, error);
+      return [];
+    }
+  };
+  const namespaces = [...views.namespaces].sort();
+  const lists = await pMap(namespaces, listIn, { concurrency: 16 });
+  const [failure] = failures.values();
+  if (failure && failures.size === namespaces.length) throw failure;
+  const encoder = new Encoder(resource, form, () => tables?.columns ?? []);
+  return { objects: lists.flat(), version: '', encoder, unreadable: [...failures.keys()].sort() };
+}

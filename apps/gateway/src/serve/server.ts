@@ -1,0 +1,43 @@
+import { once } from 'node:events';
+import { ServerResponse, type IncomingMessage } from 'node:http';
+import { createSecureServer } from 'node:http2';
+import type { AddressInfo, Socket } from 'node:net';
+import { Call } from './call.ts';
+import type { Router } from './router.ts';
+
+/** Serves HTTP/2 and HTTP/1.1 over TLS on 127.0.0.1. Disposing of it cuts every connection. */
+export async function listen(
+  { cert, key, port }: { cert: string; key: string; port: number },
+  router: Router,
+): Promise<AsyncDisposable & { port: number }> {
+  const server = createSecureServer({
+    cert,
+    key,
+    allowHTTP1: true,
+    noDelay: true,
+    settings: { maxConcurrentStreams: 1_000, initialWindowSize: 2 ** 20 },
+    maxSessionMemory: 256, // In MB. Past the default of 10, a few large lists fail every stream.
+    maxOutstandingPings: 10_000,
+  });
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket: Socket) => {
+    sockets.add(socket.once('close', () => sockets.delete(socket)));
+  });
+  server.on('request', (request, response) => void router.answer(new Call(request, response)));
+  server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    socket.on('error', () => socket.destroy()).unshift(head);
+    const response = new ServerResponse(request);
+    response.shouldKeepAlive = false;
+    response.once('finish', () => socket.destroySoon()).assignSocket(socket);
+    void router.answer(new Call(request, response, socket));
+  });
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  return {
+    port: (server.address() as AddressInfo).port,
+    async [Symbol.asyncDispose]() {
+      const closed = once(server.close(), 'close');
+      for (const socket of sockets) socket.destroy();
+      await closed;
+    },
+  };
+}

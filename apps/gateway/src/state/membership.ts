@@ -1,0 +1,282 @@
+import { sleep, Wakeup } from '#base';
+import { ForbiddenError, Namespace } from 'coppice/kube';
+import type { Context } from '../context.ts';
+import { Refusal } from '../plan/refusal.ts';
+import type { Target } from '../plan/target.ts';
+import { planWaves } from '../plan/waves.ts';
+import type { ScopeDetails } from './scope-details.ts';
+import type { View } from './view.ts';
+import type { Views } from './views.ts';
+
+/** What clients see of a namespace that leaves the scope: its last state, or deletions. */
+export type OnLeave = 'keep' | 'drop';
+
+/** Writes are allowed only while a namespace is `active`. */
+type Phase = 'joining' | 'active' | 'left';
+
+/** One stay of a namespace in the scope, or out of it. */
+interface Member {
+  readonly name: string;
+  phase: Phase;
+  readonly wakeup: Wakeup;
+  /** Aborts when the next stay begins. */
+  readonly stop: AbortController;
+  keptBytes: number;
+}
+
+/** Time for a client's informers to take in one wave, once it has read it. */
+const pauseMs = 25;
+/** Deletions that were on their way when a namespace left arrive within this time. */
+const lingerMs = 1_000;
+/** How often to ask whether a kept namespace still exists, if the account may ask. */
+const keptPollMs = 30_000;
+/** How long writes are refused after the last object has gone. By then RBAC refuses them. */
+const refuseMs = 30_000;
+/** What a kept namespace costs besides its objects. */
+const memberBytes = 2_048;
+
+/** Takes namespaces into and out of every view, in an order that misleads no controller. */
+export class Membership implements Disposable {
+  keptBytes = 0;
+  readonly #context: Context;
+  readonly #views: Views;
+  readonly #details: ScopeDetails;
+  readonly #onLeave: OnLeave;
+  /** In the order in which their stays began. */
+  readonly #members = new Map<string, Member>();
+
+  constructor(context: Context, views: Views, details: ScopeDetails, onLeave: OnLeave) {
+    this.#context = context;
+    this.#views = views;
+    this.#details = details;
+    this.#onLeave = onLeave;
+    views.stateListeners.add((name) => this.#recheck(name));
+    details.deletions.add((name) => this.#members.get(name)?.wakeup.wake());
+  }
+
+  phases(): Iterable<Phase> {
+    return this.#members.values().map(({ phase }) => phase);
+  }
+
+  setScope(namespaces: ReadonlySet<string>): void {
+    const before = this.#views.namespaces;
+    this.#views.namespaces = namespaces;
+    for (const name of before.difference(namespaces)) {
+      const member = this.#beginStay(name, 'left');
+      for (const view of this.#views.all) view.leave(name);
+      this.#run(member, this.#leave(member));
+    }
+    for (const name of namespaces.difference(before)) {
+      const member = this.#beginStay(name, 'joining');
+      for (const view of this.#views.all) view.join(name);
+      this.#run(member, this.#join(member));
+    }
+  }
+
+  /** Throws a `Refusal` if a write would rest on a picture of its namespace that is partial or old. */
+  assertWritable(target: Target): void {
+    const { namespace = '', group } = target;
+    const phase = this.#members.get(namespace)?.phase;
+    // Leadership and reviews do not depend on what is watched.
+    if (!phase || group === 'coordination.k8s.io' || group === 'authorization.k8s.io') return;
+    if (phase === 'left')
+      throw new Refusal('left', `the namespace "${namespace}" has left the scope`);
+    const isMissing = (view: View) =>
+      view.isOpen && view.pending.has(namespace) && view.state(namespace) !== 'forbidden';
+    if (phase === 'joining' || this.#views.of(target).some(isMissing))
+      throw new Refusal('joining', `the namespace "${namespace}" is still joining the scope`);
+  }
+
+  [Symbol.dispose](): void {
+    for (const name of this.#members.keys()) this.#endStay(name);
+  }
+
+  #beginStay(name: string, phase: Phase): Member {
+    this.#endStay(name);
+    const member = {
+      name,
+      phase,
+      wakeup: new Wakeup(this.#context.clock),
+      stop: new AbortController(),
+      keptBytes: 0,
+    };
+    this.#members.set(name, member);
+    return member;
+  }
+
+  #endStay(name: string): void {
+    const member = this.#members.get(name);
+    member?.stop.abort();
+    this.keptBytes -= member?.keptBytes ?? 0;
+    this.#members.delete(name);
+  }
+
+  #run({ name, stop }: Member, work: Promise<void>): void {
+    work.catch((err: unknown) => {
+      if (!stop.signal.aborted)
+        this.#context.log.error({ err, namespace: name }, 'cannot follow the scope');
+    });
+  }
+
+  /** A kind that could not be read when the namespace joined takes the same steps once it can. */
+  #recheck(name: string): void {
+    const member = this.#members.get(name);
+    if (member?.phase === 'joining') member.wakeup.wake();
+    else if (
+      member?.phase === 'active' &&
+      this.#pendingViews(name).some((it) => it.state(name) === 'synced')
+    ) {
+      member.phase = 'joining';
+      this.#run(member, this.#join(member));
+    }
+  }
+
+  #pendingViews(name: string): View[] {
+    return this.#views.open.filter((view) => view.pending.has(name));
+  }
+
+  async #join(member: Member): Promise<void> {
+    const { clock, counters, limits, log } = this.#context;
+    const {
+      name,
+      wakeup,
+      stop: { signal },
+    } = member;
+    const startedAt = clock.now();
+    const remainingMs = () => {
+      const states = this.#pendingViews(name).map((view) => view.state(name));
+      if (states.every((state) => state === 'synced')) return 0;
+      const isSettled = states.every((state) => state === 'synced' || state === 'forbidden');
+      return startedAt + (isSettled ? limits.forbiddenMs : limits.syncMs) - clock.now();
+    };
+    const hasViews = this.#pendingViews(name).length > 0;
+    while (remainingMs() > 0) {
+      // A view that is dropped meanwhile wakes nobody.
+      await wakeup.wait({ signal, timeoutMs: Math.min(remainingMs(), 1_000) });
+      signal.throwIfAborted();
+    }
+
+    const views = this.#pendingViews(name).filter((view) => view.state(name) === 'synced');
+    const wasKept = views.some((view) => view.objectsIn(name).length > 0);
+    const waves = this.#waves(name, views);
+    await this.#inWaves(waves, (view) => view.publish(name), signal);
+    // Between a kept state and the present one, no order is right for every change.
+    if (wasKept && waves.length > 1) await this.#pauseAfter(waves.at(-1) ?? [], signal);
+    signal.throwIfAborted();
+    member.phase = 'active';
+    if (hasViews) {
+      counters.joins.observe({}, (clock.now() - startedAt) / 1000);
+      log.info({ namespace: name }, 'a namespace has joined');
+    }
+    this.#recheck(name);
+  }
+
+  async #leave(member: Member): Promise<void> {
+    const { clock, log } = this.#context;
+    const {
+      name,
+      stop: { signal },
+    } = member;
+    log.info({ namespace: name }, 'a namespace has left');
+    if (this.#onLeave === 'keep') await this.#keepUntilDeleted(member);
+    signal.throwIfAborted();
+    for (const view of this.#views.all) view.stopStream(name);
+    await this.#inWaves(
+      this.#waves(name, this.#views.all).reverse(),
+      (view) => view.drop(name),
+      signal,
+    );
+    await sleep(clock, refuseMs, signal);
+    if (!signal.aborted) this.#endStay(name);
+  }
+
+  /** Resolves once the namespace is known to be deleted, or none of its objects is left. */
+  async #keepUntilDeleted(member: Member): Promise<void> {
+    const { client } = this.#context;
+    const {
+      name,
+      wakeup,
+      stop: { signal },
+    } = member;
+    let mayAsk = true;
+    const isDeleted = async () => {
+      try {
+        const found = await client.find(Namespace, { name }, { metadataOnly: true, signal });
+        return !found || found.metadata.deletionTimestamp !== undefined;
+      } catch (error) {
+        if (error instanceof ForbiddenError) mayAsk = false;
+        return false;
+      }
+    };
+    const isOver = async () => {
+      const isEmpty = this.#views.all.every((view) => view.objectsIn(name).length === 0);
+      const result = isEmpty || this.#details.wasDeleted(name) || (mayAsk && (await isDeleted()));
+      signal.throwIfAborted();
+      return result;
+    };
+
+    for (let timeoutMs = lingerMs; !(await isOver()); timeoutMs = keptPollMs) {
+      await wakeup.wait({ signal, timeoutMs });
+      signal.throwIfAborted();
+      if (member.keptBytes === 0) this.#keep(member);
+    }
+    this.keptBytes -= member.keptBytes;
+    member.keptBytes = 0;
+  }
+
+  /** Ends a namespace's streams and counts its objects. Those that left first make room for them. */
+  #keep(member: Member): void {
+    const { counters, limits, log } = this.#context;
+    member.keptBytes = memberBytes;
+    for (const view of this.#views.all) {
+      view.stopStream(member.name);
+      for (const object of view.objectsIn(member.name))
+        member.keptBytes += view.encoder.listItem(object).length;
+    }
+    this.keptBytes += member.keptBytes;
+    for (const { name, keptBytes } of this.#members.values()) {
+      if (this.keptBytes <= limits.keptBytes) return;
+      if (keptBytes === 0) continue;
+      for (const view of this.#views.all) view.forget(name);
+      this.#endStay(name);
+      counters.forgotten.inc({});
+      log.warn(
+        { namespace: name },
+        'too much is kept; a client that lists again will miss these objects',
+      );
+    }
+  }
+
+  /** Views with no object in the namespace need no wave of their own. */
+  #waves(name: string, views: View[]): View[][] {
+    const kinds = views.map((view) => ({ view, owners: view.ownersIn(name) }));
+    const [first = [], ...rest] = planWaves(
+      kinds.flatMap(({ view, owners }) => {
+        const { group, kind } = view.resource;
+        return owners
+          ? {
+              view,
+              owners,
+              kind: `${group}/${kind}`,
+              isPrimary: this.#details.isPrimary(view.resource),
+            }
+          : [];
+      }),
+    );
+    const empty = kinds.filter(({ owners }) => !owners);
+    return [[...empty, ...first], ...rest].map((wave) => wave.map(({ view }) => view));
+  }
+
+  async #inWaves(waves: View[][], send: (view: View) => void, signal: AbortSignal): Promise<void> {
+    for (const [index, wave] of waves.entries()) {
+      if (index > 0) await this.#pauseAfter(waves[index - 1] ?? [], signal);
+      signal.throwIfAborted();
+      wave.forEach(send);
+    }
+  }
+
+  async #pauseAfter(wave: View[], signal: AbortSignal): Promise<void> {
+    await Promise.all(wave.map((view) => view.delivered()));
+    await sleep(this.#context.clock, pauseMs, signal);
+  }
+}

@@ -1,0 +1,194 @@
+import { ignoring, Listeners } from '#base';
+import { allNamespaces, Cache } from 'coppice/cache';
+import { ForbiddenError, type Resource } from 'coppice/kube';
+import type { Context } from '../context.ts';
+import { collectionRequest } from '../feeds/collection.ts';
+import { InformerFeed } from '../feeds/informer-feed.ts';
+import { NamespaceFeed } from '../feeds/namespace-feed.ts';
+import { TableClient } from '../feeds/table-client.ts';
+import { Encoder } from '../plan/encoder.ts';
+import { isTable, type Selection } from '../plan/query.ts';
+import { Refusal } from '../plan/refusal.ts';
+import { isNamespaces } from '../plan/target.ts';
+import type { ScopeDetails } from './scope-details.ts';
+import { View } from './view.ts';
+
+/** One request's use of a view. A view that is in use is not dropped. */
+export interface ViewUse extends Disposable {
+  readonly view: View;
+  /** When its streams began. */
+  readonly startedAt: number;
+}
+
+interface SharedView {
+  readonly view: View;
+  readonly startedAt: number;
+  readonly opened: Promise<void>;
+  users: number;
+  cancelDrop?: () => void;
+}
+
+/** Starts a view when it is first asked for, and drops it when nobody uses it. */
+export class Views implements AsyncDisposable {
+  /** The scope, with which new views begin. */
+  namespaces: ReadonlySet<string> = new Set();
+  /** Are told when the state of a namespace that is pending in an open view may have changed. */
+  readonly stateListeners: Listeners<[namespace: string]>;
+  readonly #context: Context;
+  readonly #details: ScopeDetails;
+  readonly #isInherited: boolean;
+  readonly #cache: Cache;
+  readonly #shared = new Map<string, SharedView>();
+
+  constructor(context: Context, details: ScopeDetails, isInherited: boolean) {
+    this.#context = context;
+    this.#details = details;
+    this.#isInherited = isInherited;
+    this.stateListeners = new Listeners(context.log);
+    this.#cache = this.#newCache(context.client);
+  }
+
+  get all(): View[] {
+    return Array.from(this.#shared.values(), ({ view }) => view);
+  }
+
+  get open(): View[] {
+    return this.all.filter((view) => view.isOpen);
+  }
+
+  /** The views of a resource, in any version. */
+  of({ group, resource }: Pick<Resource, 'group' | 'resource'>): View[] {
+    return this.all.filter(
+      (it) => it.resource.group === group && it.resource.resource === resource,
+    );
+  }
+
+  isOpen(resource: Resource, selection: Selection): boolean {
+    return this.#shared.get(keyFor(resource, selection))?.view.isOpen ?? false;
+  }
+
+  /**
+   * Resolves once the view answers. Rejects with the API server's error if no namespace can be read,
+   * and with a `Refusal` if there are too many views.
+   */
+  async use(resource: Resource, selection: Selection): Promise<ViewUse> {
+    const { clock, limits } = this.#context;
+    const key = keyFor(resource, selection);
+    const shared = this.#shared.get(key) ?? this.#start(key, resource, selection);
+    const { view, startedAt } = shared;
+    shared.users++;
+    shared.cancelDrop?.();
+    await shared.opened;
+    return {
+      view,
+      startedAt,
+      [Symbol.dispose]() {
+        view.usedAt = clock.now();
+        if (--shared.users > 0 || view.isClosed) return;
+        shared.cancelDrop = clock.after(limits.idleViewMs, () => view.close('nobody uses it'));
+      },
+    };
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#closeAll('the gateway is stopping');
+    await this.#cache[Symbol.asyncDispose]();
+  }
+
+  #start(key: string, resource: Resource, selection: Selection): SharedView {
+    this.#makeRoom();
+    const context = this.#context;
+    const { client, clock } = context;
+    const hasRows = isTable(selection.form) && !isNamespaces(resource);
+    const tables = hasRows ? new TableClient(client, resource, selection) : undefined;
+    const ownCache = tables && this.#newCache(tables);
+    const view: View = new View(context, {
+      resource,
+      encoder: new Encoder(resource, selection.form, () => tables?.columns ?? []),
+      openFeed: (listener) =>
+        isNamespaces(resource)
+          ? new NamespaceFeed(context, selection, listener)
+          : new InformerFeed(
+              { client, cache: ownCache ?? this.#cache, resource, selection },
+              listener,
+            ),
+      onState: (namespace) => {
+        if (view.isOpen) this.stateListeners.emit(namespace);
+      },
+      onClose: () => {
+        shared.cancelDrop?.();
+        this.#shared.delete(key);
+        void ownCache?.[Symbol.asyncDispose]();
+      },
+    });
+    for (const namespace of this.namespaces) view.join(namespace);
+    const opened = this.#openWhenSynced(view, selection).catch((error: unknown) => {
+      view.close('it could not start');
+      throw error;
+    });
+    const shared: SharedView = { view, startedAt: clock.now(), opened, users: 0 };
+    this.#shared.set(key, shared);
+    return shared;
+  }
+
+  async #openWhenSynced(view: View, selection: Selection): Promise<void> {
+    const { clock, limits } = this.#context;
+    const deadline = clock.now() + limits.syncMs;
+    const everyIs = (...states: string[]) =>
+      view.pending.values().every((it) => states.includes(view.state(it)));
+    const waitFor = (states: string[], maxMs = Infinity) =>
+      view.waiters.until(() => everyIs(...states), {
+        timeoutMs: Math.min(deadline - clock.now(), maxMs),
+      });
+    const noneIsReadable = () =>
+      view.pending.size > 0 && !view.pending.values().some((it) => view.state(it) === 'synced');
+
+    await waitFor(['synced', 'forbidden', 'disconnected']);
+    // Streams retry for ever, even after an invalid selector. The server's answer to one more list says why.
+    if (noneIsReadable()) await this.#probe(view, selection).catch(ignoring(ForbiddenError));
+    await waitFor(['synced', 'forbidden']);
+    await waitFor(['synced'], limits.forbiddenMs);
+    await waitFor(['synced', 'forbidden']);
+    if (noneIsReadable()) await this.#probe(view, selection);
+    if (view.isClosed || noneIsReadable())
+      throw new Refusal('unavailable', `cannot read ${view.resourceName} in any namespace yet`);
+    view.open(this.#details.version, this.#isInherited);
+  }
+
+  async #probe({ resource, pending: [namespace] }: View, selection: Selection): Promise<void> {
+    if (namespace === undefined || isNamespaces(resource)) return;
+    const request = collectionRequest(resource, selection, namespace);
+    await this.#context.client.request({ ...request, query: { ...request.query, limit: 1 } });
+  }
+
+  #makeRoom(): void {
+    const { views } = this.#context.limits;
+    if (this.#shared.size < views) return;
+    const unused = [...this.#shared.values()].filter(({ users }) => users === 0);
+    const [oldest] = unused.sort((a, b) => a.view.usedAt - b.view.usedAt);
+    if (!oldest)
+      throw new Refusal(
+        'too-many-views',
+        `${views} different lists and watches of all namespaces are open, which is the limit`,
+      );
+    oldest.view.close('it made way for another');
+  }
+
+  #newCache(client: Context['client']): Cache {
+    // Every informer names its own namespaces, so nothing is ever read across the cluster.
+    const cache = new Cache({ client, telemetry: this.#context, namespaces: allNamespaces });
+    cache.onRestore(() => this.#closeAll('resource versions went backwards'));
+    return cache;
+  }
+
+  #closeAll(why: string): void {
+    for (const view of this.all) view.close(why);
+  }
+}
+
+function keyFor(
+  { apiVersion, resource }: Resource,
+  { form, labelSelector, fieldSelector }: Selection,
+): string {
+  return JSON.stringify([apiVersion, resource, form, labelSelector, fieldSelector]);
+}

@@ -1,0 +1,447 @@
+import { randomUUID } from 'node:crypto';
+import { on, once, EventEmitter } from 'node:events';
+import { createServer, request } from 'node:https';
+import { text } from 'node:stream/consumers';
+import { issueCertificate } from '#base';
+import { allNamespaces } from 'coppice/cache';
+import { ConfigMap, KubeClient, Namespace, Pod, RoleBinding } from 'coppice/kube';
+import { createLogger, Metrics } from 'coppice/telemetry';
+import { findProgram, run, sharedControlPlane, tempDir, until } from 'coppice/testing';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { startGateway } from '../../apps/gateway/src/index.ts';
+import { customKind } from '../../libs/cache/src/cache.fixture.ts';
+import { accepts, callerOf, streaming } from './caller.fixture.ts';
+import { sumOf } from './world.fixture.ts';
+
+const plane = await sharedControlPlane();
+const admin = plane.client;
+const maps = '/api/v1/configmaps?labelSelector=test';
+const configMap = (namespace, name, data = {}, metadata = {}) => ({
+  ...ConfigMap,
+  metadata: { namespace, name, labels: { test: name }, ...metadata },
+  data,
+});
+const names = ({ json }) => json.items.map(({ metadata }) => metadata.name);
+
+/** A gateway over namespaces `a` and `b`. Its account also has `role` in `c`. Each has one ConfigMap. */
+async function setUp({ role = 'cluster-admin', ...options } = {}) {
+  const stack = new AsyncDisposableStack();
+  onTestFinished(() => stack.disposeAsync());
+  const [a, b, c] = await Promise.all(
+    ['a', 'b', 'c'].map((it) => plane.createNamespace(`gw-${it}`)),
+  );
+  const account = await plane.serviceAccount(a, 'operator');
+  const client = stack.use(await KubeClient.connect({ kubeconfig: account.kubeconfig, env: {} }));
+  async function grant(namespace) {
+    await admin.create({
+      ...RoleBinding,
+      metadata: { namespace, name: 'operator' },
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: role },
+      subjects: [{ kind: 'User', name: account.username }],
+    });
+    await until('the grant', () => client.list(ConfigMap, { namespace }));
+  }
+  for (const [name, namespace] of Object.entries({ c, b, a })) {
+    await admin.create(configMap(namespace, name));
+    await grant(namespace);
+  }
+  const changes = new EventEmitter();
+  async function* scope({ signal }) {
+    const later = on(changes, 'scope', { signal });
+    yield [a, b];
+    for await (const [namespaces] of later) yield namespaces;
+  }
+  const telemetry = { metrics: new Metrics(), log: createLogger({ level: 'error' }) };
+  const gateway = stack.use(await startGateway({ client, scope, telemetry, ...options }));
+  const dir = stack.use(await tempDir()).path;
+  const caller = stack.use(await callerOf(gateway, dir));
+  const metric = async (series) => sumOf(await telemetry.metrics.text(), series);
+  return {
+    ...{ a, b, c, account, gateway, dir, grant, metric, ...caller },
+    kubectl: async (...args) =>
+      run(await findProgram('kubectl'), args, {
+        env: { KUBECONFIG: caller.kubeconfig, HOME: dir },
+      }),
+    async setScope(...namespaces) {
+      changes.emit('scope', namespaces);
+      await new Promise(setImmediate);
+    },
+  };
+}
+
+test('a list has the objects of the scope as the server has them, in JSON, and never reads the cluster', async () => {
+  const { a, b, send, account } = await setUp();
+  const { status, headers, json } = await send(maps, { headers: { accept: accepts.protobuf } });
+  expect([status, headers['content-type'], json.kind]).toEqual([
+    200,
+    'application/json',
+    'ConfigMapList',
+  ]);
+  const direct = [
+    await admin.get(ConfigMap, { namespace: a, name: 'a' }),
+    await admin.get(ConfigMap, { namespace: b, name: 'b' }),
+  ];
+  expect(json.items).toEqual(direct);
+  expect(json.items[0].metadata.managedFields).toHaveLength(1);
+
+  const partial = await send(maps, { headers: { accept: accepts.metadata } });
+  expect(partial.json.kind).toBe('PartialObjectMetadataList');
+  expect(partial.json.items).toEqual(
+    direct.map(({ metadata }) => ({
+      apiVersion: 'meta.k8s.io/v1',
+      kind: 'PartialObjectMetadata',
+      metadata,
+    })),
+  );
+  expect(names(await send(`${maps}%3Db`))).toEqual(['b']);
+  expect(names(await send(`${maps}&fieldSelector=metadata.namespace%3D${a}`))).toEqual(['a']);
+  const reads = (await plane.auditEvents({ user: account.username })).filter((it) => it.objectRef);
+  expect(reads.filter(({ objectRef }) => !objectRef.namespace)).toEqual([]);
+});
+
+test('a custom object keeps its int64, at any depth, and its view ends with its CRD', async () => {
+  const { a, send, watch } = await setUp();
+  const { kind, object, install } = customKind(`gateway-${randomUUID().slice(0, 8)}`);
+  const path = `/apis/${kind.apiVersion}/things`;
+  expect((await send(path)).status).toBe(404);
+  const crd = await install(admin);
+  const deep = `${'['.repeat(9_000)}9007199254740993${']'.repeat(9_000)}`;
+  const body = JSON.stringify({ ...object(a, 'deep'), spec: { deep: 0 } }).replace(
+    ':0',
+    `:${deep}`,
+  );
+  const created = await send(`/apis/${kind.apiVersion}/namespaces/${a}/things`, {
+    method: 'POST',
+    body: Buffer.from(body),
+  });
+  expect(created.status).toBe(201);
+  await expect.poll(async () => (await send(path)).raw.includes(deep)).toBe(true);
+  const watching = await watch(`${path}?watch=1`);
+  await admin.delete(crd);
+  await expect.poll(watching.changes).toEqual(['ADDED deep', 'DELETED deep', 'ERROR 410']);
+});
+
+test('pages are of one moment', async () => {
+  const { a, b, send } = await setUp();
+  await admin.create(configMap(a, 'a2'));
+  const first = await send(`${maps}&limit=2`);
+  expect([names(first), first.json.metadata.remainingItemCount]).toEqual([['a', 'a2'], 1]);
+  await admin.delete(configMap(b, 'b'));
+  await expect.poll(async () => names(await send(maps))).toEqual(['a', 'a2']);
+  const second = await send(`${maps}&limit=2&continue=${first.json.metadata.continue}`);
+  expect(names(second)).toEqual(['b']);
+  expect(second.json.metadata).toEqual({ resourceVersion: first.json.metadata.resourceVersion });
+  expect((await send(`${maps}&limit=2&continue=unknown`)).status).toBe(410);
+});
+
+test("tables have the server's columns, and their ages go on", async () => {
+  const { a, send, watch, kubectl } = await setUp();
+  const table = { headers: { accept: accepts.table } };
+  const { json } = await send(maps, table);
+  expect(json.columnDefinitions.map(({ name }) => name)).toEqual(['Name', 'Data', 'Age']);
+  const watching = await watch(
+    `${maps}&watch=1&resourceVersion=${json.metadata.resourceVersion}`,
+    table,
+  );
+  await admin.create(configMap(a, 'new', { x: '1' }));
+  await expect
+    .poll(() =>
+      watching.events.map(({ type, object }) => [type, ...object.rows[0].cells.slice(0, 2)]),
+    )
+    .toEqual([['ADDED', 'new', 1]]);
+  await expect
+    .poll(async () => (await send(maps, table)).json.rows[0].cells[2])
+    .not.toBe(json.rows[0].cells[2]);
+  const printed = await kubectl(
+    'get',
+    'cm',
+    '-A',
+    '-l',
+    'test',
+    '--chunk-size=1',
+    '--sort-by=.metadata.name',
+  );
+  expect(printed).toMatch(/^NAMESPACE +NAME +DATA +AGE\n\S+ +a +0 .*\n\S+ +b +0 .*\n\S+ +new +1 /);
+});
+
+test('a streaming list ends with one bookmark, and a watch resumes from any version that was sent', async () => {
+  const { a, b, c, watch, setScope } = await setUp();
+  const first = await watch(`${maps}&watch=1&${streaming}`);
+  await admin.create(configMap(b, 'later'));
+  await expect.poll(first.changes).toHaveLength(3);
+  await setScope(a, b, c);
+  await expect.poll(() => first.events).toHaveLength(6);
+  const [, , end, later, joined, highest] = first.events.map(({ object }) => object.metadata);
+  expect(first.events.map(({ type }) => type).join()).toBe(
+    'ADDED,ADDED,BOOKMARK,ADDED,ADDED,BOOKMARK',
+  );
+  expect(end.annotations).toEqual({ 'k8s.io/initial-events-end': 'true' });
+  expect(highest).toEqual({ resourceVersion: later.resourceVersion });
+
+  await admin.delete(configMap(a, 'a'));
+  const from = ({ resourceVersion }) => watch(`${maps}&watch=1&resourceVersion=${resourceVersion}`);
+  await expect.poll((await from(end)).changes).toEqual(['ADDED later', 'ADDED c', 'DELETED a']);
+  await expect.poll((await from(joined)).changes).toEqual(['DELETED a']);
+  await expect.poll((await from({ resourceVersion: '2' })).changes).toEqual(['ERROR 410']);
+});
+
+test("a list reflects the caller's own writes", async () => {
+  const { a, client, send } = await setUp();
+  await send(maps);
+  for (let round = 0; round < 10; round++) {
+    const created = await client.create(configMap(a, 'own'));
+    expect(names(await send(maps))).toContain('own');
+    await client.create(configMap(a, `unselected-${round}`, {}, { labels: {} }));
+    if (round % 2) await client.patch(created, { metadata: { labels: null } });
+    else await client.delete(created);
+    expect(names(await send(maps))).not.toContain('own');
+    if (round % 2) await client.delete(created);
+  }
+});
+
+test("a namespace that cannot be read is named and joins later, and a kind that none allows gets the server's 403", async () => {
+  const { a, send, watch, setScope, grant, metric } = await setUp({ role: 'view' });
+  const closed = await plane.createNamespace('gw-closed');
+  await admin.create(configMap(closed, 'closed'));
+  await setScope(a, closed);
+  const watching = await watch(`${maps}&watch=1`);
+  expect(watching.headers.warning).toContain(closed);
+  expect(await metric('unreadable_namespaces{kind="configmaps"}')).toBe(1);
+  expect((await send('/api/v1/secrets')).json).toMatchObject({
+    code: 403,
+    message: expect.stringContaining('cannot list resource "secrets"'),
+  });
+  await grant(closed);
+  await expect.poll(watching.changes).toEqual(['ADDED a', 'ADDED closed']);
+  expect((await send(maps)).headers.warning).toBeUndefined();
+});
+
+test('an empty scope lists nothing, and its watch gets what joins', async () => {
+  const { a, send, watch, setScope } = await setUp();
+  await setScope();
+  const { json } = await send(maps);
+  expect(json.items).toEqual([]);
+  const watching = await watch(`${maps}&watch=1&resourceVersion=${json.metadata.resourceVersion}`);
+  await setScope(a);
+  await expect.poll(watching.changes).toEqual(['ADDED a']);
+});
+
+test('what is owned joins before its owner and is dropped after it, and writes are refused meanwhile', async () => {
+  const { a, b, c, open, send, setScope } = await setUp({ onLeave: 'drop' });
+  const owner = await admin.get(ConfigMap, { namespace: c, name: 'c' });
+  const ownerReferences = [{ ...ConfigMap, name: 'c', uid: owner.metadata.uid }];
+  await admin.create({ ...configMap(c, 'owned', {}, { ownerReferences }), kind: 'Secret' });
+  const order = [];
+  for (const resource of ['configmaps', 'secrets']) {
+    const { body } = await open(`/api/v1/${resource}?watch=1&labelSelector=test+in+(c,owned)`);
+    body.on('data', (line) => order.push(`${JSON.parse(line).type} ${resource}`));
+  }
+  const write = () => send(`/api/v1/namespaces/${c}/configmaps/c`, { method: 'DELETE' });
+  // A client that has listed, and has yet to watch, holds the join up.
+  await send('/api/v1/secrets');
+  await setScope(a, b, c);
+  const early = await write();
+  expect([early.status, early.headers['retry-after']]).toEqual([503, undefined]);
+  await expect.poll(() => order).toEqual(['ADDED secrets', 'ADDED configmaps']);
+  await setScope(a, b);
+  expect((await write()).json).toMatchObject({
+    code: 403,
+    message: expect.stringContaining('has left the scope'),
+  });
+  await expect.poll(() => order.slice(2)).toEqual(['DELETED configmaps', 'DELETED secrets']);
+});
+
+test('keep shows the last state, and what differs when the namespace is back', async () => {
+  const { a, b, send, watch, setScope, metric } = await setUp();
+  await admin.create(configMap(b, 'same'));
+  const watching = await watch(`${maps}&watch=1&sendInitialEvents=false`);
+  await setScope(a);
+  await expect.poll(() => metric('kept_bytes')).toBeGreaterThan(0);
+  await admin.delete(configMap(b, 'b'));
+  await admin.create(configMap(b, 'new'));
+  expect(names(await send(maps))).toEqual(['a', 'b', 'same']);
+  await setScope(a, b);
+  await expect.poll(watching.changes).toEqual(['DELETED b', 'ADDED new']);
+  expect(await metric('kept_bytes')).toBe(0);
+});
+
+test('what does not fit among the kept is forgotten with no delete, and its return makes clients list', async () => {
+  const { a, b, send, watch, setScope, metric } = await setUp({ limits: { keptBytes: 1 } });
+  const watching = await watch(`${maps}&watch=1&sendInitialEvents=false`);
+  await setScope(a);
+  await expect.poll(() => metric('forgotten_namespaces_total')).toBe(1);
+  expect(names(await send(maps))).toEqual(['a']);
+  await setScope(a, b);
+  await expect.poll(watching.changes).toEqual(['ERROR 410']);
+  expect(names(await send(maps))).toEqual(['a', 'b']);
+});
+
+test('Namespaces are those of the scope, with a stand-in for one that may not be read', async () => {
+  const { a, b, send, watch, setScope, kubectl } = await setUp({ onLeave: 'drop' });
+  const { json } = await send('/api/v1/namespaces');
+  expect(json.items).toEqual([
+    await admin.get(Namespace, { name: a }),
+    await admin.get(Namespace, { name: b }),
+  ]);
+  const labelled = await watch('/api/v1/namespaces?watch=1&labelSelector=colour');
+  await admin.patch(json.items[1], { metadata: { labels: { colour: 'red' } } });
+  await expect.poll(labelled.changes).toEqual([`ADDED ${b}`]);
+  await setScope(a, 'kube-public');
+  await expect.poll(labelled.changes).toEqual([`ADDED ${b}`, `DELETED ${b}`]);
+  await expect
+    .poll(() => kubectl('get', 'ns'))
+    .toMatch(
+      new RegExp(`^NAME +STATUS +AGE\n${a} +Active +\\d+[sm]\nkube-public +Active +<unknown>\n$`),
+    );
+  expect(names(await send(`/api/v1/namespaces?fieldSelector=metadata.name!%3D${a}`))).toEqual([
+    'kube-public',
+  ]);
+});
+
+test('a self-review of a list in all namespaces is answered for the scope', async () => {
+  const { kubectl } = await setUp({ role: 'view' });
+  const canI = (...args) =>
+    kubectl('auth', 'can-i', ...args, '-A').then(
+      () => true,
+      () => false,
+    );
+  const questions = [
+    'watch deployments.apps',
+    'list namespaces',
+    'list secrets',
+    'delete pods',
+    'list nodes',
+  ];
+  expect(await Promise.all(questions.map((it) => canI(...it.split(' '))))).toEqual([
+    true,
+    true,
+    false,
+    false,
+    false,
+  ]);
+});
+
+test("writes in protobuf, cluster-scoped kinds and impersonation get the server's own answers", async () => {
+  const { a, kubectl, send } = await setUp();
+  await send(maps);
+  await kubectl('create', 'configmap', 'typed', '-n', a, '--from-literal=x=1');
+  expect((await admin.get(ConfigMap, { namespace: a, name: 'typed' })).data).toEqual({ x: '1' });
+  const one = await send(`/api/v1/namespaces/${a}/configmaps/typed`, {
+    headers: { accept: accepts.protobuf },
+  });
+  expect(one.raw).toMatch(/^k8s\0/);
+  expect((await send('/api/v1/nodes')).json.message).toContain('at the cluster scope');
+  expect((await send(maps, { headers: { 'impersonate-user': 'admin' } })).json.message).toContain(
+    'cannot impersonate',
+  );
+});
+
+test('logs, exec and port-forward reach the kubelet', async () => {
+  const { a, gateway, kubectl } = await setUp();
+  const kubelet = createServer(await issueCertificate(['127.0.0.1'], 3_600_000), (_, response) =>
+    response.end('a line\n'),
+  );
+  kubelet.on('upgrade', (_, socket) => {
+    socket.write(
+      'HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n',
+    );
+    socket.on('error', () => undefined).pipe(socket);
+  });
+  await once(kubelet.listen(0, '127.0.0.1'), 'listening');
+  const status = {
+    addresses: [{ type: 'InternalIP', address: '127.0.0.1' }],
+    daemonEndpoints: { kubeletEndpoint: { Port: kubelet.address().port } },
+  };
+  const node = await admin.create({
+    apiVersion: 'v1',
+    kind: 'Node',
+    metadata: { name: a },
+    status,
+  });
+  onTestFinished(async () => {
+    kubelet.close().closeAllConnections();
+    await admin.delete(node);
+  });
+  const spec = { nodeName: a, containers: [{ name: 'main', image: 'unused' }] };
+  await until('the pod', () =>
+    admin.create({ ...Pod, metadata: { namespace: a, name: 'pod' }, spec }),
+  );
+  expect(await kubectl('logs', 'pod', '-n', a)).toBe('a line\n');
+
+  const upgrade = (path, token = gateway.token) =>
+    request(`${gateway.url}/api/v1/namespaces/${a}/pods/${path}`, {
+      method: 'POST',
+      ca: gateway.ca,
+      agent: false,
+      headers: { authorization: `Bearer ${token}`, connection: 'Upgrade', upgrade: 'SPDY/3.1' },
+    }).end();
+  for (const path of ['pod/exec?command=cat&stdout=1', 'pod/portforward']) {
+    const [, socket] = await once(upgrade(path), 'upgrade');
+    socket.write('echo');
+    expect(String((await once(socket, 'data'))[0])).toBe('echo');
+    socket.destroy();
+  }
+  const [missing] = await once(upgrade('none/portforward'), 'response');
+  expect(JSON.parse(await text(missing)).code).toBe(404);
+  const [refused] = await once(upgrade('pod/portforward', 'wrong'), 'response');
+  expect(refused.resume().statusCode).toBe(401);
+});
+
+test('HTTP/1.1 is served, and only with the token', async () => {
+  const { gateway, account } = await setUp();
+  const get = async (path, headers) => {
+    const sent = request(gateway.url + path, { ca: gateway.ca, agent: false, headers }).end();
+    const [response] = await once(sent, 'response');
+    return [response.statusCode, (await text(response)).trim().split('\n').length];
+  };
+  const bearer = (token) => ({ authorization: `Bearer ${token}` });
+  expect(await get(`${maps}&watch=1&timeoutSeconds=1`, bearer(gateway.token))).toEqual([200, 2]);
+  expect(await get(maps, {})).toEqual([401, 1]);
+  expect(await get('/version', bearer(account.token))).toEqual([401, 1]);
+});
+
+test('bad requests are refused with their cause', async () => {
+  const { a, send, metric } = await setUp({ limits: { requestBytes: 1000 } });
+  const refusal = async (...args) =>
+    (({ json }) => `${json.code} ${json.message}`)(await send(...args));
+  expect(await refusal(`${maps}%20in`)).toMatch(/^400 .*invalid label selector/);
+  expect(await refusal(`${maps}&fieldSelector=colour%3Dred`)).toMatch(/^400 .*colour/);
+  expect(await refusal('/api/v1/namespaces?fieldSelector=colour%3Dred')).toMatch(/^400 .*colour/);
+  expect(await refusal(`${maps}&limit=many`)).toMatch(/^400 .*limit is "many"/);
+  expect(await refusal(maps, { headers: { accept: 'application/yaml' } })).toMatch(/^406 /);
+  expect(await refusal('/api/v1/bindings')).toMatch(/^405 /);
+  const body = Buffer.alloc(3_000_000);
+  expect(await refusal(`/api/v1/namespaces/${a}/configmaps`, { method: 'POST', body })).toMatch(
+    /^413 .*1000 bytes/,
+  );
+  expect(await metric('views')).toBe(0);
+  await expect(startGateway({ client: admin, scope: allNamespaces })).rejects.toThrow(
+    'whole cluster',
+  );
+});
+
+test('views are limited in number, and dropped when nobody uses them', async () => {
+  const { send, watch, metric } = await setUp({ limits: { views: 2, idleViewMs: 200 } });
+  const watches = [await watch(`${maps}%3Da&watch=1`), await watch(`${maps}%3Db&watch=1`)];
+  expect((await send(maps)).status).toBe(429);
+  for (const it of watches) it.stop();
+  await expect.poll(() => metric('views')).toBe(0);
+  expect((await send(maps)).status).toBe(200);
+});
+
+test('a client that does not read is cut off, and the others miss nothing', async () => {
+  const limits = { journalBytes: 1e6, backlogBytes: 8e6, slowClientMs: 60_000 };
+  const { a, open, watch, metric } = await setUp({ limits });
+  const stalled = await open(`${maps}&watch=1`);
+  const reading = await watch(`${maps}&watch=1&sendInitialEvents=false`);
+  let writes = 0;
+  while ((await metric('expired_watches_total{cause="slow"}')) === 0) {
+    await admin.patch(configMap(a, 'a'), {
+      data: { large: String(++writes).padEnd(900_000, 'x') },
+    });
+    await vi.waitUntil(() => reading.events.length === writes, 60_000);
+    expect(writes).toBeLessThan(40);
+  }
+  expect(JSON.parse((await text(stalled.body)).trim().split('\n').at(-1)).object.code).toBe(410);
+  expect(new Set(reading.changes())).toEqual(new Set(['MODIFIED a']));
+});
