@@ -52,6 +52,7 @@ async function setUp({ role = 'cluster-admin', ...options } = {}) {
     for await (const [namespaces] of later) yield namespaces;
   }
   const telemetry = { metrics: new Metrics(), log: createLogger({ level: 'error' }) };
+  stack.defer(() => gateway.stopped);
   const gateway = stack.use(await startGateway({ client, scope, telemetry, ...options }));
   const dir = stack.use(await tempDir()).path;
   const caller = stack.use(await callerOf(gateway, dir));
