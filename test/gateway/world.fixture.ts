@@ -44,12 +44,16 @@ export const job = (namespace: string, name: string) => ({
 });
 
 /** The stock controllers for Deployments, ReplicaSets and Jobs. */
-export async function startControllers(kubeconfig: string, flags: readonly string[] = []) {
+export async function startControllers(
+  kubeconfig: string,
+  flags: readonly string[],
+  controllers = 'deployment,replicaset,job',
+) {
   return startProcess({
     command: await findProgram('kube-controller-manager'),
     args: [
       `--kubeconfig=${kubeconfig}`,
-      '--controllers=deployment,replicaset,job',
+      `--controllers=${controllers}`,
       '--leader-elect=false',
       '--secure-port=0',
       ...flags,
