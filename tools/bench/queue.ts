@@ -3,13 +3,14 @@ import { startValkey } from 'coppice/testing';
 import { startSandbox } from '../../apps/cli/src/sandbox/index.ts';
 import { reconcilesPerChange } from './queue/changes.ts';
 import { fairness } from './queue/fairness.ts';
+import { memory } from './queue/memory.ts';
 import { recovery } from './queue/recovery.ts';
 import { repair } from './queue/repair.ts';
 import { scaling } from './queue/scaling.ts';
 import { throughput } from './queue/throughput.ts';
 import { report, type Figure } from './report.ts';
 
-const onRedis = { throughput, scaling, fairness };
+const onRedis = { throughput, scaling, fairness, memory };
 const onSandbox = { repair, changes: reconcilesPerChange, recovery };
 const known = [...Object.keys(onRedis), ...Object.keys(onSandbox)];
 const asked = process.argv.length > 2 ? process.argv.slice(2) : known;

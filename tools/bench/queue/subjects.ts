@@ -15,13 +15,19 @@ export type StartSubject = (
   handle: (key: string) => Promise<unknown> | undefined,
 ) => Subject;
 
+function objectOf(key: string) {
+  const [namespace, name] = key.split('/');
+  return { kind: 'Bundle', namespace, name };
+}
+
 export const coppice: StartSubject = ({ url }, concurrency, handle) => {
   const stack = new AsyncDisposableStack();
   let changes = 0;
   const queue = stack.use(redisQueues(stack.use(connectRedis(url)))).queue(randomUUID());
   queue.work(
-    async ({ key }) => {
-      await handle(key);
+    async (run) => {
+      await handle(run.key);
+      run.recordWrite({ verb: 'patch', ...objectOf(run.key), subresource: 'status' });
       return undefined;
     },
     { concurrency },
@@ -29,9 +35,10 @@ export const coppice: StartSubject = ({ url }, concurrency, handle) => {
   return {
     add(keys, priority) {
       for (const key of keys) {
-        // As an operator's adds do, each names its event and the version that it must see.
+        // As an operator's adds do, each names its event, its cause and the version that it must see.
         const version = String(++changes);
-        queue.add(key, { priority, event: version, versions: { objects: version } });
+        const cause = { type: 'event', verb: 'updated', ...objectOf(key), version };
+        queue.add(key, { priority, cause, event: version, versions: { objects: version } });
       }
       return queue.flush();
     },

@@ -21,7 +21,7 @@ export async function throughput(valkey: Valkey): Promise<Figure[]> {
       name: 'No-op throughput over raw BullMQ',
       value: oursRate / rawRate,
       unit: '×',
-      atLeast: 0.6,
+      atLeast: 0.7,
     },
     { name: 'Idle add to start, raw BullMQ', value: await latency(bullmq, valkey), unit: 'ms' },
     { name: 'Idle add to start', value: await latency(coppice, valkey), unit: 'ms' },

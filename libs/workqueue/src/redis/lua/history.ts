@@ -53,7 +53,7 @@ local function recordPast(key, versions, unversioned)
   for _, stream in ipairs(unversioned or {}) do past.unversioned[stream] = now end
   if not next(past.unversioned) then past.unversioned = nil end
   past.forgotAt = forgotAt
-  call('SET', prefix .. 'past:' .. key, cjson.encode(past), 'PX', ${policy.versionsKeptMs})
+  call('SET', prefix .. 'past:' .. key, cjson.encode(past), 'PX', '${policy.versionsKeptMs}')
 end
 
 -- Voids every key's versions and events at once, however many keys there are.
@@ -72,7 +72,7 @@ local function recordEvents(key, events)
     if not string.find(seen, digest, 1, true) then seen, isNew = digest .. seen, true end
   end
   if isNew then
-    call('SET', name, string.sub(seen, 1, ${policy.eventsKept * 16}), 'PX', ${policy.eventsKeptMs})
+    call('SET', name, string.sub(seen, 1, ${policy.eventsKept * 16}), 'PX', '${policy.eventsKeptMs}')
   end
   return isNew
 end

@@ -18,6 +18,14 @@ local slotWeight = 2 ^ 43
 -- If a lane is damaged, this may be the only place that names its tenant.
 local lastTenant
 
+-- False only if no low key waits, which is usual and saves several commands for each key.
+local hasLow
+
+local function mayHaveLow()
+  if hasLow == nil then hasLow = call('EXISTS', prefix .. 'tenants:low') == 1 end
+  return hasLow
+end
+
 local function laneKey(tenant, lane)
   lastTenant = tenant
   return prefix .. 'lane:' .. lane .. ':' .. tenant
@@ -25,6 +33,7 @@ end
 
 local function pushToLane(key, entry, atFront)
   local tenant, tenants = entry.tenant, prefix .. 'tenants:' .. entry.wanted
+  if entry.wanted == 'low' then hasLow = true end
   call('ZADD', laneKey(tenant, entry.wanted), atFront and -nextSequence() or nextSequence(), key)
   if not call('ZSCORE', tenants, tenant) then
     local used = tonumber(call('HGET', prefix .. 'held', tenant)) or 0
@@ -39,9 +48,9 @@ local function removeFromLane(key, entry)
   local tenant, lane = entry.tenant, laneKey(entry.tenant, entry.wanted)
   check(call('ZREM', lane, key) == 1, 'a waiting key is not in its lane')
   records = records - call('ZREM', prefix .. 'waiting', key)
-  local backlog = tonumber(call('ZINCRBY', prefix .. 'backlog', -1, tenant))
+  local backlog = tonumber(call('ZINCRBY', prefix .. 'backlog', '-1', tenant))
   if backlog <= 0 then records = records - call('ZREM', prefix .. 'backlog', tenant) end
-  if call('EXISTS', lane) == 1 then return end
+  if (backlog > 0 and not mayHaveLow()) or call('EXISTS', lane) == 1 then return end
   records = records - call('ZREM', prefix .. 'tenants:' .. entry.wanted, tenant)
   if entry.wanted == 'low' then call('HDEL', prefix .. 'passed', tenant) end
 end
@@ -53,7 +62,7 @@ local function charge(tenant, change)
   if used <= 0 then records = records - call('HDEL', prefix .. 'held', tenant) end
   local score = used * slotWeight + nextSequence()
   call('ZADD', prefix .. 'tenants:normal', 'XX', score, tenant)
-  call('ZADD', prefix .. 'tenants:low', 'XX', score, tenant)
+  if mayHaveLow() then call('ZADD', prefix .. 'tenants:low', 'XX', score, tenant) end
 end
 
 local function slotsInUse()
@@ -62,7 +71,7 @@ end
 
 -- The tenant of a lane that may start a key, if any: see mayStart in policy.ts.
 local function eligibleTenant(lane)
-  local first = call('ZRANGE', prefix .. 'tenants:' .. lane, 0, 0, 'WITHSCORES')
+  local first = call('ZRANGE', prefix .. 'tenants:' .. lane, '0', '0', 'WITHSCORES')
   if not first[1] then return nil end
   local used = math.floor(first[2] / slotWeight)
   local reserve = math.min(used, math.ceil(slots / ${policy.reserveOneIn}))
@@ -82,7 +91,7 @@ end
 -- The lane from which a tenant's key is taken. Its low keys get a share of its normal starts.
 local function chooseLane(tenant, wonIn)
   if wonIn == 'normal' then
-    if call('EXISTS', laneKey(tenant, 'low')) == 0 then return wonIn end
+    if not mayHaveLow() or call('EXISTS', laneKey(tenant, 'low')) == 0 then return wonIn end
     if call('HINCRBY', prefix .. 'passed', tenant, 1) < ${policy.lowEvery} then return wonIn end
   end
   call('HDEL', prefix .. 'passed', tenant)
@@ -90,7 +99,7 @@ local function chooseLane(tenant, wonIn)
 end
 
 local function countStart(lane)
-  local passedOver = lane == 'normal' and call('EXISTS', prefix .. 'tenants:low') == 1
+  local passedOver = lane == 'normal' and mayHaveLow() and call('EXISTS', prefix .. 'tenants:low') == 1
   sinceLow = passedOver and sinceLow + 1 or 0
 end
 `;

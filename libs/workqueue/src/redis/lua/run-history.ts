@@ -80,11 +80,15 @@ local function recordDeath(key, run)
   }))
 end
 
+local hasTerminal
+
 local function recordOutcome(key, run, outcome)
   recordRun(key, run.tenant, outcome.record)
+  if hasTerminal == nil then hasTerminal = readIndex('EXISTS', 'terminal') == 1 end
   if outcome.terminal then
+    hasTerminal = true
     writeStore('terminal', key, cjson.encode({ tenant = run.tenant, error = outcome.terminal }))
-  elseif not (outcome.result == 'skipped' and outcome.requeueAfterMs) then
+  elseif hasTerminal and not (outcome.result == 'skipped' and outcome.requeueAfterMs) then
     changeStore(removeMember, 'terminal', key)
   end
 end

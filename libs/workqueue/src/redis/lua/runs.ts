@@ -30,7 +30,7 @@ end
 
 local function startRun(id, input, tenant, wonIn)
   local lane = chooseLane(tenant, wonIn)
-  local key = call('ZRANGE', laneKey(tenant, lane), 0, 0)[1]
+  local key = call('ZRANGE', laneKey(tenant, lane), '0', '0')[1]
   local entry = getEntry(key)
   check(entry.wanted == lane and entry.tenant == tenant and not entry.run, 'a key is in the wrong lane')
   removeFromLane(key, entry)
@@ -59,7 +59,7 @@ local function takeKey(id, token, input)
     if not tenant then return nil end
     key, entry = startRun(id, input, tenant, lane)
   end
-  call('SET', prefix .. id .. ':lock', token, 'PX', ${timing.lockMs})
+  call('SET', prefix .. id .. ':lock', token, 'PX', '${timing.lockMs}')
   local past, isPastDamaged = loadPast(key)
   local justForgot = now - (forgotAt or 0) < ${policy.recoveringMs}
   local unversioned
@@ -83,7 +83,7 @@ local function endRun(id, failure)
   local entry = getRunningEntry(key)
   local run = entry.run
   records = records - call('HDEL', prefix .. 'runs', id)
-  call('LREM', prefix .. 'active', -1, id)
+  call('LREM', prefix .. 'active', '-1', id)
   call('DEL', prefix .. id .. ':lock')
   if call('SREM', prefix .. 'uncharged', id) == 1 then
     records = records - 1
