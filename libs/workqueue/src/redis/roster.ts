@@ -7,8 +7,9 @@ import pMap from 'p-map';
 import { qualifiedName, type QueueId } from '../identity.ts';
 import type { QueueAdmin } from './admin.ts';
 import { prefixOf, removalKeyOf } from './layout.ts';
+import { oldPause } from './old-layout.ts';
 import { adminScript } from './protocol.ts';
-import { onRedisError, QueueRegistry } from './registry.ts';
+import { QueueRegistry } from './registry.ts';
 import { thatFit, type ExpectedQueue, type RosterLease } from './roster-lease.ts';
 import { timing } from './timing.ts';
 
@@ -53,7 +54,11 @@ export class Roster implements Disposable {
     const inherited = this.#inherited;
     const listed = await this.#options.admin.list();
     const known = new Map([...inherited, ...this.#expected].map((it) => [qualifiedName(it), it]));
-    const present = await pMap(listed, (id) => this.#withPause(id), { concurrency: 64 });
+    const withPause = async (id: QueueId) => ({
+      ...id,
+      pausedAt: (await this.#readPausedAt(id)) ?? known.get(qualifiedName(id))?.pausedAt ?? 0,
+    });
+    const present = await pMap(listed, withPause, { concurrency: 64 });
     for (const id of listed) known.delete(qualifiedName(id));
     const restored = await pMap(known.values(), (it) => this.#restore(it), { concurrency: 64 });
     const all = [...present, ...restored.flat()];
@@ -62,14 +67,16 @@ export class Roster implements Disposable {
     return all.map(({ name, namespace }) => ({ name, namespace }));
   }
 
-  async #withPause({ name, namespace }: QueueId): Promise<ExpectedQueue> {
+  /** Gives nothing if the queue's state cannot be read, which must cost no other queue its place. */
+  async #readPausedAt(id: QueueId): Promise<number | undefined> {
     const { client, keys } = this.#options.redis;
-    const [paused, at] = await client
-      .hmget(`${prefixOf(keys, 'queue', { name, namespace })}state`, 'paused', 'pausedAt')
-      .catch(onRedisError(['WRONGTYPE'], []));
-    // Release 0.1 stored a pause without its time.
-    const pausedAt = Number(at) > 0 && Number(at) < 2 ** 43 ? Number(at) : 1;
-    return { name, namespace, pausedAt: paused ? pausedAt : 0 };
+    const fields = await client
+      .hmget(`${prefixOf(keys, 'queue', id)}state`, 'paused', 'pausedAt')
+      .catch(() => undefined);
+    if (!fields) return undefined;
+    if (!fields[0]) return 0;
+    const at = Number(fields[1]);
+    return at > 0 && at < 2 ** 43 ? at : oldPause.at;
   }
 
   /** Gives nothing if the queue is no longer expected. One that cannot be restored yet stays. */
