@@ -13,6 +13,7 @@ import { createCommand, deleteCommand, scopesCommand, treeCommand } from './comm
 import { topCommand } from './commands/top.ts';
 import { uninstallCommand } from './commands/uninstall.ts';
 import { valkeyUsersCommand } from './commands/valkey-users.ts';
+import { reconcileCommand, whyCommand } from './commands/why.ts';
 import { checkVersion } from './doctor/finding.ts';
 import { version } from './installation.ts';
 import { asLines } from './output.ts';
@@ -29,6 +30,8 @@ const groups = {
     gatewayCommand(),
     queuesCommand(),
     topCommand(),
+    whyCommand(),
+    reconcileCommand(),
     doctorCommand(),
     uninstallCommand(),
     runCommand(),

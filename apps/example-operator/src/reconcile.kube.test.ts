@@ -12,7 +12,12 @@ const namespace = await plane.createNamespace('bundles');
 const kubectl = (line) => plane.kubectl([...line.split(' '), '--namespace', namespace]);
 
 for (const file of ['crd', 'roles'])
-  await plane.kubectl(['apply', '-f', `${import.meta.dirname}/../deploy/${file}.yaml`]);
+  await plane.kubectl([
+    'apply',
+    '--server-side',
+    '-f',
+    `${import.meta.dirname}/../deploy/${file}.yaml`,
+  ]);
 await until('the CRD', () => client.list(Bundle));
 const account = await plane.serviceAccount(namespace, 'bundles');
 await kubectl('create role leases --resource leases --verb get,create,update');

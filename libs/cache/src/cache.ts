@@ -232,7 +232,7 @@ export class Cache implements AsyncDisposable {
   }
 }
 
-export type Reader = Pick<Informer<KubeObject>, 'getFresh' | 'listFresh'>;
+export type Reader = Pick<Informer<KubeObject>, 'get' | 'getFresh' | 'listFresh'>;
 
 /**
  * What a controller's barrier needs of one set of watches.

@@ -22,3 +22,4 @@ export { followSettings, type LiveSettings, type SettingsOptions } from './opera
 export type { RunningOperator } from './operator/start.ts';
 export * from './rbac/index.ts';
 export * from './webhook/index.ts';
+export { askReplicas, type Blocker, type Question, type ReplicaAnswer } from './why/questions.ts';

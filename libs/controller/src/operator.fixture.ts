@@ -9,7 +9,7 @@ import { Operator } from './index.ts';
 export const plane = await sharedControlPlane();
 export const admin = plane.client;
 
-const home = await plane.createNamespace('operators');
+export const home = await plane.createNamespace('operators');
 const rbac = 'rbac.authorization.k8s.io';
 
 /** The API server knows nothing of the rule against 13, so it stores objects that fail it. */
@@ -105,7 +105,9 @@ export async function setUp({ count = 1, redis = false } = {}) {
     await until('the grant', () => probe.list(Chore, { namespace }));
   };
   await Promise.all([home, ...namespaces].map(grant));
-  const config = `user operator on >secret ${redisAclRules('coppice', home).operator}`;
+  const config = Object.entries(redisAclRules('coppice', home))
+    .map(([user, rules]) => `user ${user} on >secret ${rules}`)
+    .join('\n');
   const valkey = redis ? stack.use(await startValkey({ config })) : undefined;
 
   /** Starts a replica. `register` adds its controllers and tasks. */

@@ -25,6 +25,8 @@ export function channel({ capacity = 1024 }: { capacity?: number } = {}): Channe
   return new BoundedChannel(capacity);
 }
 
+const cause = { type: 'channel' };
+
 class BoundedChannel implements Channel {
   readonly #capacity: number;
   readonly #buffer: ObjectName[] = [];
@@ -98,7 +100,7 @@ class BoundedChannel implements Channel {
     try {
       while (this.#context && this.#buffer.length > 0) {
         const count = this.#buffer.length;
-        for (const target of this.#buffer) this.#context.enqueue(target);
+        for (const target of this.#buffer) this.#context.enqueue(target, { cause });
         await this.#context.flush();
         this.#buffer.splice(0, count);
         this.#senders.recheck();

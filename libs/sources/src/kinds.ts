@@ -90,12 +90,17 @@ function optionsFor<T extends KubeObject>(
   event: CacheEvent<T>,
   informer: Informer<T>,
 ): EnqueueOptions {
-  if (event.type === 'update' && event.old === event.object) return { priority: 'low' };
-  const { namespace, uid = '' } = event.object.metadata;
-  const versions = versionsOf(informer, namespace, event.version);
-  if (event.initial) return { versions, initial: true };
+  const { kind, metadata } = event.object;
+  const { namespace, name, uid = '' } = metadata;
+  const { type: verb, version } = event;
+  if (event.type === 'update' && event.old === event.object)
+    return { priority: 'low', cause: { type: 'resync', kind, namespace, name } };
+  const versions = versionsOf(informer, namespace, version);
+  if (event.initial)
+    return { versions, initial: true, cause: { type: 'first-list', kind, namespace, name } };
+  const cause = { type: 'event', verb, kind, namespace, name, version };
   // Each replica sees the same event, and only the first to add it counts. A deletion found by a
   // relist has no version of its own to know it by.
   const named = !(event.type === 'delete' && event.inferred);
-  return named ? { versions, event: `${uid}@${event.version}` } : { versions };
+  return named ? { versions, cause, event: `${uid}@${version}` } : { versions, cause };
 }

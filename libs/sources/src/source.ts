@@ -17,7 +17,7 @@ export interface SourceContext {
   readonly telemetry: Telemetry;
   /** Aborts when the controller stops. */
   readonly signal: AbortSignal;
-  /** Queues one of the controller's keys. It never blocks. */
+  /** Queues one of the controller's keys. It never blocks. The `cause` is `source` by default. */
   readonly enqueue: (target: ObjectName, options?: EnqueueOptions) => void;
   /** Resolves once the queue has taken all that was enqueued. It waits out an outage of Redis. */
   readonly flush: () => Promise<void>;

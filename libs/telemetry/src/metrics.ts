@@ -71,6 +71,11 @@ export class Metrics {
     return { [Symbol.dispose]: () => readers.delete(read) };
   }
 
+  /** Ends the series of the counter or histogram `name` that has exactly `labels`, if there is one. */
+  removeSeries(name: string, labels: Labels<string>): void {
+    this.#registry.getSingleMetric(name)?.remove(labels);
+  }
+
   /** Every metric, in Prometheus's text format. */
   text(): Promise<string> {
     return this.#registry.metrics();

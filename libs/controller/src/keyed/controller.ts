@@ -1,7 +1,9 @@
 import { untilAborted } from '#base';
-import type { QueueBackend, Worker } from 'coppice/workqueue';
+import type { QueueBackend, SharedMap, Worker } from 'coppice/workqueue';
 import type { Leadership } from '../operator/leadership.ts';
 import type { Runtime } from '../operator/runtime.ts';
+import { answerQuestions } from '../why/questions.ts';
+import { RunReporter } from '../why/run-reporter.ts';
 import type { ControllerDefinition } from './definition.ts';
 import { Intake } from './intake.ts';
 import { controllerMetrics } from './metrics.ts';
@@ -19,10 +21,16 @@ export class KeyedController {
   readonly #definition: ControllerDefinition;
   readonly #concurrency: number;
   readonly #runner: KeyRunner;
+  readonly #questions: SharedMap | undefined;
   #worker: Worker | undefined;
 
   /** `definition.name` is the whole name, `OPERATOR.CONTROLLER`. */
-  constructor(runtime: Runtime, leadership: Leadership, definition: ControllerDefinition) {
+  constructor(
+    runtime: Runtime,
+    leadership: Leadership,
+    definition: ControllerDefinition,
+    questions: SharedMap | undefined,
+  ) {
     const { name, concurrency = 8 } = definition;
     const workers = { active: () => this.#runner.activeCount, max: concurrency };
     const metrics = controllerMetrics(runtime.telemetry.metrics, name, workers);
@@ -30,14 +38,19 @@ export class KeyedController {
     this.#leadership = leadership;
     this.#definition = definition;
     this.#concurrency = concurrency;
-    this.#runner = new KeyRunner(runtime, definition, metrics);
+    this.#questions = questions;
+    const reporter = new RunReporter(runtime, name, metrics);
+    this.#runner = new KeyRunner(runtime, definition, metrics, reporter);
     const working =
       definition.queue === 'leader'
         ? leadership.inEachTerm(runtime.signal, (term) =>
             this.#work(leadership.queues, term.signal),
           )
         : this.#work(runtime.queues, runtime.signal);
-    this.stopped = working.finally(() => metrics[Symbol.dispose]());
+    this.stopped = working.finally(() => {
+      metrics[Symbol.dispose]();
+      reporter[Symbol.dispose]();
+    });
   }
 
   /** Says why it cannot take keys, if it cannot. A standby is fine. */
@@ -52,13 +65,20 @@ export class KeyedController {
   /** Works until `signal` aborts, and then waits for the runs in progress. */
   async #work(queues: QueueBackend, signal: AbortSignal): Promise<void> {
     const runtime = this.#runtime;
-    const { name, backoff } = this.#definition;
-    const queue = queues.queue(name, { backoff });
+    const { name, backoff, description, blocker } = this.#definition;
+    const queue = queues.queue(name, { backoff, description });
     using intake = new Intake(runtime, queue, this.#definition, {
       signal,
       telemetry: { ...runtime.telemetry, log: runtime.telemetry.log.child({ controller: name }) },
       standbyReason: () => this.#leadership.standbyReason(queues),
     });
+    using _answers =
+      this.#questions &&
+      blocker &&
+      answerQuestions(this.#questions, name, runtime.telemetry, async ({ key, version }) => ({
+        tenant: intake.tenantOf(key),
+        blocker: await blocker(key, version),
+      }));
     using _scopeChanges = runtime.onScopeChange(() => this.#runner.abortOutOfScope());
     using _restores = runtime.cache.onRestore(() => this.#runner.abortAll('etcd was restored'));
     await using worker = queue.work((run) => this.#runner.handle(run, intake), {

@@ -1,4 +1,5 @@
-import type { ObjectName } from 'coppice/kube';
+import type { KubeObject, ObjectName } from 'coppice/kube';
+import type { Blocker } from '../why/questions.ts';
 import type { SkipReason } from './metrics.ts';
 import type {
   KeyedContext,
@@ -15,7 +16,18 @@ export type RunOutcome = ReconcileResult | SkipReason | undefined;
 export interface ControllerDefinition extends Omit<KeyedControllerOptions, 'reconcile'> {
   /** Turns the name that a source gives into the key. */
   normalize?: (name: ObjectName) => ObjectName;
-  run: (key: ObjectName, context: KeyedContext, versions: RunVersions) => Promise<RunOutcome>;
+  /** Is kept with the queue, so that `coppice why` can find the controllers of a kind. */
+  description?: Record<string, string>;
+  run: (key: ObjectName, context: KeyedContext, state: RunState) => Promise<RunOutcome>;
+  /** What, if anything, keeps this replica from reconciling the object `key` at `version`. */
+  blocker?: (key: ObjectName, version: string | undefined) => Promise<Blocker | undefined>;
+}
+
+/** What a definition shares with the runner during one run. */
+export interface RunState {
+  readonly versions: RunVersions;
+  /** The object that is being reconciled, once it has been read. It gets an Event if the run fails. */
+  object?: KubeObject;
 }
 
 /** Calls an author's function. Throws `TypeError` if its `requeueAfterMs` is not a number. */

@@ -1,7 +1,7 @@
 import { allNamespaces } from 'coppice/cache';
 import type { ObjectName } from 'coppice/kube';
 import type { EnqueueOptions, SourceContext } from 'coppice/sources';
-import type { AddOptions, Workqueue } from 'coppice/workqueue';
+import type { AddOptions, Cause, Workqueue } from 'coppice/workqueue';
 import { LRUCache } from 'lru-cache';
 import type { Runtime } from '../operator/runtime.ts';
 import { Barrier } from './barrier.ts';
@@ -13,6 +13,13 @@ import { toQueueKey } from './queue-key.ts';
 const gatherRelistsMs = 250;
 /** Replicas learn of a change of scope within seconds of each other. */
 const droppedKeyLimits = { max: 10_000, ttl: 300_000 };
+
+const causes: Record<KeysRequest['cause'], Cause> = {
+  start: { type: 'first-list' },
+  relist: { type: 'relist' },
+  'replica-left': { type: 'reset', verb: 'replica-left' },
+  'data-lost': { type: 'reset', verb: 'data-lost' },
+};
 
 type SourceOptions = Pick<SourceContext, 'telemetry' | 'signal' | 'standbyReason'>;
 
@@ -57,7 +64,9 @@ export class Intake implements Disposable {
       this.#forgetVersions();
     };
     const waits = { cache, declared, cacheWaitMs, clock, signal };
-    this.barrier = new Barrier({ ...waits, requeue: enqueue, onVersionAhead });
+    const requeue = (key: ObjectName, given?: AddOptions) =>
+      enqueue(key, { ...given, cause: { type: 'cache' } });
+    this.barrier = new Barrier({ ...waits, requeue, onVersionAhead });
 
     for (const { relistListeners } of declared)
       stack.use(relistListeners.add((namespace) => this.#noteRelist(namespace, signal)));
@@ -74,17 +83,22 @@ export class Intake implements Disposable {
   }
 
   readonly enqueue = (target: ObjectName, options: EnqueueOptions = {}): void => {
-    const { initial, afterMs = 0, ...rest } = options;
+    const { initial, afterMs = 0, cause = { type: 'source' }, ...rest } = options;
     const { namespace, name } = this.#definition.normalize?.(target) ?? target;
     const key = { namespace, name };
     const isOriginal =
       this.#original === allNamespaces || namespace === undefined || this.#original.has(namespace);
     const priority = initial && isOriginal ? 'low' : rest.priority;
-    const tenant = this.#ownTenantOf(key) ?? this.#runtime.tenantOf(namespace ?? name);
+    const tenant = this.tenantOf(key);
     // A source may queue keys as it starts, before there is a barrier.
     if (initial) (this.barrier as Barrier | undefined)?.cancelDeferral(key);
-    this.#queue.addAfter(toQueueKey(key), afterMs, { ...rest, priority, tenant });
+    this.#queue.addAfter(toQueueKey(key), afterMs, { ...rest, priority, tenant, cause });
   };
+
+  /** The tenant that a run of `key` would count against now. */
+  tenantOf(key: ObjectName): string {
+    return this.#ownTenantOf(key) ?? this.#runtime.tenantOf(key.namespace ?? key.name);
+  }
 
   /** Another replica's scope may be ahead of ours, so `key` is queued again if ours follows. */
   noteDropped(key: ObjectName): void {
@@ -110,10 +124,12 @@ export class Intake implements Disposable {
   }
 
   #enqueueKeys(requests: KeysRequest[], options: AddOptions = { priority: 'low' }): void {
-    const keys = new Map<string, ObjectName>();
-    for (const request of requests)
-      for (const key of this.#definition.keys(request)) keys.set(toQueueKey(key), key);
-    for (const key of keys.values()) this.enqueue(key, options);
+    const keys = new Map<string, [ObjectName, Cause]>();
+    for (const request of requests) {
+      const cause = causes[request.cause];
+      for (const key of this.#definition.keys(request)) keys.set(toQueueKey(key), [key, cause]);
+    }
+    for (const [key, cause] of keys.values()) this.enqueue(key, { cause, ...options });
   }
 
   #forgetVersions(): void {

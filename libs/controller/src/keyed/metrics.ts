@@ -1,4 +1,5 @@
 import type { Metrics } from 'coppice/telemetry';
+import type { Loop } from '../why/loops.ts';
 
 type Result = 'success' | 'requeue_after' | 'error';
 /** Why a key was taken and not reconciled. */
@@ -40,6 +41,12 @@ export function controllerMetrics(
     help: 'Keys taken and not reconciled, by reason.',
     labels: ['controller', 'reason'],
   });
+  const loops = metrics.counter({
+    name: 'coppice_reconcile_loops_total',
+    help: 'Runs of a key that keeps being queued by its own writes, or by a fight over an object.',
+    labels: ['controller', 'type'],
+  });
+  for (const type of ['own-writes', 'fight']) loops.inc({ controller, type }, 0);
   const failed = counter('reconcile_errors_total', 'Reconciles that failed.');
   const gauges = [
     gauge('active_workers', 'Reconciles running.', () => workers.active()),
@@ -52,6 +59,7 @@ export function controllerMetrics(
       if (result === 'error') failed();
     },
     skipped: (reason: SkipReason) => skipped.inc({ controller, reason }),
+    looped: (type: Loop['type']) => loops.inc({ controller, type }),
     terminal: counter('terminal_reconcile_errors_total', 'Reconciles that failed for good.'),
     timedOut: counter('reconcile_timeouts_total', 'Reconciles aborted by their time-out.'),
     [Symbol.dispose]() {

@@ -4,7 +4,10 @@ import type { Source } from 'coppice/sources';
 import type { Logger } from 'coppice/telemetry';
 import type { QueueOptions } from 'coppice/workqueue';
 
-/** A failure that no retry will fix. The key runs again when something next queues it. */
+/**
+ * A failure that no retry will fix. The key runs again when something next queues it. The message
+ * goes in a Warning Event on the object, so write it for the object's user.
+ */
 export class TerminalError extends Error {
   override readonly name = 'TerminalError';
 }
@@ -35,7 +38,7 @@ export interface KeyedContext {
   readonly client: KubeClient;
   /** If one of its watches is behind the change that queued this run, the key will run again. */
   readonly cache: Cache;
-  /** Its lines carry the controller, key, tenant and reconcile id. */
+  /** Its lines carry the controller, key, tenant and reconcile id, and the trace id if there is one. */
   readonly log: Logger;
   /** Aborts on a time-out, when the key leaves the scope, or before it can pass to another replica. */
   readonly signal: AbortSignal;

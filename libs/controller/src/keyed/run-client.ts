@@ -8,6 +8,7 @@ import {
   type ListOptions,
   type ObjectList,
   type ObjectName,
+  type RequestHooks,
   type Resource,
   type Unstructured,
 } from 'coppice/kube';
@@ -19,6 +20,7 @@ interface RunClientOptions {
   signal: AbortSignal;
   /** Throws if the run may no longer write. */
   assertHeld: () => void;
+  onRequest: RequestHooks['onRequest'];
 }
 
 /** A reconcile's client: it reads through the cache, and writes only while the run has its key's lock. */
@@ -26,8 +28,9 @@ export class RunClient extends KubeClient {
   readonly #options: RunClientOptions;
 
   constructor(base: KubeClient, options: RunClientOptions) {
-    const { signal, versions, assertHeld } = options;
-    super(base, { signal, beforeWrite: assertHeld, afterWrite: (write) => versions.note(write) });
+    const { signal, versions, assertHeld, onRequest } = options;
+    const afterWrite: RequestHooks['afterWrite'] = (write) => versions.note(write);
+    super(base, { signal, beforeWrite: assertHeld, afterWrite, onRequest });
     this.#options = options;
   }
 

@@ -1,11 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { readingFor } from 'coppice/cache';
-import { ConflictError, type ObjectName } from 'coppice/kube';
+import { ConflictError, type ObjectName, type RequestHooks } from 'coppice/kube';
 import type { Logger } from 'coppice/telemetry';
 import type { Run, RunResult } from 'coppice/workqueue';
 import type { Runtime } from '../operator/runtime.ts';
+import type { RunEnd, RunReporter } from '../why/run-reporter.ts';
+import { RunRequests } from '../why/run-requests.ts';
+import { RunSpan, traceRequest } from '../why/tracing.ts';
 import { awaitOrAbandon } from './abortable.ts';
-import type { ControllerDefinition, RunOutcome } from './definition.ts';
+import type { ControllerDefinition, RunOutcome, RunState } from './definition.ts';
 import type { Intake } from './intake.ts';
 import type { ControllerMetrics } from './metrics.ts';
 import { TerminalError } from './options.ts';
@@ -23,16 +26,23 @@ const hasReturned = new Error(
 );
 const leftScope = new Error('the object has left the scope');
 
+/** The queue knows a time-out by this name. */
+class TimeoutError extends Error {
+  override readonly name = 'TimeoutError';
+}
+
 /** A conflict is how optimistic concurrency works, and the first retry usually resolves it. */
 const isEarlyConflict = (error: unknown, failures: number) =>
   error instanceof ConflictError && failures < 3;
 
 /** One run in this process. */
-interface ActiveRun {
+interface ActiveRun extends RunState {
   readonly key: ObjectName;
   readonly run: Run;
   readonly abort: AbortController;
   readonly log: Logger;
+  readonly span: RunSpan;
+  readonly requests: RunRequests;
 }
 
 /** Turns a key from the queue into one run: behind the barrier, fenced, timed and counted. */
@@ -40,12 +50,19 @@ export class KeyRunner {
   readonly #runtime: Runtime;
   readonly #definition: ControllerDefinition;
   readonly #metrics: ControllerMetrics;
+  readonly #reporter: RunReporter;
   readonly #active = new Set<ActiveRun>();
 
-  constructor(runtime: Runtime, definition: ControllerDefinition, metrics: ControllerMetrics) {
+  constructor(
+    runtime: Runtime,
+    definition: ControllerDefinition,
+    metrics: ControllerMetrics,
+    reporter: RunReporter,
+  ) {
     this.#runtime = runtime;
     this.#definition = definition;
     this.#metrics = metrics;
+    this.#reporter = reporter;
   }
 
   get activeCount(): number {
@@ -54,27 +71,41 @@ export class KeyRunner {
 
   /** The queue's handler. It rejects if the key is to be retried. */
   async handle(run: Run, intake: Intake): Promise<RunResult | undefined> {
-    const log = this.#runtime.telemetry.log.child({
+    const { cache, telemetry } = this.#runtime;
+    const startedAt = telemetry.clock.now();
+    const span = new RunSpan(this.#definition.name, run);
+    const log = telemetry.log.child({
       controller: this.#definition.name,
       key: run.key,
       tenant: run.tenant,
       reconcileID: randomUUID(),
+      ...span.logFields,
     });
-    const active = { key: fromQueueKey(run.key), run, abort: new AbortController(), log };
+    const active: ActiveRun = {
+      key: fromQueueKey(run.key),
+      run,
+      abort: new AbortController(),
+      log,
+      span,
+      requests: new RunRequests(run, cache),
+      versions: new RunVersions(run),
+    };
     const lockLost = () => active.abort.abort(run.signal.reason);
     if (run.signal.aborted) lockLost();
     run.signal.addEventListener('abort', lockLost);
     this.#active.add(active);
     try {
-      const outcome = await this.#admitAndRun(active, intake).catch((error: unknown) => {
-        if (this.#isInScope(active.key)) throw error;
-        return 'out-of-scope' as const;
-      });
-      if (typeof outcome !== 'string') return outcome;
-      log.debug({ reason: outcome }, 'not reconciling');
-      if (outcome === 'out-of-scope') intake.noteDropped(active.key);
-      this.#metrics.skipped(outcome);
-      return outcome === 'not-synced' ? { requeueAfterMs: deferredRetryMs } : undefined;
+      const end = await span.within(() => this.#attempt(active, intake));
+      this.#reporter.report(active, end, telemetry.clock.now() - startedAt);
+      if (end.result === 'succeeded') return end.next;
+      if (end.result === 'terminal') return { terminal: end.error };
+      if (end.result !== 'skipped') throw end.error;
+      const { reason } = end;
+      log.debug({ reason }, 'not reconciling');
+      if (reason === 'out-of-scope') intake.noteDropped(active.key);
+      this.#metrics.skipped(reason);
+      const requeueAfterMs = reason === 'not-synced' ? deferredRetryMs : undefined;
+      return { skipped: reason, requeueAfterMs };
     } finally {
       run.signal.removeEventListener('abort', lockLost);
       this.#active.delete(active);
@@ -95,21 +126,46 @@ export class KeyRunner {
     return namespace === undefined || this.#runtime.cache.covers(namespace);
   }
 
+  async #attempt(active: ActiveRun, intake: Intake): Promise<RunEnd> {
+    try {
+      const outcome = await this.#admitAndRun(active, intake);
+      if (typeof outcome === 'string') return { result: 'skipped', reason: outcome };
+      return { result: 'succeeded', next: outcome };
+    } catch (error) {
+      if (!this.#isInScope(active.key)) return { result: 'skipped', reason: 'out-of-scope' };
+      if (error instanceof TerminalError) return { result: 'terminal', error };
+      if (error instanceof TimeoutError) return { result: 'timed-out', error };
+      // Any other abort is the operator's own doing, such as a stop.
+      const isRoutine = active.abort.signal.aborted || this.#isRoutine(error, active.run);
+      return { result: 'failed', error, isRoutine };
+    }
+  }
+
+  /** The run must be reported whatever the author's function does. */
+  #isRoutine(error: unknown, { failures }: Run): boolean {
+    const { isRoutineError = isEarlyConflict } = this.#definition;
+    try {
+      return isRoutineError(error, failures);
+    } catch (err) {
+      this.#runtime.telemetry.log.error({ err }, "a controller's `isRoutineError` threw");
+      return false;
+    }
+  }
+
   async #admitAndRun(active: ActiveRun, { barrier }: Intake): Promise<RunOutcome> {
-    const { key, run, abort } = active;
+    const { key, run, abort, versions } = active;
     if (!this.#isInScope(key)) return 'out-of-scope';
     if (!(await barrier.admit(key, run.versions, abort.signal))) return 'not-synced';
 
     const { clock } = this.#runtime.telemetry;
     const { timeoutMs = 120_000 } = this.#definition;
-    const versions = new RunVersions(run);
     const startedAt = clock.now();
     const cancelTimeout = clock.after(timeoutMs, () => {
       this.#metrics.timedOut();
-      abort.abort(new Error(`the reconcile took more than ${timeoutMs} ms`));
+      abort.abort(new TimeoutError(`the reconcile took more than ${timeoutMs} ms`));
     });
     try {
-      const outcome = await awaitOrAbandon(this.#run(active, versions), {
+      const outcome = await awaitOrAbandon(this.#run(active), {
         signal: abort.signal,
         graceMs: Math.min(timeoutMs, abortGraceMs),
         clock,
@@ -120,7 +176,6 @@ export class KeyRunner {
     } catch (thrown) {
       const error: unknown = abort.signal.aborted ? abort.signal.reason : thrown;
       if (this.#isInScope(key)) this.#reportFailure(active, error, clock.now() - startedAt);
-      if (error instanceof TerminalError) return undefined;
       throw error;
     } finally {
       cancelTimeout();
@@ -128,7 +183,8 @@ export class KeyRunner {
     }
   }
 
-  async #run({ key, run, abort, log }: ActiveRun, versions: RunVersions): Promise<RunOutcome> {
+  async #run(active: ActiveRun): Promise<RunOutcome> {
+    const { key, run, abort, log, versions, requests } = active;
     const { cache, client: base } = this.#runtime;
     const { signal } = abort;
     const { tenant, failures } = run;
@@ -136,10 +192,14 @@ export class KeyRunner {
       signal.throwIfAborted();
       run.assertHeld();
     };
-    const client = new RunClient(base, { cache, versions, signal, assertHeld });
+    const onRequest: RequestHooks['onRequest'] = (request, answer) => {
+      requests.follow(request, answer);
+      traceRequest(request, answer, active.span);
+    };
+    const client = new RunClient(base, { cache, versions, signal, assertHeld, onRequest });
     const context = { client, cache, log, signal, key: run.key, tenant, failures, assertHeld };
     const outcome = await readingFor(key.namespace, () =>
-      this.#definition.run(key, context, versions),
+      this.#definition.run(key, context, active),
     );
     // A reconcile that returns because it was aborted has not done its work.
     signal.throwIfAborted();
@@ -147,8 +207,7 @@ export class KeyRunner {
   }
 
   #reportFailure({ run, log }: ActiveRun, err: unknown, ms: number): void {
-    const { isRoutineError = isEarlyConflict } = this.#definition;
-    const level = isRoutineError(err, run.failures) ? 'debug' : 'error';
+    const level = this.#isRoutine(err, run) ? 'debug' : 'error';
     log[level]({ err, failures: run.failures + 1 }, 'the reconcile failed');
     this.#metrics.finished('error', ms);
     if (err instanceof TerminalError) this.#metrics.terminal();

@@ -1,8 +1,9 @@
 import type { CacheEvent, Informer } from 'coppice/cache';
-import { describeKind, type Kind, type KubeObject } from 'coppice/kube';
+import { describeKind, groupOf, type Kind, type KubeObject } from 'coppice/kube';
 import { enqueueEvents, passes, toOwner, type Source } from 'coppice/sources';
 import type { ControllerDefinition } from '../keyed/definition.ts';
 import type { Runtime } from '../operator/runtime.ts';
+import { findBlocker } from './blocker.ts';
 import type { ControllerOptions } from './options.ts';
 import { OwnedKinds } from './owned-kinds.ts';
 import { reconcileObject } from './reconcile.ts';
@@ -26,10 +27,20 @@ export function objectController<T extends KubeObject>(
   const counts = (event: CacheEvent<T>) =>
     bearsOnDeletion(event) || passes(options.when, event, runtime.telemetry.log);
 
+  /** When the predicate turned away the event that brought each cached object. */
+  const filteredAt = new WeakMap<T, number>();
+  const admits = (event: CacheEvent<T>) => {
+    if (counts(event)) return true;
+    // A resync brings nothing new.
+    if (event.type !== 'update' || event.old !== event.object)
+      filteredAt.set(event.object, runtime.telemetry.clock.now());
+    return false;
+  };
+
   const watchKinds: Source = (context) => {
     using stack = new DisposableStack();
     primary = stack.use(context.cache.watch(kind, options.watch));
-    enqueueEvents(primary, context, { map: (object) => [object.metadata], when: counts });
+    enqueueEvents(primary, context, { map: (object) => [object.metadata], when: admits });
     for (const it of owns) {
       const { kind: ownedKind, when, ...watch } = 'apiVersion' in it ? { kind: it } : it;
       const informer = stack.use(context.cache.watch(ownedKind, watch));
@@ -52,6 +63,20 @@ export function objectController<T extends KubeObject>(
     ...options,
     sources: [watchKinds, ...sources],
 
+    description: { group: groupOf(kind.apiVersion), kind: kind.kind },
+
+    blocker: (key, version) =>
+      findBlocker(key, version, {
+        kind,
+        watch: options.watch,
+        primary,
+        filteredAgoMs(object) {
+          const at = filteredAt.get(object);
+          return at === undefined ? undefined : runtime.telemetry.clock.now() - at;
+        },
+        passesAsNew: (object) => counts(asAdded(object)),
+      }),
+
     // The owner of a namespaced object may itself be cluster-scoped.
     normalize: (key) => (primary.resource?.namespaced === false ? { name: key.name } : key),
 
@@ -63,12 +88,13 @@ export function objectController<T extends KubeObject>(
       return wanted.map(({ metadata }) => metadata);
     },
 
-    async run(key, context, versions) {
+    async run(key, context, state) {
       const { signal } = context;
-      const state = primary.state(key.namespace);
-      if (state === undefined) return 'out-of-scope';
+      const { versions } = state;
+      const stream = primary.state(key.namespace);
+      if (stream === undefined) return 'out-of-scope';
       // The key is safe to drop: the relist that ends either state queues the whole namespace.
-      if (state === 'forbidden' || state === 'kind-missing') return 'parked';
+      if (stream === 'forbidden' || stream === 'kind-missing') return 'parked';
 
       const resource = primary.resource ?? (await runtime.client.discovery.resolve(kind));
       const latest = () =>
@@ -79,6 +105,7 @@ export function objectController<T extends KubeObject>(
         return 'absent';
       }
 
+      state.object = object;
       const asked = new Set<string>();
       context.log.debug('reconciling');
       const outcome = await reconcileObject(

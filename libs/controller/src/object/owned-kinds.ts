@@ -62,11 +62,14 @@ export class OwnedKinds implements Disposable {
   /** Forgets the kinds of owners that are deleted or out of scope. */
   followOwners<T extends KubeObject>(owners: Informer<T>): void {
     const { enqueue, shared, signal } = this.#options;
-    owners.addEventHandler(({ type, object: { metadata } }) => {
+    owners.addEventHandler(({ type, version, object: { kind, metadata } }) => {
       if (!this.#wanted.has(keyOf(metadata))) return;
       if (type === 'evict') this.keepOnly(keyOf(metadata));
       // The name may be in use again by now. Only a run can tell.
-      if (type === 'delete') enqueue(metadata, { priority: 'low' });
+      if (type !== 'delete') return;
+      const { namespace, name } = metadata;
+      const cause = { type: 'event', verb: type, kind, namespace, name, version };
+      enqueue(metadata, { priority: 'low', cause });
     });
     const forgetOutOfScope = () => {
       for (const key of [...this.#wanted.keys()])
@@ -190,8 +193,9 @@ export class OwnedKinds implements Disposable {
     informer.onStateChange((namespace, state, resumed) => {
       if (state !== 'synced' || resumed) return;
       const groups = narrow && namespace ? [watch.keys.get(namespace)] : watch.keys.values();
+      const cause = { type: 'first-list', kind: informer.resource?.kind, namespace };
       for (const keys of groups)
-        for (const key of keys ?? []) enqueue(parseKey(key), { priority: 'low' });
+        for (const key of keys ?? []) enqueue(parseKey(key), { priority: 'low', cause });
     });
     this.#watches.set(name, watch);
     return watch;

@@ -1,6 +1,7 @@
 import { Cache } from 'coppice/cache';
 import { serveProbes, type Check } from 'coppice/telemetry';
 import { redisQueues } from 'coppice/workqueue';
+import { traceRequest } from '../why/tracing.ts';
 import { connect } from './connect.ts';
 import { EventRecorder } from './events.ts';
 import { Leadership } from './leadership.ts';
@@ -47,12 +48,14 @@ export async function startOperator(
     new Leadership({ client, namespace, name, durationMs, telemetry }),
   );
   const scope = new ScopeFollower(telemetry.log);
+  // The cache asks the server on a run's behalf when it lags.
+  const traced = client.with({ onRequest: traceRequest });
   const runtime: Runtime = {
     ...connections,
     name,
     signal,
     events: starting.use(new EventRecorder(client, name, telemetry)),
-    cache: starting.use(new Cache({ ...options.cache, client, telemetry })),
+    cache: starting.use(new Cache({ ...options.cache, client: traced, telemetry })),
     queues: redis
       ? starting.use(redisQueues(redis, { namespace, client, telemetry }))
       : leadership.queues,

@@ -3,6 +3,7 @@ import { sleep, untilAborted } from '#base';
 import type { Check } from 'coppice/telemetry';
 import { awaitOrAbandon } from '../keyed/abortable.ts';
 import { KeyedController } from '../keyed/controller.ts';
+import { openQuestions } from '../why/questions.ts';
 import type { Leadership } from './leadership.ts';
 import type { OperatorOptions } from './options.ts';
 import type { Registry } from './registry.ts';
@@ -95,8 +96,13 @@ export class Supervisor {
       signal.throwIfAborted();
     }
     registry.close();
-    for (const { define } of registry.controllers) {
-      const controller = new KeyedController(runtime, leadership, define(runtime));
+    const definitions = registry.controllers.map(({ define }) => define(runtime));
+    const questions =
+      runtime.redis && definitions.some(({ blocker }) => blocker)
+        ? openQuestions(runtime.queues, runtime.name)
+        : undefined;
+    for (const definition of definitions) {
+      const controller = new KeyedController(runtime, leadership, definition, questions);
       this.#controllers.push(controller);
       controller.stopped.catch(this.#fail);
     }

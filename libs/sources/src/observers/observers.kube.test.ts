@@ -56,7 +56,10 @@ async function setUp({ expect, onTestFinished }, { memory = false } = {}) {
         ...options,
       });
       const { signal } = own.adopt(new AbortController(), (stop) => stop.abort());
-      const enqueue = (_, { event, versions }) => event && world.events.set(event, versions);
+      const enqueue = (_, { event, versions, cause }) => {
+        if (event) world.events.set(event, versions);
+        world.lastCause = cause;
+      };
       const context = { cache, queues, signal, enqueue, telemetry: { ...telemetry, clock } };
       own.use(observers.source(context));
       const changes = [];
@@ -99,6 +102,7 @@ describe.concurrent('observers', () => {
       expect(world.events.size).toBe(reconciles);
     }
     expect(replica.changes).toHaveLength(steps.length);
+    expect(world.lastCause).toEqual({ type: 'observer', name: 'search.clusters' });
   });
 
   test('tell listeners on every replica, after the state is stored', async (t) => {

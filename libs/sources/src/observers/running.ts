@@ -1,6 +1,6 @@
 import type { Informer } from 'coppice/cache';
 import { keyOf, parseKey, type KubeObject } from 'coppice/kube';
-import type { Worker, Workqueue } from 'coppice/workqueue';
+import type { Cause, Worker, Workqueue } from 'coppice/workqueue';
 import type { SourceContext } from '../source.ts';
 import { versionsOf } from '../streams.ts';
 import { ObserverStore, type ObservedChange } from './store.ts';
@@ -13,6 +13,7 @@ import { resolveSettings, type ObserveSettings } from './settings.ts';
 /** One replica's part of a set of observers, from the start of their controller until it stops. */
 export class RunningObservers<T extends KubeObject, Probe, State> implements Disposable {
   readonly #context: SourceContext;
+  readonly #cause: Cause;
   readonly #store: ObserverStore<Probe, State>;
   readonly #queue: Workqueue;
   readonly #objects: Informer<T>;
@@ -27,6 +28,7 @@ export class RunningObservers<T extends KubeObject, Probe, State> implements Dis
   ) {
     const { cache, queues, telemetry, signal } = context;
     this.#context = context;
+    this.#cause = { type: 'observer', name: options.name };
     this.#objects = this.#disposables.use(cache.watch(options.kind, options.watch));
     this.#queue = queues.queue(`${options.name}.probes`);
     const store = new ObserverStore<Probe, State>(queues.sharedMap(`${options.name}.observers`), {
@@ -85,7 +87,7 @@ export class RunningObservers<T extends KubeObject, Probe, State> implements Dis
     // probe would then replace the current one.
     const version = this.#store.assignment(key)?.version;
     const versions = version ? versionsOf(this.#objects, name.namespace, version) : {};
-    this.#context.enqueue(name, { event: id, versions });
+    this.#context.enqueue(name, { event: id, versions, cause: this.#cause });
   }
 
   /**
@@ -134,7 +136,7 @@ export class RunningObservers<T extends KubeObject, Probe, State> implements Dis
     // removed it, so let a reconcile decide whether to observe it again.
     const name = parseKey(key);
     if (this.#objects.state(name.namespace) !== 'synced' || !this.#objects.get(name)) return;
-    this.#context.enqueue(name, { priority: 'low' });
+    this.#context.enqueue(name, { priority: 'low', cause: this.#cause });
   }
 
   /** Runs `then` once Redis has the change: the replica that writes sees its own change sooner. */

@@ -1,0 +1,52 @@
+import { keyOf, type ObjectName } from 'coppice/kube';
+import { qualifiedName } from 'coppice/workqueue';
+import { connect } from '../cluster.ts';
+import { openControllers, type ControllerFacts } from './controllers.ts';
+import { noController } from './report.ts';
+import { describeObject, findTarget, parseTarget, type ObjectFlags } from './target.ts';
+import { fromReach } from './verdict.ts';
+
+/** What `coppice reconcile` prints. */
+export interface Forced {
+  object: ObjectName & { apiVersion: string; kind: string };
+  controllers: { queue: string; operatorNamespace?: string; queued: boolean; message?: string }[];
+}
+
+/** Queues the object with each controller that can see it. Rejects if there is none, or no object. */
+export async function forceRun(
+  first: string,
+  second: string | undefined,
+  flags: ObjectFlags,
+): Promise<Forced> {
+  const named = parseTarget(first, second);
+  await using client = await connect(flags);
+  const target = await findTarget(client, named, flags.namespace);
+  const { apiVersion, kind } = target.resource;
+  const object = { apiVersion, kind, ...target.key };
+  const refusal = (why: string) => new Error(`cannot reconcile ${describeObject(object)}. ${why}`);
+  if (!target.object) throw refusal('There is no such object.');
+  await using found = await openControllers(client, target, flags);
+  if (found.facts.length === 0) throw refusal(noController(target, found.unidentified));
+
+  const controllers: Forced['controllers'] = [];
+  for (const facts of found.facts) {
+    const { queue, answers } = facts;
+    const blocked = fromReach(facts);
+    if (!blocked)
+      await found.admin.force(queue, keyOf(target.key), { tenant: answers?.[0]?.tenant });
+    const message = blocked?.message ?? delayOf(facts);
+    controllers.push({
+      queue: queue.name,
+      operatorNamespace: queue.namespace,
+      queued: !blocked,
+      message,
+    });
+  }
+  if (controllers.some(({ queued }) => queued)) return { object, controllers };
+  throw refusal(controllers.map(({ queue, message = '' }) => `${queue}: ${message}`).join(' '));
+}
+
+function delayOf({ queue }: ControllerFacts): string | undefined {
+  if (queue.paused) return `It waits for "coppice queues resume ${qualifiedName(queue)}".`;
+  return queue.workers === 0 ? 'It waits for a replica of the operator to start.' : undefined;
+}
