@@ -1,8 +1,14 @@
-import { Pod } from 'coppice/kube';
-import { until } from 'coppice/testing';
+import { ConfigMap, keyOf, Pod } from 'coppice/kube';
+import { createLogger } from 'coppice/telemetry';
+import { freePort, startFaultProxy, until } from 'coppice/testing';
+import * as fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { issueGatewayCertificate, startGateway } from '../../apps/gateway/src/start.ts';
+import { callerOf } from './caller.fixture.ts';
+import { Reflector } from './reflector.fixture.ts';
 import { deployment, startControllers, startWorld, type World } from './world.fixture.ts';
 
+const seed = Number(process.env.MODEL_SEED ?? 15);
 let world: World;
 let namespaces: string[];
 beforeAll(async () => {
@@ -68,4 +74,163 @@ test('over 200 joins and leaves, kube-controller-manager makes no surplus pod an
     replicaSets: done('create', 'replicasets'),
   }).toEqual({ pods: 80, created: 80, deleted: 0, replicaSets: 20 });
   await operator.edit({ namespaces: [] });
+}, 300_000);
+
+test(`reflectors end with the scope's objects, whatever fails (seed ${seed})`, async () => {
+  await using stack = new AsyncDisposableStack();
+  const { admin, plane } = world;
+  const places = namespaces.slice(0, 5);
+  const [fixed] = places;
+  const scope = new Set(places.slice(0, 3));
+  const operator = await world.addOperator('model', { namespaces: [...scope] });
+  const deleted = new Set();
+  const faults = [];
+  let restarts = 0;
+
+  async function startSide(onLeave) {
+    const identity = { ...(await issueGatewayCertificate()), accepts: (it) => it === 'model' };
+    const options = {
+      client: operator.client,
+      scope: { operatorScope: operator.name },
+      onLeave,
+      port: await freePort(),
+      // Absent clients soon fall out of so short a journal. A loaded machine may be slow to grant.
+      limits: { journalBytes: 8_000, slowClientMs: 60_000, forbiddenMs: 5_000 },
+      telemetry: { log: createLogger({ level: 'error' }) },
+    };
+    let gateway = await startGateway({ ...options, identity: { ...identity, isInherited: false } });
+    stack.defer(() => gateway[Symbol.asyncDispose]());
+    const proxy = stack.use(await startFaultProxy({ port: options.port }));
+    const caller = stack.use(
+      await callerOf(
+        { url: `https://127.0.0.1:${proxy.port}`, ca: identity.cert, token: 'model' },
+        world.dir,
+      ),
+    );
+    const styles = [
+      { streams: true, bookmarks: true },
+      { streams: false, bookmarks: true },
+      { streams: false, bookmarks: false },
+    ];
+    const reflectors = styles.map((style) => {
+      const highest = new Map();
+      let restartsAtList = 0;
+      const fault = (what, { metadata }) =>
+        faults.push(`${onLeave} ${JSON.stringify(style)}: ${keyOf(metadata)} ${what}`);
+      const reflector = new Reflector({
+        ...style,
+        caller,
+        path: '/api/v1/configmaps?labelSelector=model',
+        onList: () => (restartsAtList = restarts),
+        onPut(object) {
+          const [key, version] = [keyOf(object.metadata), Number(object.metadata.resourceVersion)];
+          if (version < highest.get(key))
+            fault(`went back from ${highest.get(key)} to ${version}`, object);
+          highest.set(key, version);
+        },
+        onDelete(object, { inferred }) {
+          const mayHaveLeft = object.metadata.namespace !== fixed;
+          // What is kept lasts as long as the gateway's process.
+          const mayVanish = onLeave === 'drop' || (inferred && restartsAtList < restarts);
+          if (!deleted.has(object.metadata.uid) && !(mayHaveLeft && mayVanish))
+            fault('exists, and was deleted', object);
+        },
+      });
+      stack.defer(() => reflector.stop());
+      return reflector;
+    });
+    async function restart() {
+      await gateway[Symbol.asyncDispose]();
+      gateway = await startGateway({ ...options, identity: { ...identity, isInherited: true } });
+    }
+    return { onLeave, proxy, reflectors, restart };
+  }
+  const sides = [await startSide('keep'), await startSide('drop')];
+  const reflectors = sides.flatMap((side) => side.reflectors);
+  const returns = [];
+
+  const summary = (objects, covers) =>
+    [...objects]
+      .filter(({ metadata }) => covers(metadata.namespace))
+      .map(({ metadata }) => `${keyOf(metadata)}@${metadata.resourceVersion}`)
+      .sort();
+  async function converge() {
+    for (const comeBack of returns.splice(0)) comeBack();
+    const { items } = await admin.list(ConfigMap, { labelSelector: 'model' });
+    const expected = summary(items, (it) => scope.has(it));
+    for (const side of sides) {
+      const covers = (it) => side.onLeave === 'drop' || scope.has(it);
+      for (const { store } of side.reflectors)
+        await expect
+          .poll(() => summary(store.values(), covers), { timeout: 120_000 })
+          .toEqual(expected);
+    }
+  }
+
+  const target = (place, index) => ({
+    ...ConfigMap,
+    metadata: { namespace: places[place], name: `m${index}`, labels: { model: '' } },
+  });
+  const actions = {
+    write: (place, index, step) =>
+      until('a write', () =>
+        admin.apply({ ...target(place, index), data: { step: String(step) } }),
+      ),
+    async delete(place, index) {
+      const found = await admin.find(ConfigMap, target(place, index).metadata);
+      if (!found) return;
+      deleted.add(found.metadata.uid);
+      await until('a delete', () => admin.delete(found).then(() => true));
+    },
+    async toggle(place, index) {
+      if (places[place] !== fixed && !scope.delete(places[place])) scope.add(places[place]);
+      await operator.edit({ namespaces: [...scope] });
+      if (index % 2) await operator.reaches([...scope]);
+    },
+    cut: (_, index) => reflectors.forEach((it) => (it.cutAfter = index + 1)),
+    disconnect: () => sides.forEach(({ proxy }) => proxy.reset()),
+    leaveForAWhile(_, index) {
+      const { promise, resolve } = Promise.withResolvers();
+      Object.assign(reflectors[index], { absence: promise, cutAfter: 1 });
+      returns.push(resolve);
+    },
+    async restartGateways() {
+      restarts++;
+      await Promise.all(sides.map((side) => side.restart()));
+    },
+    converge,
+  };
+  stack.defer(() => returns.forEach((comeBack) => comeBack()));
+  const weights = {
+    write: 40,
+    delete: 10,
+    toggle: 10,
+    cut: 10,
+    disconnect: 3,
+    leaveForAWhile: 4,
+    restartGateways: 2,
+    converge: 3,
+  };
+  const action = fc.oneof(
+    ...Object.entries(weights).map(([name, weight]) => ({ weight, arbitrary: fc.constant(name) })),
+  );
+  const steps = await fc.sample(fc.noBias(fc.tuple(action, fc.nat(places.length - 1), fc.nat(5))), {
+    seed,
+    numRuns: 400,
+  });
+  for (const [step, [name, place, index]] of steps.entries()) {
+    await actions[name](place, index, step);
+    if (step === 360) await plane.restartApiServer(async () => actions.disconnect());
+  }
+  await converge();
+  for (const place of places) scope.add(place);
+  await operator.edit({ namespaces: [...scope] });
+  await converge();
+
+  expect(faults).toEqual([]);
+  expect(restarts).toBeGreaterThan(0);
+  for (const { expiries, resumes } of reflectors) {
+    expect(expiries).toBeGreaterThan(0);
+    expect(resumes).toBeGreaterThan(expiries);
+  }
 }, 300_000);
