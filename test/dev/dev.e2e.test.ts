@@ -175,6 +175,13 @@ test('a second project shares the sandbox, whatever has become of its kubeconfig
   await greet('world');
   await until('the ConfigMap', () => tenant('get configmap/greeting-a'));
 
+  // Under its old name, its webhook would go on refusing every Greeting.
+  await second.after(() => {
+    hello.write('src/operator.ts', hello.read('src/operator.ts').replace("'hello'", "'hi'"));
+    hello.write('src/webhooks.ts', hello.read('src/webhooks.ts').replaceAll("'hello'", "'hi'"));
+  }, /hi is ready/);
+  await expect(get('validatingwebhookconfiguration/hello')).rejects.toThrow('not found');
+
   const processes = processTree(second.pid);
   expect(await second.stop('SIGINT', 60_000)).toMatchObject({ code: 0 });
   await expect.poll(() => processes.map(commandOf).filter(Boolean)).toEqual([]);

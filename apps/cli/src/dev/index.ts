@@ -57,6 +57,7 @@ export async function runDev(files: string[], flags: DevFlags, cancel: AbortSign
   Metrics are at http://${metricsAddress}/metrics, and Prometheus is at ${info.prometheusUrl}
   Saving a file restarts the operator. Ctrl-C stops it.`;
 
+  const names = new Set<string>();
   let installed: Manifests | undefined;
   let operator: AsyncDisposable | undefined;
   const stopOperator = async () => operator?.[Symbol.asyncDispose]();
@@ -69,7 +70,7 @@ export async function runDev(files: string[], flags: DevFlags, cancel: AbortSign
     if (!isDeepStrictEqual(manifests, installed)) {
       say(`Installing ${name} in ${manifests.namespace}.`);
       installed = undefined;
-      await install(sandbox, manifests);
+      await install(sandbox, manifests, names.add(name));
       const labels = { job: name, namespace: manifests.namespace };
       replaceFile(targetsFile, JSON.stringify([{ targets: [metricsAddress], labels }]));
       installed = manifests;

@@ -15,9 +15,14 @@ import { devTenant } from './tenant.ts';
 
 /**
  * Applies the manifests, deletes what earlier ones had and these lack, and adds the chart's values.
+ * `names` are all that the operator has had, its present one included.
  * Resolves once the operator and the tenant have their rights. Rejects with what the server refused.
  */
-export async function install(sandbox: DevSandbox, manifests: Manifests): Promise<void> {
+export async function install(
+  sandbox: DevSandbox,
+  manifests: Manifests,
+  names: ReadonlySet<string>,
+): Promise<void> {
   const { client, signal } = sandbox;
   if (manifests.name === exampleAccount.name) {
     throw new Error(`the sandbox's example operator is named ${manifests.name}; rename yours`);
@@ -26,7 +31,7 @@ export async function install(sandbox: DevSandbox, manifests: Manifests): Promis
     if (isCrd(object)) await dropUnusedConversion(client, object);
     await client.apply(object);
   }
-  await prune(client, manifests);
+  await prune(client, manifests.objects, names);
   await waitForCrds(client, signal);
   await addValues(sandbox, manifests.scope);
   await waitForRights(sandbox, manifests);
@@ -62,13 +67,18 @@ const prunedKinds: kube.Kind<kube.KubeObject>[] = [
 
 const managers = z.array(z.object({ manager: z.string().optional() })).default([]);
 
-async function prune(client: kube.KubeClient, { name, objects }: Manifests): Promise<void> {
+async function prune(
+  client: kube.KubeClient,
+  objects: kube.KubeObject[],
+  names: ReadonlySet<string>,
+): Promise<void> {
+  const labelSelector = `${operatorLabel} in (${[...names].join()})`;
   const idOf = ({ kind, metadata }: kube.KubeObject) => `${kind}/${kube.keyOf(metadata)}`;
   const wanted = new Set(objects.map(idOf));
   const wasApplied = ({ metadata }: kube.KubeObject) =>
     managers.parse(metadata.managedFields).some(({ manager }) => manager === client.fieldManager);
   for (const kind of prunedKinds) {
-    const { items } = await client.list(kind, { labelSelector: `${operatorLabel}=${name}` });
+    const { items } = await client.list(kind, { labelSelector });
     for (const object of items.filter((item) => wasApplied(item) && !wanted.has(idOf(item)))) {
       await client.delete(object).catch(ignoring(kube.NotFoundError));
     }
