@@ -3,6 +3,9 @@ import { allNamespaces } from 'coppice/cache';
 import { followSettings, Operator } from 'coppice/controller';
 import type { Environment } from 'coppice/kube';
 import { admission } from './admission/webhooks.ts';
+import { exportBudgetGauges } from './budgets/metrics.ts';
+import { adoptBudgetCrd } from './budgets/reconcile/crd.ts';
+import { ledgerController } from './budgets/reconcile/ledger.ts';
 import { publishTrees } from './feed.ts';
 import { exportGauges } from './metrics.ts';
 import { watcherName } from './names.ts';
@@ -22,7 +25,7 @@ interface ManageOptions {
 
 /**
  * The watcher in `manage` mode, not yet started. Every replica watches and answers the webhook. Only
- * the leader writes, so that no replica whose cache is behind can undo another's work. Its queues
+ * the leader reconciles, so that no replica whose cache is behind can undo another's work. Its queues
  * are in memory, so that subnamespaces never wait for Redis.
  */
 export function manageOperator({ env, timeoutMs = 60_000 }: ManageOptions): Operator {
@@ -46,6 +49,7 @@ export function manageOperator({ env, timeoutMs = 60_000 }: ManageOptions): Oper
     await settings.loaded();
     const state = await openWatcherState(runtime, settings);
     opened.resolve(state);
+    void adoptBudgetCrd(runtime);
 
     const pending: PendingNamespaces = new Map();
     const warnings = new WarningEvents(runtime);
@@ -57,7 +61,10 @@ export function manageOperator({ env, timeoutMs = 60_000 }: ManageOptions): Oper
       .keyedController({ ...common, ...namespaceController(runtime, state, pending, warnings) })
       .keyedController({ ...common, ...revocationController(runtime, state, warnings) })
       .keyedController({ ...common, ...configurationController(runtime, state) })
+      .keyedController({ ...common, ...ledgerController(runtime, state, pending, warnings) })
       .whileLeader(async (_, term) => {
+        using _quotas = state.budgeting.quotas.open();
+        using _budgetGauges = exportBudgetGauges(runtime.telemetry.metrics, state);
         using _feed = publishTrees(state.trees, runtime, term);
         using _gauges = exportGauges(runtime.telemetry.metrics, state, warnings);
         await untilAborted(term.signal);

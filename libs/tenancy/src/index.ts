@@ -1,3 +1,4 @@
+export * from './budgets/index.ts';
 export * from './feed/index.ts';
 export * from './hnc/index.ts';
 export * from './operator-scope/index.ts';

@@ -1,7 +1,15 @@
 import { Webhooks } from 'coppice/controller';
-import { Namespace, type Environment } from 'coppice/kube';
-import { HierarchyConfiguration, HNCConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
-import { SelfNamespaceReview } from 'coppice/tenancy';
+import { Namespace, ResourceQuota, type Environment } from 'coppice/kube';
+import {
+  HierarchicalResourceQuota,
+  HierarchyConfiguration,
+  HNCConfiguration,
+  SelfNamespaceReview,
+  SubnamespaceAnchor,
+} from 'coppice/tenancy';
+import { admitBudget } from '../budgets/admission/budgets.ts';
+import { admitCharge } from '../budgets/admission/charges.ts';
+import { admitMoveOfBudgets } from '../budgets/admission/moves.ts';
 import { watcherName, webhookConfigurationName } from '../names.ts';
 import { answerReviews } from '../own-namespaces/review.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
@@ -22,15 +30,20 @@ export function admission(env: Environment, state: Promise<WatcherState>): Webho
     inject: { validating: [webhookConfigurationName], mutating: [webhookConfigurationName] },
   };
   const withState =
-    <R>(admit: (request: R, state: WatcherState) => Promise<void>) =>
-    async (request: R) =>
-      admit(request, await state);
+    <R>(...checks: ((request: R, state: WatcherState) => Promise<void>)[]) =>
+    async (request: R) => {
+      for (const check of checks) await check(request, await state);
+    };
   return new Webhooks({ address, certificates: dir ? { dir } : issued })
     .mutate('/finalizers', addFinalizers)
     .mutate(SelfNamespaceReview, answerReviews(state), { path: '/reviews' })
     .validate(SubnamespaceAnchor, withState(admitAnchor), { path: '/anchors' })
-    .validate(HierarchyConfiguration, withState(admitHierarchy), { path: '/hierarchies' })
+    .validate(HierarchyConfiguration, withState(admitHierarchy, admitMoveOfBudgets), {
+      path: '/hierarchies',
+    })
     .validate(HNCConfiguration, withState(admitConfiguration), { path: '/configuration' })
     .validate(Namespace, withState(admitNamespace), { path: '/namespaces' })
+    .validate(HierarchicalResourceQuota, withState(admitBudget), { path: '/budgets' })
+    .validate(ResourceQuota, withState(admitCharge), { path: '/charges' })
     .validate('/objects', withState(admitObject));
 }

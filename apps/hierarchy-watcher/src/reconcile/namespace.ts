@@ -1,5 +1,7 @@
 import type { KeyedControllerOptions, Runtime } from 'coppice/controller';
 import { hnc } from 'coppice/tenancy';
+import { hasBudgetWork, reconcileQuotas } from '../budgets/reconcile/quotas.ts';
+import { namespacesUnderBudgets } from '../budgets/reconcile/sources.ts';
 import { needsAccess } from '../plan/access.ts';
 import { planHierarchy } from '../plan/hierarchy.ts';
 import { metadataPatch, planMetadata, type NamespaceMetadata } from '../plan/namespace-metadata.ts';
@@ -25,7 +27,7 @@ export function namespaceController(
   return {
     name: 'namespaces',
     concurrency: 16,
-    sources: [affectedNamespaces(state)],
+    sources: [affectedNamespaces(state), namespacesUnderBudgets(state)],
     keys: () => Array.from(state.trees.names(), (name) => ({ name })),
     tenantOf({ name }) {
       const { forest } = state.trees;
@@ -93,21 +95,21 @@ async function writeHierarchy(run: NamespaceRun): Promise<void> {
   else if (hierarchy) await retryWhileNew(run, () => run.client.create(hierarchy));
 }
 
-/** Takes the rights that the watcher needs there, and writes the copies. Says whether it is usable. */
+/** Takes the rights that the watcher needs there, and writes quotas and copies. Says if it is usable. */
 async function propagateInto(
   run: NamespaceRun,
   { labels }: NamespaceMetadata,
   { hasMoved }: { hasMoved: boolean },
 ): Promise<boolean> {
   const { name, forest, state } = run;
-  const isAlone = !needsAccess(forest, name);
+  const isAlone = !needsAccess(forest, name) && !hasBudgetWork(run);
   if (isAlone && !state.trees.accessBindingIn(name)) {
     state.known.forget(name);
     return true;
   }
   if (!isAlone && !(await attempt(run, () => ensureAccessBinding(run)))) return false;
 
-  const isUsable = await propagate(run, labels);
+  const isUsable = await propagate(run, labels, reconcileQuotas(run));
   const anchor = forest.anchorOf(name);
   if (!isUsable && (hasMoved || (anchor && anchor.status?.status !== 'Ok'))) {
     for (const it of forest.ancestryOf(name).line.slice(1)) state.objects.prioritize(it);

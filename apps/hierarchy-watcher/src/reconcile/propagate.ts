@@ -34,9 +34,14 @@ interface Destination {
 /**
  * Brings a namespace's copies up to date: policies and Roles first, then the rest. Says whether it is
  * usable, which it is once every resource has been tried, and its policies, Roles and RoleBindings
- * are all in force. RoleBindings are only created here: the revocation controller does the rest.
+ * are all in force, and its budgets. RoleBindings are only created here: the revocation controller
+ * does the rest.
  */
-export async function propagate(run: CopyRun, labels: Destination['labels']): Promise<boolean> {
+export async function propagate(
+  run: CopyRun,
+  labels: Destination['labels'],
+  hasBudgetsInForce = Promise.resolve(true),
+): Promise<boolean> {
   const { name, forest, state } = run;
   const kinds = state.configuration.resolution.propagated.filter(({ mode }) => mode !== 'Ignore');
   const namespace = forest.records.namespace(name);
@@ -54,7 +59,7 @@ export async function propagate(run: CopyRun, labels: Destination['labels']): Pr
   const reconcile = (kind: PropagatedResource) =>
     reconcileCopies(run, kind, { labels, ancestors, isOpen });
   const first = await Promise.all(kinds.filter(isPrerequisite).map(reconcile));
-  const isSafe = first.every((it) => it.state === 'done');
+  const isSafe = ((await hasBudgetsInForce) || isOpen) && first.every((it) => it.state === 'done');
   const isNext = (kind: PropagatedResource) =>
     !isPrerequisite(kind) && (isSafe || hasBindings || !isRoleBindings(kind));
   const rest = await Promise.all(kinds.filter(isNext).map(reconcile));

@@ -1,4 +1,5 @@
 import type { LiveSettings, Runtime } from 'coppice/controller';
+import { openBudgetState, type BudgetState } from '../budgets/state/budget-state.ts';
 import type { HierarchySettings } from '../settings.ts';
 import { BulkWrites } from './bulk-writes.ts';
 import { CheckedCopies } from './checked-copies.ts';
@@ -19,6 +20,8 @@ export interface WatcherState {
   readonly objects: PropagatedObjects;
   readonly watched: WatchedNamespaces;
   readonly budgets: SourceBudgets;
+  /** The HierarchicalResourceQuotas, and what enforces them. */
+  readonly budgeting: BudgetState;
   /** These four are empty except on the leader. */
   readonly known: KnownCopies;
   readonly checked: CheckedCopies;
@@ -27,7 +30,7 @@ export interface WatcherState {
 }
 
 /**
- * Resolves once the trees and the propagated resources are known. The objects inside namespaces are
+ * Resolves once the trees, budgets and propagated resources are known. The objects inside namespaces are
  * listed afterwards. Rejects if the operator stops first.
  */
 export async function openWatcherState(
@@ -37,6 +40,7 @@ export async function openWatcherState(
   const trees = new TreeWatch(runtime, settings);
   const configuration = new PropagationConfig(runtime, settings);
   await Promise.all([trees.start(runtime.signal), configuration.start()]);
+  const budgeting = await openBudgetState(runtime, trees);
 
   const objects = new PropagatedObjects(runtime, settings);
   const watched = new WatchedNamespaces(objects, trees, runtime.telemetry.clock);
@@ -51,6 +55,7 @@ export async function openWatcherState(
   return {
     ...{ ownNamespace: runtime.namespace, trees, configuration, objects, watched, known },
     budgets: new SourceBudgets(objects, trees, configuration),
+    budgeting,
     checked: new CheckedCopies(),
     bodies: new SourceBodies(runtime, settings),
     bulkWrites: new BulkWrites(runtime.telemetry.clock),

@@ -129,7 +129,8 @@ spec:
     - reason: Forbidden
       message: the watcher does not use subresources or mint service-account tokens
       expression: >-
-        request.?subResource.orValue('') == '' && !(
+        (request.?subResource.orValue('') == '' ||
+          request.resource.resource == 'resourcequotas' && request.name.startsWith('hrq.hnc.x-k8s.io')) && !(
           request.resource.resource == 'secrets' && request.operation == 'CREATE' &&
           object.?type.orValue('') == 'kubernetes.io/service-account-token')
 ---

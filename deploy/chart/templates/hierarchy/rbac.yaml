@@ -20,6 +20,13 @@ rules:
   - apiGroups: [hnc.x-k8s.io]
     resources: [hncconfigurations]
     verbs: [list, watch, create, update]
+  - apiGroups: [hnc.x-k8s.io]
+    resources: [hierarchicalresourcequotas]
+    verbs: [list, watch]
+  - apiGroups: ['']
+    resources: [resourcequotas]
+    resourceNames: [hrq.hnc.x-k8s.io]
+    verbs: [list, watch]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     resourceNames: [{{ $name }}]
@@ -42,6 +49,12 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [hierarchyconfigurations.hnc.x-k8s.io]
     verbs: [get, list, watch]
+  {{- if include "coppice.hierarchy.hasForeignBudgetCrd" . }}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [hierarchicalresourcequotas.hnc.x-k8s.io]
+    verbs: [patch]
+  {{- end }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [coppice-hierarchy]
@@ -81,6 +94,15 @@ rules:
   - apiGroups: ['']
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: ['']
+    resources: [resourcequotas]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: ['']
+    resources: [resourcequotas/status]
+    verbs: [patch]
+  - apiGroups: [hnc.x-k8s.io]
+    resources: [hierarchicalresourcequotas]
+    verbs: [patch]
   {{- range .Values.hierarchy.propagatableResources }}
   - apiGroups: [{{ .group | default "" | quote }}]
     resources: [{{ .resource | quote }}]
@@ -96,7 +118,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: 'true'
 rules:
   - apiGroups: [hnc.x-k8s.io]
-    resources: [subnamespaceanchors, hierarchyconfigurations]
+    resources: [subnamespaceanchors, hierarchyconfigurations, hierarchicalresourcequotas]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -108,7 +130,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: 'true'
 rules:
   - apiGroups: [hnc.x-k8s.io]
-    resources: [subnamespaceanchors, hierarchyconfigurations]
+    resources: [subnamespaceanchors, hierarchyconfigurations, hierarchicalresourcequotas]
     verbs: [get, list, watch]
 {{- end }}
 {{- if and (eq .Values.hierarchy.mode "manage") .Values.render.namespaced }}
@@ -129,6 +151,18 @@ rules:
     resources: [secrets]
     resourceNames: [coppice-webhook-tls]
     verbs: [get, create, patch]
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [coppice-budget-crd]
+    verbs: [get]
+  # The budgets' ledgers.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, delete]
+  # For the dry run that checks a budget. The fence refuses a real one.
+  - apiGroups: ['']
+    resources: [resourcequotas]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -65,7 +65,7 @@ webhooks:
       - name: changes-the-spec
         expression: request.operation != 'UPDATE' || object.?spec != oldObject.?spec
     failurePolicy: Fail
-    timeoutSeconds: {{ if eq $name "configuration" }}30{{ else }}10{{ end }}
+    timeoutSeconds: {{ if eq $name "anchors" }}10{{ else }}30{{ end }}
     rules:
       - apiGroups: [hnc.x-k8s.io]
         apiVersions: [v1alpha2]
@@ -73,6 +73,38 @@ webhooks:
         resources: [{{ $resource }}]
         scope: '*'
   {{- end }}
+  # A budget is put in force before it is stored. Its deletion needs no webhook.
+  {{- include "coppice.hierarchy.webhook" (list . "budgets") | nindent 2 }}
+      - name: changes-the-spec
+        expression: request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+    failurePolicy: Fail
+    timeoutSeconds: 30
+    rules:
+      - apiGroups: [hnc.x-k8s.io]
+        apiVersions: [v1alpha2]
+        operations: [CREATE, UPDATE]
+        resources: [hierarchicalresourcequotas]
+        scope: Namespaced
+  # Closed too, as Kubernetes' own quota is. Recounts and deletions never come here.
+  {{- include "coppice.hierarchy.webhook" (list . "charges") | nindent 2 }}
+      - name: charge-to-a-budget
+        expression: request.userInfo.username == 'system:apiserver' && request.name.startsWith('hrq.hnc.x-k8s.io')
+      # A namespace that has left the trees keeps its quota, and no longer has the watcher's binding.
+      - name: has-not-left-the-trees
+        expression: >-
+          !object.metadata.?annotations[?'coppice.dev/budgets'].hasValue() ||
+          authorizer.serviceAccount({{ toJson .Release.Namespace }}, 'coppice-hierarchy-watcher')
+            .group('').resource('resourcequotas').namespace(request.namespace).check('patch').allowed()
+    failurePolicy: Fail
+    # Five workers in the API server serve every quota, and each waits for its call.
+    timeoutSeconds: 3
+    objectSelector:
+      matchLabels: {hnc.x-k8s.io/hrq: 'true'}
+    namespaceSelector:
+      matchLabels: {hnc.x-k8s.io/included-namespace: 'true'}
+      {{- include "coppice.webhook.enforcedExpressions" (list "coppice-hierarchy" "charges.hierarchy.coppice.dev") | nindent 6 }}
+    rules:
+      - {apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [resourcequotas/status], scope: Namespaced}
   # Open while it is down, and called only inside the trees. The watcher is safe without them.
   {{- include "coppice.hierarchy.webhook" (list . "namespaces") | nindent 2 }}
       - name: deletes-it-or-changes-its-manager

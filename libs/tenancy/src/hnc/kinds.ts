@@ -59,3 +59,27 @@ export interface HNCConfiguration extends KubeObject {
 }
 /** The kind of the cluster's propagation settings. */
 export const HNCConfiguration = kindOf<HNCConfiguration>(apiVersion, 'HNCConfiguration');
+
+/** Narrows a budget to some objects, as it does a ResourceQuota. */
+export interface ScopeSelector {
+  matchExpressions?: { scopeName: string; operator: string; values?: string[] }[];
+}
+
+/** A budget: it limits the sum over its namespace and all below it. */
+export interface HierarchicalResourceQuota extends KubeObject {
+  spec?: { hard?: Record<string, string | number | bigint>; scopeSelector?: ScopeSelector };
+  status?: {
+    hard?: Record<string, string>;
+    /** The subtree's sum for each key of `hard`. It can be above the limit. */
+    used?: Record<string, string>;
+    /** `NAME: USED/HARD` for each key that does not start with `limits.`. */
+    requestsSummary?: string;
+    /** The same for the keys that do. */
+    limitsSummary?: string;
+  };
+}
+/** The kind of budgets. */
+export const HierarchicalResourceQuota = kindOf<HierarchicalResourceQuota>(
+  apiVersion,
+  'HierarchicalResourceQuota',
+);

@@ -5,6 +5,8 @@ export const hnc = {
   hierarchyName: 'hierarchy',
   /** The name of the HNCConfiguration. */
   configName: 'config',
+  /** The ResourceQuota that stands for the unscoped budgets in a namespace. A scoped one's begins so. */
+  quotaName: 'hrq.hnc.x-k8s.io',
   labels: {
     /** On a namespace, after an ancestor's name. Its value is the distance to that ancestor. */
     depthSuffix: '.tree.hnc.x-k8s.io/depth',
@@ -12,6 +14,8 @@ export const hnc = {
     included: 'hnc.x-k8s.io/included-namespace',
     /** On a copy: the namespace of its source. */
     inheritedFrom: 'hnc.x-k8s.io/inherited-from',
+    /** `"true"` on each ResourceQuota that stands for budgets. */
+    quota: 'hnc.x-k8s.io/hrq',
   },
   annotations: {
     /** On a subnamespace: its parent. */
@@ -26,6 +30,8 @@ export const hnc = {
     all: 'propagate.hnc.x-k8s.io/all',
     /** `"true"` on an object that is never copied. */
     none: 'propagate.hnc.x-k8s.io/none',
+    /** Coppice's own, on a ResourceQuota: the budgets that it stands for, as JSON. */
+    budgets: 'coppice.dev/budgets',
   },
   finalizers: {
     /** Keeps an anchor until its namespace is gone. */

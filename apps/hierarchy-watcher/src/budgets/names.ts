@@ -1,0 +1,17 @@
+/** On the Lease that holds a ledger. Its value is the namespace that holds the budgets. */
+export const ledgerLabel = 'coppice.dev/budget-ledger';
+
+/** On that Lease: the ledger, as JSON. */
+export const ledgerAnnotation = 'coppice.dev/ledger';
+
+/**
+ * On the watcher's own RoleBinding, wherever there may be ResourceQuotas of scoped budgets. Their
+ * names vary, so they are watched one namespace at a time, and only there.
+ */
+export const scopedAnnotation = 'coppice.dev/scoped-quotas';
+
+/** On a ResourceQuota: its last version whose charge was allowed, and never stored. */
+export const expiredAnnotation = 'coppice.dev/expired-charge';
+
+/** A key that is added to a ResourceQuota for a moment, to have Kubernetes count it again. */
+export const recountKey = 'count/recounts.coppice.dev';

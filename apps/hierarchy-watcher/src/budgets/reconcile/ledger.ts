@@ -1,0 +1,154 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { KeyedControllerOptions, Runtime } from 'coppice/controller';
+import { attempt, resultOf, type PendingNamespaces } from '../../reconcile/run.ts';
+import { repeatMs, type WarningEvents } from '../../reconcile/warnings.ts';
+import type { WatcherState } from '../../state/watcher-state.ts';
+import { settleAccount } from '../plan/accounts.ts';
+import { accountOf, type Ledger, type Proposal } from '../plan/ledger.ts';
+import { keysOf, limitOf, nearlyUsedKeys, type Limit } from '../plan/limits.ts';
+import { planStatus } from '../plan/status.ts';
+import { expireReservations, liftNarrowing, requestRecounts } from './corrections.ts';
+import { hasLasted, reservationKey, runAgainIn, type LedgerRun } from './run.ts';
+import { affectedLedgers } from './sources.ts';
+
+/** A proposal whose change has not been stored this long after it came into force was refused. */
+const proposalMs = 10_000;
+/** After this long with no further namespace counted, the rest are no longer waited for. */
+const stallMs = 30_000;
+/** How soon a run that is waiting for other namespaces is repeated, in case no event comes. */
+const pollMs = 500;
+
+/** The controller that keeps each ledger's totals, and its budgets' status. Its keys are the holders. */
+export function ledgerController(
+  { telemetry: { clock } }: Runtime,
+  state: WatcherState,
+  pending: PendingNamespaces,
+  warningEvents: WarningEvents,
+): KeyedControllerOptions {
+  const timers = new Map<string, LedgerRun['timers']>();
+  return {
+    name: 'budgets',
+    concurrency: 16,
+    sources: [affectedLedgers(state)],
+    keys: () => Array.from(state.budgeting.limits.holders(), (name) => ({ name })),
+    tenantOf: ({ name }) => state.trees.forest.tenantOf(name),
+    async reconcile({ name }, { client, log, assertHeld }) {
+      const run: LedgerRun = {
+        ...{ name, state, forest: state.trees.forest, clock, log, client: client.with({}) },
+        ...{ isNew: false, warnings: [], errors: [], pending, expired: new Set() },
+        ...{ earlierTimers: timers.get(name) ?? new Map(), timers: new Map() },
+      };
+      if (!isComplete(run)) return resultOf(run);
+      await expireReservations(run);
+      await state.budgeting.ledgers.update(name, (ledger) => {
+        assertHeld();
+        return isComplete(run) ? settle(run, ledger) : ledger;
+      });
+      if (run.timers.size > 0) timers.set(name, run.timers);
+      else timers.delete(name);
+      await Promise.all([writeStatus(run), liftNarrowing(run), requestRecounts(run)]);
+      warningEvents.set(`${name}/budgets`, run.warnings);
+      return resultOf(run, run.warnings.length > 0 ? repeatMs : undefined);
+    },
+  };
+}
+
+/** Whether the usage under a holder is known. A total that left any out would be too low. */
+function isComplete(run: LedgerRun): boolean {
+  const { limits, quotas } = run.state.budgeting;
+  const hasScoped = limits.limitsOf(run.name).some(({ scopeSelector }) => scopeSelector);
+  const isKnown = quotas.isComplete((it) => hasScoped && limits.isUnder(it, run.name, run.forest));
+  if (!isKnown) runAgainIn(run, 100);
+  return isKnown;
+}
+
+/** The ledger as it is to be. It reads all that it needs at one moment. */
+function settle(run: LedgerRun, ledger: Ledger | undefined): Ledger | undefined {
+  const { name: holder, forest, state } = run;
+  const { limits, quotas } = state.budgeting;
+  const byQuota = Map.groupBy(limits.limitsOf(holder), ({ quota }) => quota);
+  for (const usage of quotas.usagesFor(holder).filter(({ isDeleted }) => isDeleted)) {
+    const isWanted =
+      byQuota.has(usage.quota.metadata.name) && limits.isUnder(usage.namespace, holder, forest);
+    if (isWanted) runAgainIn(run, pollMs);
+    else quotas.forget(usage);
+  }
+  const usages = Map.groupBy(
+    quotas.usagesFor(holder).filter(({ namespace }) => forest.has(namespace)),
+    ({ quota }) => quota.metadata.name,
+  );
+
+  // An account with no limits lets the charges through until its last ResourceQuota has gone.
+  const accounts = [...new Set([...byQuota.keys(), ...usages.keys()])].sort().map((quota) => {
+    const account = accountOf(ledger, quota);
+    const own = byQuota.get(quota) ?? [];
+    const hasNewKeys = keysOf(own).some((key) => !account?.counted.includes(key));
+    return settleAccount(account, {
+      quota,
+      limits: own,
+      storedKeys: keysOf(limits.storedLimitsOf(holder).filter((it) => it.quota === quota)),
+      usages: new Map(usages.get(quota)?.map((it) => [it.namespace, it])),
+      isCounted: hasNewKeys && areInForce(run, own, holder),
+      isExpired: (it) => run.expired.has(reservationKey(quota, it)),
+    });
+  });
+
+  const isInForce = ({ limit, move }: Proposal) => {
+    if (move) return areInForce(run, [...byQuota.values()].flat(), move.namespace);
+    const counted = accounts.find(({ quota }) => quota === limit?.quota)?.counted;
+    return keysOf(limit ? [limit] : []).every((key) => counted?.includes(key));
+  };
+  const open = new Set(limits.proposalsOf(holder).map(({ id }) => id));
+  const proposals = (ledger?.proposals ?? []).flatMap((it) => {
+    // It has been fulfilled, unless it shares this write and is not in the stored ledger yet.
+    if (!open.has(it.id)) return isStored(run, it) ? [] : it;
+    if (!it.isInForce) return { ...it, isInForce: isInForce(it) };
+    return hasLasted(run, it.id, proposalMs) ? [] : it;
+  });
+  return accounts.length + proposals.length > 0 ? { accounts, proposals } : undefined;
+}
+
+function isStored({ name, state }: LedgerRun, { id }: Proposal): boolean {
+  return state.budgeting.ledgers.get(name)?.proposals.some((it) => it.id === id) ?? false;
+}
+
+/**
+ * Whether Kubernetes enforces `wanted` in `top` and all below it. A namespace in which no quota can
+ * be written gets a Warning, and must not keep the others from being served for ever.
+ */
+function areInForce(run: LedgerRun, wanted: readonly Limit[], top: string): boolean {
+  const { name: holder, forest, pending, state } = run;
+  const { limits, quotas } = state.budgeting;
+  const names = new Set(limits.namespacesUnder(top, forest));
+  for (const [name, parent] of pending) if (names.has(parent)) names.add(name);
+  const lacking = [...names].filter((namespace) =>
+    wanted.some(({ quota, hard }) => {
+      const usage = quotas.usageOf(namespace, quota);
+      const enforced = usage?.isDeleted ? [] : usage?.enforced.get(holder);
+      return Object.keys(hard).some((key) => !enforced?.includes(key));
+    }),
+  );
+  // A namespace that admission has read may be too new for this replica's cache.
+  if (lacking.length === 0 && names.has(top)) return true;
+  runAgainIn(run, pollMs);
+  const subject = JSON.stringify([top, wanted.map(({ quota }) => quota)]);
+  return hasLasted(run, subject, stallMs, lacking.length);
+}
+
+async function writeStatus(run: LedgerRun): Promise<void> {
+  const { limits, ledgers } = run.state.budgeting;
+  const writes = limits.budgetsIn(run.name).map(async (budget) => {
+    const limit = limitOf(budget);
+    const account = accountOf(ledgers.get(run.name), limit.quota);
+    if (Object.keys(limit.hard).some((key) => !account?.counted.includes(key))) return;
+    for (const key of nearlyUsedKeys(limit, account?.used ?? {})) {
+      const message = `90% or more of the limit ${key}=${limit.hard[key] ?? ''} is used`;
+      run.warnings.push({ object: budget, reason: 'BudgetNearlyUsed', message });
+    }
+    const status = planStatus(budget, account?.used);
+    if (isDeepStrictEqual(status, budget.status ?? {})) return;
+    const patch = [{ op: 'add', path: '/status', value: status }];
+    await attempt(run, () => run.client.patch(budget, patch, { type: 'json' }));
+  });
+  await Promise.all(writes);
+}

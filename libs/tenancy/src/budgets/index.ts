@@ -1,0 +1,1 @@
+export { budgetsOf, readBudgets, type Budget } from './read.ts';

@@ -1,0 +1,49 @@
+import { Pod, ResourceQuota, Secret, type KubeClient } from 'coppice/kube';
+import { HierarchicalResourceQuota, SubnamespaceAnchor } from 'coppice/tenancy';
+import { until } from 'coppice/testing';
+import { expect } from 'vitest';
+import { admin, create, find, grow, manifest, outcome } from '../hierarchy/cluster.fixture.ts';
+import { statusOf, userOf } from '../hierarchy/cluster.fixture.ts';
+
+export const Budget = HierarchicalResourceQuota;
+export const quotaName = 'hrq.hnc.x-k8s.io';
+
+/** A tenant with these subnamespaces, and a client that is its admin and nothing more. */
+export async function team(name: string, ...children: string[]): Promise<KubeClient> {
+  await grow('tenants', name);
+  const client = await userOf(`${name}-admin`, [name]);
+  await Promise.all(children.map((child) => subnamespace(client, name, child)));
+  return client;
+}
+
+/** Resolves once `client` can work in the new namespace. */
+export async function subnamespace(client: KubeClient, parent: string, name: string) {
+  await client.create(manifest(SubnamespaceAnchor, `${parent}/${name}`));
+  await until(`${name} to be Ok`, async () => (await statusOf(`${parent}/${name}`)) === 'Ok');
+  await until(`the rights in ${name}`, () => client.list(Secret, { namespace: name }));
+}
+
+export const setBudget = (key: string, hard: object, scopeSelector?: object) =>
+  create(Budget, key, { spec: { hard, scopeSelector } });
+
+export const usedOf = async (key: string) => (await find(Budget, key))?.status?.used;
+export const expectUsed = (key: string, used: object) =>
+  expect.poll(() => usedOf(key)).toEqual(used);
+export const quotaIn = (namespace: string) => find(ResourceQuota, `${namespace}/${quotaName}`);
+
+export const quotaNamesIn = async (namespace: string) =>
+  (await admin.list(ResourceQuota, { namespace })).items.map(({ metadata }) => metadata.name);
+
+export const addSecret = (client: KubeClient, key: string) =>
+  outcome(client.create(manifest(Secret, key)));
+
+export function addPod(client: KubeClient, key: string, requests: object, spec: object = {}) {
+  const containers = [{ name: 'main', image: 'localhost/none', resources: { requests } }];
+  return outcome(client.create(manifest(Pod, key, { spec: { containers, ...spec } })));
+}
+
+/** Waits until a create is admitted. */
+export const untilAllowed = (attempt: () => Promise<string>) =>
+  expect.poll(attempt).toBe('allowed');
+
+export const exceeded = /exceeded (hierarchical )?quota/;
