@@ -10,6 +10,7 @@ import { publishTrees } from './feed.ts';
 import { exportGauges } from './metrics.ts';
 import { watcherName } from './names.ts';
 import { configurationController } from './reconcile/configuration.ts';
+import { expiryController } from './reconcile/expiry.ts';
 import { namespaceController } from './reconcile/namespace.ts';
 import { revocationController } from './reconcile/revocations.ts';
 import type { PendingNamespaces } from './reconcile/run.ts';
@@ -60,6 +61,7 @@ export function manageOperator({ env, timeoutMs = 60_000 }: ManageOptions): Oper
     operator
       .keyedController({ ...common, ...namespaceController(runtime, state, pending, warnings) })
       .keyedController({ ...common, ...revocationController(runtime, state, warnings) })
+      .keyedController({ ...common, ...expiryController(runtime, state, warnings) })
       .keyedController({ ...common, ...configurationController(runtime, state) })
       .keyedController({ ...common, ...ledgerController(runtime, state, pending, warnings) })
       .whileLeader(async (_, term) => {

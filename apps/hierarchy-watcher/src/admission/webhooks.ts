@@ -19,6 +19,7 @@ import { addFinalizers } from './finalizers.ts';
 import { admitHierarchy } from './hierarchies.ts';
 import { admitNamespace } from './namespaces.ts';
 import { admitObject } from './objects.ts';
+import { keepAnchorRefused } from './refused-anchors.ts';
 
 /** The checks that need to know the trees. A call that comes before they are known waits. */
 export function admission(env: Environment, state: Promise<WatcherState>): Webhooks {
@@ -35,8 +36,11 @@ export function admission(env: Environment, state: Promise<WatcherState>): Webho
       for (const check of checks) await check(request, await state);
     };
   return new Webhooks({ address, certificates: dir ? { dir } : issued })
-    .mutate('/finalizers', addFinalizers)
     .mutate(SelfNamespaceReview, answerReviews(state), { path: '/reviews' })
+    .mutate('/finalizers', (request) => {
+      addFinalizers(request);
+      keepAnchorRefused(request);
+    })
     .validate(SubnamespaceAnchor, withState(admitAnchor), { path: '/anchors' })
     .validate(HierarchyConfiguration, withState(admitHierarchy, admitMoveOfBudgets), {
       path: '/hierarchies',

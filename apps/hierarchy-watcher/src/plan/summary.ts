@@ -4,6 +4,7 @@ import { messageOf, type KubeObject, type Unstructured } from 'coppice/kube';
 import {
   copyOf,
   exclusionOf,
+  hnc,
   needsSelector,
   originOf,
   selectionOf,
@@ -14,6 +15,7 @@ import { watcherName } from '../names.ts';
 import { subjectDigestsOf } from '../own-namespaces/subjects.ts';
 import type { HierarchySettings } from '../settings.ts';
 import { fieldOwnersOf } from './field-owners.ts';
+import { isLabelledByAnother } from './restored.ts';
 import { digestOf, isMap, saltOf, sentAnnotation } from './sent-record.ts';
 import { subjectNamespacesOf } from './subjects.ts';
 
@@ -43,6 +45,8 @@ export interface CopySummary {
   readonly grantsAccess?: true;
   /** Set on a ResourceQuota that Kubernetes does not enforce yet. */
   readonly isPending?: true;
+  /** When it was created, if the watcher did not do that. */
+  readonly restoredAt?: string;
 }
 
 export interface SourceSummary {
@@ -128,16 +132,18 @@ function sourceSummary(
 }
 
 function copySummary(object: Unstructured, origin: string): CopySummary {
-  const { uid, resourceVersion, labels, annotations } = object.metadata;
+  const { uid, resourceVersion, creationTimestamp, labels, annotations } = object.metadata;
   const { ours, others } = fieldOwnersOf(object, (manager) => manager === watcherName);
   const hasRecord = annotations?.[sentAnnotation] !== undefined;
-  const isOursAlone = ours.length > 0 && others.length === 0 && hasRecord;
+  const isRestored = isLabelledByAnother(object, hnc.labels.inheritedFrom);
+  const isOursAlone = ours.length > 0 && others.length === 0 && hasRecord && !isRestored;
   const state = isOursAlone ? [labels, annotations, ours] : [uid, resourceVersion];
   const fingerprint = hash('sha1', JSON.stringify(state), 'base64url');
   return {
     ...{ origin, fingerprint },
     ...(grantsAccess(object) && { grantsAccess: true }),
     ...(isPendingQuota(object) && { isPending: true }),
+    ...(isRestored && { restoredAt: creationTimestamp }),
   };
 }
 

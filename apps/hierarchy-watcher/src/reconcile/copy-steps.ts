@@ -51,12 +51,18 @@ export async function takeSteps(
   await each(
     steps.filter((it) => it.action === 'delete'),
     async ({ existing }) => {
-      if (await isUnwanted(existing)) note(existing, await writer.delete(existing));
+      // A restored copy may have come before its source. It waits, and grants nothing meanwhile.
+      const waitMs = kind.mode === 'Remove' ? 0 : run.state.restored.waitMs(existing);
+      if (waitMs > 0) {
+        if (existing.copy.grantsAccess) note(existing, await writer.empty(existing));
+        askAgain(waitMs);
+      } else if (await isUnwanted(existing)) note(existing, await writer.delete(existing));
       else askAgain(staleRetryMs);
     },
   );
 
   const writes = steps.filter((it) => it.action !== 'delete');
+  for (const step of writes) if ('existing' in step) run.state.restored.noteSource(step.existing);
   const { batch, bytes } = firstBatch(writes);
   const writeBatch = () =>
     each(batch, async (step) => {

@@ -35,6 +35,7 @@ async function setUp() {
     const state = {
       known: new KnownCopies(telemetry),
       checked: new CheckedCopies(),
+      restored: { waitMs: () => 0 },
       configuration: {
         resolution: { propagated: [{ name: 'configmaps', resource, mode: 'Propagate' }] },
       },

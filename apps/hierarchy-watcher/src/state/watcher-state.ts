@@ -6,6 +6,7 @@ import { CheckedCopies } from './checked-copies.ts';
 import { KnownCopies } from './known-copies.ts';
 import { PropagatedObjects } from './propagated-objects.ts';
 import { PropagationConfig } from './propagation-config.ts';
+import { RestoredCopies } from './restored-copies.ts';
 import { SourceBodies } from './source-bodies.ts';
 import { SourceBudgets } from './source-budgets.ts';
 import { TreeWatch } from './tree-watch.ts';
@@ -22,7 +23,8 @@ export interface WatcherState {
   readonly budgets: SourceBudgets;
   /** The HierarchicalResourceQuotas, and what enforces them. */
   readonly budgeting: BudgetState;
-  /** These four are empty except on the leader. */
+  /** The rest are empty except on the leader. */
+  readonly restored: RestoredCopies;
   readonly known: KnownCopies;
   readonly checked: CheckedCopies;
   readonly bodies: SourceBodies;
@@ -56,6 +58,7 @@ export async function openWatcherState(
     ...{ ownNamespace: runtime.namespace, trees, configuration, objects, watched, known },
     budgets: new SourceBudgets(objects, trees, configuration),
     budgeting,
+    restored: new RestoredCopies(runtime.telemetry.clock),
     checked: new CheckedCopies(),
     bodies: new SourceBodies(runtime, settings),
     bulkWrites: new BulkWrites(runtime.telemetry.clock),

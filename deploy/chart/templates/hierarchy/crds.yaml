@@ -57,6 +57,7 @@ spec:
       storage: true
       additionalPrinterColumns:
         - {name: Status, type: string, jsonPath: .status.status}
+        - {name: Expires, type: string, jsonPath: '.metadata.annotations.coppice\.dev/expires-at'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:

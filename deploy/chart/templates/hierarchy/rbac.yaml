@@ -91,6 +91,10 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     verbs: [bind]
+  # For those that expire.
+  - apiGroups: [hnc.x-k8s.io]
+    resources: [subnamespaceanchors]
+    verbs: [delete]
   - apiGroups: ['']
     resources: [events]
     verbs: [create, patch]

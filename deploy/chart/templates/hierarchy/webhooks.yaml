@@ -63,7 +63,12 @@ webhooks:
           request.operation != 'DELETE' || !(request.userInfo.username in [
             'system:kube-controller-manager', 'system:serviceaccount:kube-system:namespace-controller'])
       - name: changes-the-spec
-        expression: request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+        expression: >-
+          request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+          {{- if eq $name "anchors" }} ||
+          (object.metadata.?annotations[?'coppice.dev/expires-at'].hasValue() &&
+            object.metadata.annotations[?'coppice.dev/expires-at'] != oldObject.metadata.?annotations[?'coppice.dev/expires-at'])
+          {{- end }}
     failurePolicy: Fail
     timeoutSeconds: {{ if eq $name "anchors" }}10{{ else }}30{{ end }}
     rules:
