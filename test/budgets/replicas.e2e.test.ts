@@ -39,6 +39,11 @@ async function empty() {
   await expectUsed('busy/total', { secrets: '0' });
 }
 
+async function wipeRedis() {
+  await sandbox.valkey.stop();
+  await sandbox.valkey.start();
+}
+
 async function killLeader() {
   const leader = await until('a leader', async () => {
     for (const it of sandbox.processes) {
@@ -79,7 +84,7 @@ test('with replicas killed, Redis wiped, and namespaces added and moved, never m
   const move = (parent: string) => until('the move', () => setSpec('adopted-roving', { parent }));
 
   await Promise.all([burst(15), killLeader()]);
-  await Promise.all([burst(10), sandbox.valkey.flush(), move('busy-0')]);
+  await Promise.all([burst(10), wipeRedis(), move('busy-0')]);
   targets.push('adopted-roving');
   await Promise.all([burst(10), subnamespace(user, 'busy-1', 'busy-late')]);
   targets.push('busy-late');

@@ -4,10 +4,16 @@ import {
   Deployment,
   LimitRange,
   Namespace,
+  ResourceQuota,
   RoleBinding,
   Secret,
+  Service,
 } from 'coppice/kube';
-import { HierarchyConfiguration, HNCConfiguration } from 'coppice/tenancy';
+import {
+  HierarchicalResourceQuota,
+  HierarchyConfiguration,
+  HNCConfiguration,
+} from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import {
   depth,
@@ -30,8 +36,6 @@ const hncArgs = [
   '--managed-namespace-label=tier',
   '--managed-namespace-annotation=example\\.com/.*',
 ];
-
-const Quota = { apiVersion: 'hnc.x-k8s.io/v1alpha2', kind: 'HierarchicalResourceQuota' };
 
 /** HNC's tree `org`, and one of each thing that a takeover can change. */
 export async function shapeWithSurprises(plane) {
@@ -78,14 +82,35 @@ export async function shapeWithSurprises(plane) {
   await create(ConfigMap, 'app/settings');
   await create(LimitRange, 'team/held', { metadata: { finalizers: ['example.com/held'] } });
 
-  const schema = { openAPIV3Schema: { type: 'object' } };
+  await leaveHncBudget(client, 'team', ['team', 'app']);
+}
+
+/** HNC's CRD, a limit of 3 Services and a Service and its ResourceQuota in each of `namespaces`. */
+export async function leaveHncBudget(client, holder, namespaces) {
+  const create = (...args) => client.create(manifest(...args), { fieldManager: 'manager' });
+  const schema = {
+    openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true },
+  };
   await create(CustomResourceDefinition, 'hierarchicalresourcequotas.hnc.x-k8s.io', {
     spec: {
       group: 'hnc.x-k8s.io',
       scope: 'Namespaced',
-      names: { kind: Quota.kind, plural: 'hierarchicalresourcequotas' },
+      names: { kind: HierarchicalResourceQuota.kind, plural: 'hierarchicalresourcequotas' },
       versions: [{ name: 'v1alpha2', served: true, storage: true, schema }],
     },
   });
-  await until('the quota', () => create(Quota, 'team/budget'));
+  const hard = { services: '3' };
+  await until('the budget', () =>
+    create(HierarchicalResourceQuota, `${holder}/budget`, { spec: { hard } }),
+  );
+  for (const namespace of namespaces) {
+    await create(Service, `${namespace}/old`, { spec: { clusterIP: 'None' } });
+    await create(ResourceQuota, `${namespace}/hrq.hnc.x-k8s.io`, {
+      metadata: {
+        labels: { 'hnc.x-k8s.io/hrq': 'true' },
+        annotations: { 'propagate.hnc.x-k8s.io/none': 'true' },
+      },
+      spec: { hard },
+    });
+  }
 }

@@ -2,7 +2,8 @@ import { execFile } from 'node:child_process';
 import { writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { ConfigMap, LimitRange, RoleBinding, Secret } from 'coppice/kube';
+import { ConfigMap, LimitRange, RoleBinding, Secret, Service } from 'coppice/kube';
+import { HierarchicalResourceQuota } from 'coppice/tenancy';
 import { tempDir, until } from 'coppice/testing';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
@@ -12,6 +13,7 @@ import {
   appears,
   create,
   find,
+  outcome,
   patch,
   sandbox,
   useSandbox,
@@ -91,6 +93,15 @@ const dropOuts = [
   ),
 ];
 
+test("HNC's budgets stay in force", async () => {
+  const add = (key) => outcome(create(Service, key, { spec: { clusterIP: 'None' } }));
+  await expect.poll(() => add('app/third')).toBe('allowed');
+  expect(await add('team/fourth')).toContain('exceeded hierarchical quota in namespace "team"');
+  await expect
+    .poll(async () => (await find(HierarchicalResourceQuota, 'team/budget')).status)
+    .toHaveProperty('requestsSummary', 'services: 3/3');
+});
+
 test('the check before a takeover only reads', () => {
   expect(new Set(before.requests.map(({ verb }) => verb))).toEqual(new Set(['get', 'list']));
 });
@@ -115,7 +126,6 @@ test('it names what would drop out or halt', () => {
   ]);
   expect(before.naive).toContainEqual(fault('do not exist', ['typo']));
   expect(before.naive).toContainEqual(fault('scope.operatorNamespaces is in a tree', ['whole']));
-  expect(before.matching).toContainEqual(fault('HierarchicalResourceQuotas', ['team/budget']));
   expect(before.text).toMatch(/FAULT +Trees +the tree of "bystander".*\n +- unlisted\n +To fix it/);
 });
 

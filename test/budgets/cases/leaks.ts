@@ -227,7 +227,9 @@ export function leakTests() {
     await chain('strict', 'adopted-held');
     await chain('strict', 'adopted-lenient');
     await setBudget('adopted-held/total', { secrets: 1 });
-    const user = await userOf('mover', ['adopted-held', 'adopted-lenient']);
+    const user = await userOf('mover', ['adopted-held']);
+    await create(RoleBinding, 'adopted-lenient/owner', grant('admin', 'mover'));
+    await until('the binding to hold', () => user.list(Secret, { namespace: 'adopted-lenient' }));
     expect(await outcome(setSpec('adopted-held', { parent: 'adopted-lenient' }, user))).toMatch(
       /holds a budget, so moving it needs the right to update hierarchicalresourcequotas in its parent "strict"/,
     );

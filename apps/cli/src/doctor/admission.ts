@@ -14,6 +14,7 @@ export const policyNames = {
     ...['coppice-fence-namespaces', 'coppice-fence-objects', 'coppice-fence-webhooks'],
     ...['coppice-tree-labels', 'coppice-tree-namespaces', 'coppice-hierarchies'],
     ...['coppice-copies', 'coppice-watcher-binding', 'coppice-fence-deletions'],
+    ...['coppice-budgets', 'coppice-budget-quotas'],
   ],
 };
 

@@ -21,6 +21,7 @@ import {
   PolicyBinding,
   workloadNames,
 } from '../release.ts';
+import { findEnforcement, removeEnforcement } from './budgets.ts';
 import { findGrants, releaseGrants } from './grants.ts';
 import { findHookObjects } from './hook-objects.ts';
 import { dropFinalizers, forEachObject } from './objects.ts';
@@ -46,9 +47,10 @@ interface Step {
 const stopTimeoutMs = 180_000;
 
 /**
- * Stops the apps, then removes the admission rules, RoleBindings and finalizers that would do harm
- * without them. Namespaces, copies and CRDs stay. Throws if Coppice is in another namespace, a pod
- * does not stop, or an object cannot be changed. It can be run again, even after the release is gone.
+ * Stops the apps, then removes the admission rules, RoleBindings, ResourceQuotas and finalizers that
+ * would do harm without them. Namespaces, copies, budgets and CRDs stay. Throws if Coppice is in
+ * another namespace, a pod does not stop, or an object cannot be changed. It can be run again, even
+ * after the release is gone.
  */
 export async function uninstall(client: KubeClient, options: UninstallOptions): Promise<void> {
   const { namespace, dryRun, report } = options;
@@ -99,6 +101,13 @@ async function* removals(
 
   // An HNC that is being followed removes its own copies, and needs its own finalizers.
   if (managed) {
+    const enforcement = await findEnforcement(client, namespace);
+    yield {
+      what: 'the ResourceQuotas, ledgers and status of budgets',
+      objects: [...enforcement.made, ...enforcement.counted],
+      perform: () => removeEnforcement(client, enforcement),
+    };
+
     const own = (await client.list(RoleBinding)).items.filter((b) => isOwnGrant(b, namespace));
     yield deletion('the grants to Coppice itself', own);
 

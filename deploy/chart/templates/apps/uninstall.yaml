@@ -27,6 +27,10 @@ rules:
   - apiGroups: ['']
     resources: [pods, secrets]
     verbs: [list]
+  # The budgets' ledgers.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, delete]
   - apiGroups: [batch]
     resources: [jobs]
     resourceNames: [coppice-uninstall]
@@ -76,8 +80,11 @@ rules:
     resources: [operatorscopes/status]
     verbs: [patch]
   - apiGroups: [hnc.x-k8s.io]
-    resources: [subnamespaceanchors, hierarchyconfigurations]
+    resources: [subnamespaceanchors, hierarchyconfigurations, hierarchicalresourcequotas]
     verbs: [get, list, patch]
+  - apiGroups: ['']
+    resources: [resourcequotas]
+    verbs: [list, delete]
 {{- range $kind := list "Role" "ClusterRole" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -39,7 +39,7 @@ spec:
       expression: >-
         variables.isClusterWide || variables.parents.exists(parent, variables.verbs.exists(verb,
           authorizer.group('hnc.x-k8s.io').resource('hierarchicalresourcequotas')
-            .namespace(parent).name(request.name).check(verb).allowed()))
+            .namespace(parent).name(request.?name.orValue('')).check(verb).allowed()))
     - reason: Forbidden
       message: a budget's status is counted by Coppice; leave it out, or as it is
       expression: >-

@@ -1,10 +1,9 @@
-import { ignoring } from '#base';
-import { keyOf, kindOf, UnknownKindError, type KubeClient } from 'coppice/kube';
-import { HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
+import { UnknownKindError } from 'coppice/kube';
+import { SubnamespaceAnchor } from 'coppice/tenancy';
 import { connect, type ClusterFlags } from '../../cluster.ts';
 import { releaseSettings } from '../../release.ts';
 import { ClusterTrees } from '../cluster-trees.ts';
-import { fault, note, orPass, pass, type CheckResult, type Finding } from '../finding.ts';
+import { note, orPass, pass, type Finding } from '../finding.ts';
 import { readHierarchySettings } from '../hierarchy-settings.ts';
 import { Report } from '../report.ts';
 import { judgeCopies } from './copies.ts';
@@ -72,19 +71,7 @@ export async function checkTakeover(flags: MigrateFlags): Promise<Finding[]> {
     },
     asAdmin,
   );
-  await report.add('Quotas', () => checkQuotas(client), asAdmin);
   return report.findings;
-}
-
-async function checkQuotas(client: KubeClient): Promise<CheckResult> {
-  const kind = kindOf(HierarchyConfiguration.apiVersion, 'HierarchicalResourceQuota');
-  const list = await client.list(kind, { metadataOnly: true }).catch(ignoring(UnknownKindError));
-  if (!list?.items.length) return pass('there is no HierarchicalResourceQuota');
-  return fault(
-    'HierarchicalResourceQuotas would no longer limit the sum over a subtree',
-    'replace each with ResourceQuotas, or keep HNC and use follow mode',
-    list.items.map(({ metadata }) => keyOf(metadata)),
-  );
 }
 
 /** Says what HNC would change if it took the cluster back from the release. It only reads. */

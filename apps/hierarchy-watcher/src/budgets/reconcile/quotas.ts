@@ -5,6 +5,8 @@ import { scopedAnnotation } from '../names.ts';
 import { enforcedKeys, planQuotas, planQuotaUpdate } from '../plan/quotas.ts';
 import { scopedQuotas } from '../state/quota-watch.ts';
 
+const restoreGraceMs = 60_000;
+
 /** Whether budgets give the watcher any work in a namespace. */
 export function hasBudgetWork({ name, forest, state }: CopyRun): boolean {
   const { limits, quotas } = state.budgeting;
@@ -51,9 +53,18 @@ async function writeQuotas(run: CopyRun): Promise<boolean> {
   const live =
     isLastScoped && (await client.list(ResourceQuota, { ...scopedQuotas, namespace: name }));
   for (const quota of live ? live.items : []) existing.set(quota.metadata.name, quota);
-  for (const quota of existing.values().filter(isOurs)) await client.delete(quota);
-  if (isLastScoped) await markScoped(run, false);
+  const unwanted = [...existing.values()].filter(isOurs);
+  const due = unwanted.filter((it) => !awaitsRestoredBudget(run, it));
+  for (const quota of due) await client.delete(quota);
+  if (due.length < unwanted.length) run.requeueAfterMs = restoreGraceMs;
+  else if (isLastScoped) await markScoped(run, false);
   return true;
+}
+
+/** In a restore, a ResourceQuota may come before the budget that it stands for. */
+function awaitsRestoredBudget({ name, forest }: CopyRun, { metadata }: ResourceQuota): boolean {
+  const ageMs = Date.now() - Date.parse(metadata.creationTimestamp ?? '');
+  return forest.records.isBeingRestored(name) && ageMs < restoreGraceMs;
 }
 
 /** Says whether the quota is as wanted, and in force. */
