@@ -38,8 +38,8 @@ test("without the CRD the trees work on, and no budget's quota is left", async (
 });
 
 test('a plain upgrade takes over the CRD that HNC left, and the next one owns it', async () => {
-  await sandbox.stopApp(app);
   await leaveHncBudget(admin, 'team', []);
+  await sandbox.stopApp(app);
   await sandbox.upgrade({});
   await sandbox.startApp(app);
   await expect

@@ -12,6 +12,7 @@ const schema = z.object({
   roots: names,
   adopt: pattern,
   excluded: pattern,
+  namePattern: z.string().default(''),
   managedLabels: pattern,
   managedAnnotations: pattern,
   unpropagatedLabels: names,

@@ -138,15 +138,14 @@ export function judgeFlags(flags: HncFlags, settings: HierarchySettings): CheckR
   return [...results, ...judgeIncluded(flags, settings)];
 }
 
-function judgeIncluded(flags: HncFlags, { adopt }: HierarchySettings): CheckResult[] {
+function judgeIncluded(flags: HncFlags, { adopt, namePattern }: HierarchySettings): CheckResult[] {
   const included = flags['included-namespace-regex'].at(-1) ?? '';
   if (['', '.*'].includes(included)) return [];
   const flag = `HNC's --included-namespace-regex=${included}`;
-  const names = note(
-    `${flag} also restricts the names of new subnamespaces, and no value does`,
-    'add an admission policy of your own on SubnamespaceAnchors',
-  );
-  if (covers(adopt, included)) return [names];
+  const restricts = `${flag} also restricts the names of new subnamespaces`;
+  const remedy = `set hierarchy.namePattern to ${JSON.stringify(included)}`;
+  const names = namePattern === '' ? [note(restricts, remedy)] : [];
+  if (covers(adopt, included)) return names;
   const detail = `${flag} is not in hierarchy.adopt, so a namespace that it matches could no longer start or join a tree`;
-  return [note(detail, `set hierarchy.adopt to ${JSON.stringify(included)}`), names];
+  return [note(detail, `set hierarchy.adopt to ${JSON.stringify(included)}`), ...names];
 }

@@ -10,10 +10,10 @@ export function namespacesUnderBudgets({ trees, budgeting }: WatcherState): Sour
   return ({ enqueue }) => {
     const stack = new DisposableStack();
     stack.use(
-      limits.changes.add((holder) => {
-        const former = quotas.usagesFor(holder).map(({ namespace }) => namespace);
-        const present = limits.namespacesUnder(holder, trees.forest);
-        for (const name of new Set([holder, ...present, ...former])) enqueue({ name });
+      limits.changes.add((holder, moving) => {
+        const former = moving ? [] : quotas.usagesFor(holder).map(({ namespace }) => namespace);
+        const present = limits.namespacesUnder(moving ?? holder, trees.forest);
+        for (const name of new Set([...present, ...former])) enqueue({ name });
       }),
     );
     stack.use(

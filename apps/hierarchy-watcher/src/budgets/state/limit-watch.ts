@@ -14,8 +14,8 @@ const parsedLimits = new WeakMap<HierarchicalResourceQuota, Limit>();
 
 /** The limits that are to be enforced: those of the stored budgets, and those that are proposed. */
 export class LimitWatch {
-  /** Called with a holder whose limits have changed, or whose proposals have. */
-  readonly changes: Listeners<[holder: string]>;
+  /** Called when a holder's limits have changed: everywhere, or for one subtree that is `moving`. */
+  readonly changes: Listeners<[holder: string, moving?: string]>;
   /** Called with a holder when anything else in one of its budgets has changed. */
   readonly statusChanges: Listeners<[holder: string]>;
   readonly #runtime: Runtime;
@@ -33,10 +33,8 @@ export class LimitWatch {
     this.#ledgers = ledgers;
     this.#budgets = runtime.cache.watch(HierarchicalResourceQuota, { transform: trimBudget });
     ledgers.changes.add((holder, before) => {
-      const ids = (proposals: readonly Proposal[] = []) => new Set(proposals.map(({ id }) => id));
-      const fulfilled = ids(before?.proposals).difference(ids(this.proposalsOf(holder)));
-      const open = ledgers.get(holder)?.proposals.filter(({ id }) => !fulfilled.has(id));
-      this.#setProposals(holder, open ?? []);
+      const fulfilled = without(before?.proposals ?? [], this.proposalsOf(holder));
+      this.#setProposals(holder, without(ledgers.get(holder)?.proposals ?? [], fulfilled));
     });
   }
 
@@ -136,13 +134,16 @@ export class LimitWatch {
   }
 
   #setProposals(holder: string, proposals: readonly Proposal[]): void {
-    const [before, after] = [this.proposalsOf(holder), proposals].map((all) =>
-      all.map(({ id }) => id).join(),
-    );
+    const before = this.proposalsOf(holder);
+    const changed = [...without(before, proposals), ...without(proposals, before)];
     if (proposals.length > 0) this.#proposals.set(holder, proposals);
     else this.#proposals.delete(holder);
-    if (before !== after) this.changes.emit(holder);
+    for (const { move } of changed) this.changes.emit(holder, move?.namespace);
   }
+}
+
+function without(proposals: readonly Proposal[], others: readonly Proposal[]): Proposal[] {
+  return proposals.filter(({ id }) => !others.some((it) => it.id === id));
 }
 
 function trimBudget(budget: HierarchicalResourceQuota): HierarchicalResourceQuota {
