@@ -225,8 +225,8 @@ export function apiTests() {
     await expectUsed('restored/total', { secrets: '1' });
     const [budget, quota] = [await find(Budget, 'restored/total'), await quotaIn('restored-a')].map(
       (it) => {
-        const { uid, resourceVersion, managedFields, ...metadata } = it!.metadata;
-        return { ...it!, metadata };
+        const { namespace, name, labels, annotations } = it!.metadata;
+        return { ...it!, metadata: { namespace, name, labels, annotations } };
       },
     );
     await remove(Budget, 'restored/total');

@@ -28,7 +28,8 @@ export async function admitBudget(request: BudgetRequest, state: WatcherState): 
   if (!forest.has(namespace)) {
     // A restored budget, which has a status, may come before its namespace is back in a tree.
     if (!object.status) throw outsideTrees(forest.settings, namespace);
-    return request.warn(`this budget limits nothing until "${namespace}" is in a tree`);
+    request.warn(`this budget limits nothing until "${namespace}" is in a tree`);
+    return;
   }
 
   const isOther = ({ holder, name }: Limit) => holder !== namespace || name !== limit.name;

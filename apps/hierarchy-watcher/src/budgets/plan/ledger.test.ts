@@ -20,7 +20,7 @@ const quotaAt = (namespace: string, version: number, pods: number): ResourceQuot
   status: { hard: { pods: '6' }, used: { pods: `${pods}` } },
 });
 
-test('however charges, failures, releases and late events interleave, the limit holds and no unit is lost', () => {
+test('however charges, failures, releases and late events interleave, the limit holds and no unit is lost', async () => {
   const hard = { pods: '6' };
   const names = ['a', 'b', 'c'];
   const step = fc.record({
@@ -82,7 +82,7 @@ test('however charges, failures, releases and late events interleave, the limit 
       reservations: [],
     });
   });
-  fc.assert(property, { seed: 1, numRuns: 500 });
+  await fc.assert(property, { seed: 1, numRuns: 500 });
 });
 
 test.for([

@@ -56,7 +56,7 @@ test('amounts are compared by value, and a limit is rounded up to a thousandth',
   expect(formatQuantity(roundUpToMilli(quantity('1001u')))).toBe('2m');
 });
 
-test('what is written is read back unchanged', () => {
+test('what is written is read back unchanged', async () => {
   const nanos = fc
     .tuple(
       fc.bigInt(0n, 8191n),
@@ -66,7 +66,7 @@ test('what is written is read back unchanged', () => {
     )
     .map(([digits, base, power, unit]) => digits * base ** power * unit);
   const format = fc.constantFrom('decimal', 'binary', 'exponent');
-  fc.assert(
+  await fc.assert(
     fc.property(fc.record({ nanos, format }), (it) => {
       expect(parseQuantity(formatQuantity(it))?.nanos).toBe(it.nanos);
     }),

@@ -124,7 +124,8 @@ export class Ledgers {
     const options = { signal: AbortSignal.timeout(writeTimeoutMs) };
     if (!ledger) {
       if (stored) await client.delete(stored.lease, { ...options, ifUnchanged: true });
-      return this.#keep(holder);
+      this.#keep(holder);
+      return;
     }
     const { uid, resourceVersion } = stored?.lease.metadata ?? {};
     const lease: Lease = {

@@ -47,8 +47,10 @@ export class LimitWatch {
     });
     this.#budgets.addEventHandler((event) => {
       const { namespace: holder = '' } = event.object.metadata;
-      if (event.type === 'update' && isDeepStrictEqual(event.object.spec, event.old.spec))
-        return this.statusChanges.emit(holder);
+      if (event.type === 'update' && isDeepStrictEqual(event.object.spec, event.old.spec)) {
+        this.statusChanges.emit(holder);
+        return;
+      }
       const stored = limitOf(event.object);
       if (event.type !== 'delete')
         this.#fulfil(holder, (it) => isDeepStrictEqual(it.limit, stored));

@@ -74,9 +74,11 @@ export class QuotaWatch {
 
     const rescope = (name: string) => {
       if (this.isMarked(name) === this.#scopedIn.has(name)) return;
-      if (this.#scopedIn.delete(name)) return scoped.informer.removeNamespace(name);
-      this.#scopedIn.add(name);
-      scoped.informer.addNamespace(name);
+      if (this.#scopedIn.delete(name)) scoped.informer.removeNamespace(name);
+      else {
+        this.#scopedIn.add(name);
+        scoped.informer.addNamespace(name);
+      }
     };
     for (const name of this.#trees.names()) rescope(name);
     stack.use(this.#trees.changes.add(({ name }) => rescope(name)));
