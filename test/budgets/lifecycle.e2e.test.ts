@@ -38,9 +38,12 @@ test("without the CRD the trees work on, and no budget's quota is left", async (
 });
 
 test('a plain upgrade takes over the CRD that HNC left, and the next one owns it', async () => {
-  await leaveHncBudget(admin, 'team', []);
+  // Follow mode has nothing for budgets, like a release from before them.
   await sandbox.stopApp(app);
-  await sandbox.upgrade({});
+  await sandbox.upgrade({ hierarchy: { mode: 'follow' } });
+  expect(await find(ValidatingWebhookConfiguration, 'coppice-hierarchy')).toBeUndefined();
+  await leaveHncBudget(admin, 'team', []);
+  await sandbox.upgrade({ hierarchy: { mode: 'manage' } });
   await sandbox.startApp(app);
   await expect
     .poll(() => find(CustomResourceDefinition, crdName))

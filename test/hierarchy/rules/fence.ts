@@ -72,6 +72,7 @@ export function fenceRules() {
         'subnamespaceanchors',
         'hierarchyconfigurations',
         'hncconfigurations',
+        'hierarchicalresourcequotas',
         'clusterrolebindings',
       ]),
     );

@@ -1,8 +1,14 @@
-{{/* Not empty in an upgrade that finds the CRD of budgets with no owner, as HNC leaves it. */}}
+{{/*
+Not empty in an upgrade that finds the CRD of budgets with no owner, as HNC leaves it. Once the CRD is
+part of the release it must stay so, whatever its marks, or Helm would delete it.
+*/}}
 {{- define "coppice.hierarchy.hasForeignBudgetCrd" -}}
 {{- if and .Release.IsUpgrade .Values.render.namespaced (include "coppice.hierarchy.clusterScoped" .) }}
 {{- with lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "hierarchicalresourcequotas.hnc.x-k8s.io" }}
-{{- if ne (dig "annotations" "meta.helm.sh/release-name" "" .metadata) $.Release.Name }}true{{ end }}
+{{- $isMarked := eq (dig "annotations" "meta.helm.sh/release-name" "" .metadata) $.Release.Name }}
+{{- $hadBudgets := lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" "coppice-budgets" }}
+{{- $isLeftToWatcher := lookup "v1" "ConfigMap" $.Release.Namespace "coppice-budget-crd" }}
+{{- if and (not $isMarked) (or (not $hadBudgets) $isLeftToWatcher) }}true{{ end }}
 {{- end }}
 {{- end }}
 {{- end }}
