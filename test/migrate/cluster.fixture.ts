@@ -53,6 +53,7 @@ export async function shapeWithSurprises(plane) {
         annotations: parent && { [subnamespaceOf]: parent },
       },
     });
+    await create(HierarchyConfiguration, `${name}/hierarchy`, { spec: { parent } });
   }
   await addNamespace(['kube-tools', 'org']);
   await addNamespace(['below-tools', 'kube-tools', 'org']);
