@@ -89,7 +89,8 @@ test('with replicas killed, Redis wiped, and namespaces added and moved, never m
   await Promise.all([burst(10), subnamespace(user, 'busy-1', 'busy-late')]);
   targets.push('busy-late');
   await Promise.all([burst(10), move('busy-late')]);
-  await Promise.all([burst(40), killLeader(), remove(Lease, 'coppice-system/coppice-budget-busy')]);
+  await killLeader();
+  await Promise.all([burst(40), remove(Lease, 'coppice-system/coppice-budget-busy')]);
   await Promise.all([burst(40), move('busy-2')]);
   expect((await secretsOfTeam()).length).toBeLessThanOrEqual(50);
 

@@ -252,7 +252,8 @@ export function leakTests() {
     );
     expect(await addPod(user, 'scoped-a/sized', { cpu: 1 })).toMatch(exceeded);
     expect(await addPod(user, 'scoped-b/sized', { cpu: 1 })).toBe('allowed');
-    await expectUsed('scoped/all', { pods: '2' });
+    // The refused Pod was charged to the unscoped quota, and must not stay so.
+    await expect.poll(async () => (await quotaIn('scoped-b'))?.status?.used).toEqual({ pods: '1' });
 
     await patch(Budget, 'scoped/some', { spec: { scopeSelector: scope('NotTerminating') } });
     expect(await addPod(user, 'scoped-a/lasting', {})).toMatch(/in namespace "scoped": "some"/);

@@ -119,8 +119,8 @@ spec:
     - reason: Forbidden
       message: the watcher is fenced out of namespaces that are outside the trees
       expression: >-
-        {{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }} ||
-        variables.housekeeping || variables.lettingGo
+        variables.housekeeping ||
+        {{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }} || variables.lettingGo
     - reason: Forbidden
       message: the watcher binds itself only in a namespace that has the label hnc.x-k8s.io/included-namespace
       expression: >-

@@ -14,7 +14,7 @@ import type { Ledgers } from '../state/ledgers.ts';
  */
 const countingWaitMs = 500;
 /** Time for the API server's own cache to show a narrowed quota, before it tries the batch again. */
-const narrowingWaitMs = 100;
+const narrowingWaitMs = 200;
 
 /** A ledger has changed since it was judged, and the charge no longer fits. */
 class Outbid extends Error {}

@@ -15,6 +15,8 @@ import { affectedLedgers } from './sources.ts';
 const proposalMs = 10_000;
 /** After this long with no further namespace counted, the rest are no longer waited for. */
 const stallMs = 30_000;
+/** A deleted ledger took its reservations along. Their charges get this long to show in the totals. */
+const lostMs = 2000;
 /** How soon a run that is waiting for other namespaces is repeated, in case no event comes. */
 const pollMs = 500;
 
@@ -66,6 +68,8 @@ function isComplete(run: LedgerRun): boolean {
 function settle(run: LedgerRun, ledger: Ledger | undefined): Ledger | undefined {
   const { name: holder, forest, state } = run;
   const { limits, quotas } = state.budgeting;
+  const wasLost = !ledger && quotas.usagesFor(holder).some((it) => it.chargedAt !== undefined);
+  if (wasLost && !hasLasted(run, 'lost', lostMs)) return undefined;
   const byQuota = Map.groupBy(limits.limitsOf(holder), ({ quota }) => quota);
   for (const usage of quotas.usagesFor(holder).filter(({ isDeleted }) => isDeleted)) {
     const isWanted =
