@@ -88,7 +88,10 @@ async function large(rig: Rig, budget: string[]): Promise<Figure[]> {
   const size = Number(flags.namespaces);
   const names = await rig.tenant('large', size, 'budget');
   await rig.settled();
-  const [small = NaN, time = NaN] = await oneAtATime(rig, [budget, names]);
+  // A namespace's first Pod costs the API server lookups of its own, so that one is not timed.
+  const sample = names.filter((_, index) => index % Math.ceil(size / 50) === 0);
+  for (const name of [...sample, ...budget]) await rig.timePod(name);
+  const [small = NaN, time = NaN] = await oneAtATime(rig, [budget, sample]);
   return [
     { name: `A Pod under a budget of ${smallSize} namespaces, median`, value: small, unit: 'ms' },
     { name: `A Pod under a budget of ${size} namespaces, median`, value: time, unit: 'ms' },

@@ -2,7 +2,7 @@ import type { Source } from 'coppice/sources';
 import type { WatcherState } from '../../state/watcher-state.ts';
 
 /** The totals follow the charges this much later, so that a burst costs few writes. */
-const batchMs = 250;
+const batchMs = 500;
 
 /** Queues each namespace whose ResourceQuotas may have to change. */
 export function namespacesUnderBudgets({ trees, budgeting }: WatcherState): Source {

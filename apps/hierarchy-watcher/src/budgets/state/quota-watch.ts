@@ -139,7 +139,10 @@ export class QuotaWatch {
     const isDeleted = type === 'delete' || type === 'evict';
     const usage = { ...usageOf(object, before, this.#runtime.telemetry.clock.now()), isDeleted };
     this.#replace(key, usage.enforced.size > 0 ? usage : undefined);
-    const isUsage = event.type === 'update' && settingsOf(object) === settingsOf(event.old);
+    const isUsage =
+      event.type === 'update' &&
+      usage.narrowed.length === 0 &&
+      settingsOf(object) === settingsOf(event.old);
     this.changes.emit({
       namespace: usage.namespace,
       holders: [...usage.enforced.keys(), ...(before?.enforced.keys() ?? [])],
