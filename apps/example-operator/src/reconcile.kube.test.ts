@@ -98,6 +98,24 @@ describe.concurrent('a Bundle', () => {
     }
   });
 
+  test('takes back its objects when both are restored from a backup', async ({ expect }) => {
+    const bundle = await write('saved', [map('saved')]);
+    await expect.poll(() => outcome('saved')).toMatchObject({ status: 'True' });
+    const { name, annotations } = (await read('saved')).metadata;
+    await client.delete(bundle);
+    await expect.poll(() => read('saved')).toBeUndefined();
+    const restored = await client.create({
+      ...map(name),
+      metadata: { namespace, name, annotations },
+    });
+    const { uid } = (await write('saved', [map('saved')])).metadata;
+    await expect.poll(() => outcome('saved')).toMatchObject({ status: 'True' });
+    expect((await read('saved')).metadata).toMatchObject({
+      uid: restored.metadata.uid,
+      ownerReferences: [{ uid }],
+    });
+  });
+
   test('does not fight another that lists the same object', async ({ expect }) => {
     const names = ['left', 'right'];
     await Promise.all(names.map((name) => write(name, [map('shared', { by: name })])));

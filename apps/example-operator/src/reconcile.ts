@@ -1,5 +1,12 @@
 import type { ReconcileContext } from 'coppice/controller';
-import { controllerOf, groupOf, messageOf, UnknownKindError, type KubeObject } from 'coppice/kube';
+import {
+  controllerOf,
+  groupOf,
+  messageOf,
+  UnknownKindError,
+  wasMadeFor,
+  type KubeObject,
+} from 'coppice/kube';
 import type { Bundle, Entry } from './bundle.ts';
 
 const entryOf = ({ apiVersion, kind, metadata: { name } }: KubeObject): Entry => ({
@@ -28,7 +35,9 @@ export async function reconcile(bundle: Bundle, context: ReconcileContext<Bundle
   async function apply(manifest: KubeObject, entry: Entry) {
     await watchOwned(manifest); // From now on, a change to such an object brings us back here.
     const existing = await client.find(manifest, { namespace, name: entry.name }); // From the cache.
-    if (existing && !isOurs(existing)) throw new Error('it exists, and belongs to something else');
+    const adopt = existing !== undefined && isOurs(existing);
+    if (existing && !adopt && !wasMadeFor(existing, bundle))
+      throw new Error('it exists, and belongs to something else');
     if (!made.has(idOf(entry))) {
       // Written down first, so that it can be pruned even if this process dies in a moment.
       const objects = [...made.set(idOf(entry), entry).values()];
@@ -40,10 +49,7 @@ export async function reconcile(bundle: Bundle, context: ReconcileContext<Bundle
     }
     // The uid keeps the adoption to the very object that was found to be ours.
     const metadata = { ...manifest.metadata, uid: existing?.metadata.uid };
-    const applied = await client.apply(
-      { ...manifest, metadata },
-      { owner: bundle, adopt: existing !== undefined },
-    );
+    const applied = await client.apply({ ...manifest, metadata }, { owner: bundle, adopt });
     made.set(idOf(entry), { ...entry, uid: applied.metadata.uid });
   }
 
