@@ -47,6 +47,7 @@ import {
 } from './cluster.fixture.ts';
 import { isIdle } from '../../tools/bench/hierarchy/idle.ts';
 import { hncLeftOut, hncTree, shapeAsHnc } from './hnc-cluster.fixture.ts';
+import { expiry, inSeconds } from './rules/expiry.ts';
 
 // One cluster's life, in order: each test starts from where the one before left it.
 useSandbox({
@@ -220,6 +221,29 @@ test('while the watcher is down, ordinary writes go on, and copies and the fence
   // An anchor whose namespace has gone gets a new one.
   await expect.poll(() => statusOf('org/doomed')).toBe('Ok');
   await appears(ConfigMap, 'doomed/old');
+});
+
+test('an expiry outlasts a restart, and can be removed but not set while the watcher is down', async () => {
+  await Promise.all([grow('org', 'brief'), grow('org', 'spared')]);
+  await patch(SubnamespaceAnchor, 'org/spared', inSeconds(3600));
+  await patch(SubnamespaceAnchor, 'org/brief', inSeconds(5));
+  await sandbox.stopApp(app);
+  const shorten = patch(SubnamespaceAnchor, 'org/spared', inSeconds(0));
+  expect(await outcome(shorten)).toMatch(/failed calling webhook/);
+  await patch(SubnamespaceAnchor, 'org/spared', expiry(null));
+  await sandbox.startApp(app);
+  await vanishes(Namespace, 'brief');
+});
+
+test('the values can require a prefix and a pattern of new names', async () => {
+  const tenant = await userOf('namer', ['team']);
+  const claim = (name: string, client = tenant) =>
+    outcome(client.create(manifest(SubnamespaceAnchor, `team/${name}`), dryRun));
+  await sandbox.upgrade({ hierarchy: { tenantPrefix: 'required', namePattern: '.*-(dev|ci)' } });
+  await expect.poll(() => claim('web-dev')).toMatch(/begin with "team-".*such as "team-web-dev"/);
+  await expect.poll(() => claim('team-web')).toMatch(/namePattern.*such as "team-web-dev"/);
+  expect([await claim('team-web-dev'), await claim('web', admin)]).toEqual(['allowed', 'allowed']);
+  expect(await statusOf('team/app')).toBe('Ok');
 });
 
 test('when the holder of the Lease is killed, the other replica takes over', async () => {

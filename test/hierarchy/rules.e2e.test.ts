@@ -2,8 +2,10 @@ import { beforeAll, describe } from 'vitest';
 import { configure, useSandbox } from './cluster.fixture.ts';
 import { admissionRules } from './rules/admission.ts';
 import { deletionRules } from './rules/deletion.ts';
+import { expiryRules } from './rules/expiry.ts';
 import { fenceRules } from './rules/fence.ts';
 import { modeRules, standardResources } from './rules/modes.ts';
+import { nameRules } from './rules/names.ts';
 import { neighbourRules } from './rules/neighbours.ts';
 import { orphanRules } from './rules/orphans.ts';
 import { propagationRules } from './rules/propagation.ts';
@@ -26,6 +28,8 @@ useSandbox({
 beforeAll(() => configure(standardResources));
 
 describe.concurrent('deletion', deletionRules);
+describe.concurrent('expiry', expiryRules);
+describe.concurrent('names', nameRules);
 describe.concurrent('orphans', orphanRules);
 describe.concurrent('the trees', treeRules);
 describe.concurrent('propagation', propagationRules);
