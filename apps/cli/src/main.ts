@@ -9,7 +9,13 @@ import { namespacesCommand } from './commands/namespaces.ts';
 import { queuesCommand } from './commands/queues.ts';
 import { runCommand } from './commands/run.ts';
 import { sandboxCommand } from './commands/sandbox.ts';
-import { createCommand, deleteCommand, scopesCommand, treeCommand } from './commands/tenants.ts';
+import {
+  createCommand,
+  deleteCommand,
+  describeCommand,
+  scopesCommand,
+  treeCommand,
+} from './commands/tenants.ts';
 import { topCommand } from './commands/top.ts';
 import { uninstallCommand } from './commands/uninstall.ts';
 import { valkeyUsersCommand } from './commands/valkey-users.ts';
@@ -24,7 +30,13 @@ const program = new Command('coppice')
   .version(version)
   .addCommand(valkeyUsersCommand(), { hidden: true });
 const groups = {
-  'For tenants:': [namespacesCommand(), treeCommand(), createCommand(), deleteCommand()],
+  'For tenants:': [
+    namespacesCommand(),
+    treeCommand(),
+    describeCommand(),
+    createCommand(),
+    deleteCommand(),
+  ],
   'For the platform team:': [
     scopesCommand(),
     gatewayCommand(),

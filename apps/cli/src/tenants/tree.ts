@@ -1,9 +1,27 @@
-import { ForbiddenError, isDnsLabel, Namespace, RoleBinding, type KubeClient } from 'coppice/kube';
+import { ignoring } from '#base';
+import {
+  ForbiddenError,
+  isDnsLabel,
+  Namespace,
+  NotFoundError,
+  RoleBinding,
+  UnknownKindError,
+  type KubeClient,
+} from 'coppice/kube';
 import { HealthCheck } from 'coppice/sources';
-import { HierarchyConfiguration, hnc, labelledAncestorsOf, tenancyBelow } from 'coppice/tenancy';
+import {
+  anchorAnnotations,
+  HierarchicalResourceQuota,
+  HierarchyConfiguration,
+  hnc,
+  labelledAncestorsOf,
+  SubnamespaceAnchor,
+  tenancyBelow,
+} from 'coppice/tenancy';
 import { defaultReleaseNamespace } from '../installation.ts';
-import { table } from '../output.ts';
+import { asText, table } from '../output.ts';
 import { releaseSettings } from '../release.ts';
+import { forbidden, unlessForbidden } from './forbidden.ts';
 
 /** A namespace and all below it. An orphan is among the children of its nearest remaining ancestor. */
 export interface Branch {
@@ -15,6 +33,8 @@ export interface Branch {
   conditions: { type: string; reason: string; message?: string }[];
   /** How many HealthChecks are in each state. Absent if the user may not list them. */
   health?: Record<string, number>;
+  /** The use and limits of each budget that it holds, by name. Absent if the user may not list them. */
+  budgets?: Record<string, string>;
   children: Branch[];
 }
 
@@ -40,13 +60,20 @@ export async function chooseTops(
   return (await releaseSettings(client, selection.releaseNamespace, '--release-namespace')).roots;
 }
 
-/** Reads the subtree at `name`. It needs no rights outside it. Rejects if `name` cannot be read. */
+/**
+ * Reads the subtree at `name`. It needs no rights outside it. Rejects if `name` cannot be read,
+ * or is missing and no root.
+ */
 export async function readTree(
   client: KubeClient,
   name: string,
   releaseNamespace = defaultReleaseNamespace,
 ): Promise<Branch> {
-  const ancestors = labelledAncestorsOf(await client.get(Namespace, { name }));
+  const top = await client.get(Namespace, { name }).catch(async (error: unknown) => {
+    const settings = await releaseSettings(client, releaseNamespace).catch(() => undefined);
+    if (!(error instanceof NotFoundError && settings?.roots.includes(name))) throw error;
+  });
+  const ancestors = top ? labelledAncestorsOf(top) : [];
   const roots = await findRoots(client, [name, ...ancestors], releaseNamespace);
   const seen = new Set<string>();
 
@@ -54,9 +81,15 @@ export async function readTree(
     const [namespace, parent] = path;
     const { root, tenant } = tenancyBelow(namespace, path.slice(1), (it) => roots.includes(it));
     const identity = { name: namespace, tenant: root === namespace ? undefined : tenant };
-    const [hierarchy, checks] = await Promise.all([
+    const [hierarchy, checks, anchors, budgets] = await Promise.all([
       unlessForbidden(client.find(HierarchyConfiguration, { namespace, name: hnc.hierarchyName })),
       unlessForbidden(client.list(HealthCheck, { namespace })),
+      client
+        .list(SubnamespaceAnchor, { namespace })
+        .catch(ignoring(ForbiddenError, UnknownKindError)),
+      client
+        .list(HierarchicalResourceQuota, { namespace })
+        .catch(ignoring(ForbiddenError, UnknownKindError)),
     ]);
     if (hierarchy === forbidden)
       return [{ ...identity, readable: false, conditions: [], children: [] }];
@@ -64,8 +97,14 @@ export async function readTree(
     if ((!isPlaced && hierarchy?.spec?.parent !== parent) || seen.has(namespace)) return [];
     seen.add(namespace);
     const { children = [], orphans = [], conditions = [] } = hierarchy?.status ?? {};
+    const deleted = (anchors?.items ?? []).filter(isDeletingNamespace);
+    const isLiving = (child: string) => !deleted.some(({ metadata }) => metadata.name === child);
     const below = await Promise.all([
-      ...children.filter(isDnsLabel).map((child) => read([child, ...path])),
+      ...children
+        .filter(isDnsLabel)
+        .filter(isLiving)
+        .map((child) => read([child, ...path])),
+      ...deleted.map((anchor) => readDeleted(anchor, path)),
       ...orphans.filter(isDnsLabel).map((orphan) => readOrphan(orphan, path)),
     ]);
     return [
@@ -74,6 +113,7 @@ export async function readTree(
         readable: true,
         conditions: conditions.map(({ type, reason, message }) => ({ type, reason, message })),
         health: checks === forbidden ? undefined : countByHealth(checks.items),
+        budgets: budgets && Object.fromEntries(budgets.items.map(summaryOf)),
         children: below.flat(),
       },
     ];
@@ -87,15 +127,47 @@ export async function readTree(
     return former.includes(path[0]) ? read([name, ...former], true) : [];
   }
 
-  const [top] = await read([name, ...ancestors], true);
-  return top as Branch;
+  /** Its hierarchy and its tenant's rights go long before a namespace does, but its anchor stays. */
+  async function readDeleted(
+    { metadata }: SubnamespaceAnchor,
+    path: [string, ...string[]],
+  ): Promise<Branch[]> {
+    const namespace = await unlessForbidden(client.find(Namespace, { name: metadata.name }));
+    const owner =
+      namespace === forbidden
+        ? path[0]
+        : namespace?.metadata.annotations?.[hnc.annotations.subnamespaceOf];
+    if (owner !== path[0]) return read([metadata.name, ...path]);
+    const message = metadata.annotations?.[anchorAnnotations.heldBy];
+    const terminating = { type: 'Terminating', reason: 'Deleted', message };
+    const branches = await read([metadata.name, ...path], true);
+    return branches.map((it) => ({ ...it, conditions: [terminating, ...it.conditions] }));
+  }
+
+  /** A root that is gone, with the highest of the namespaces that it has left. */
+  async function readMissingRoot(): Promise<Branch> {
+    const labelSelector = name + hnc.labels.depthSuffix;
+    const left = await client.list(Namespace, { labelSelector }).catch(ignoring(ForbiddenError));
+    const names = new Set(left?.items.map(({ metadata }) => metadata.name));
+    const tops = (left?.items ?? []).filter(
+      (it) => !labelledAncestorsOf(it).some((above) => names.has(above)),
+    );
+    const below = await Promise.all(tops.map((it) => readOrphan(it.metadata.name, [name])));
+    const message = 'this root does not exist; create it, or take it out of hierarchy.roots';
+    const conditions = [{ type: 'Missing', reason: 'RootDeleted', message }];
+    return { name, readable: true, conditions, children: below.flat() };
+  }
+
+  if (!top) return readMissingRoot();
+  const [branch] = await read([name, ...ancestors], true);
+  return branch as Branch;
 }
 
 /**
  * The release's roots. A tenant cannot read the settings, but has a copy of a RoleBinding that the
  * chart puts in each root. For a user who can read neither, the top of `line` counts as a root.
  */
-async function findRoots(
+export async function findRoots(
   client: KubeClient,
   line: [string, ...string[]],
   releaseNamespace: string,
@@ -109,13 +181,14 @@ async function findRoots(
   return binding ? [binding.metadata.labels?.[hnc.labels.inheritedFrom] ?? namespace] : [];
 }
 
-const forbidden = Symbol('forbidden');
+function isDeletingNamespace({ metadata, status }: SubnamespaceAnchor): boolean {
+  const isRefused = status?.status === 'Conflict' || status?.status === 'Forbidden';
+  return metadata.deletionTimestamp !== undefined && !isRefused && isDnsLabel(metadata.name);
+}
 
-function unlessForbidden<T>(request: Promise<T>): Promise<T | typeof forbidden> {
-  return request.catch((error: unknown) => {
-    if (error instanceof ForbiddenError) return forbidden;
-    throw error;
-  });
+function summaryOf({ metadata, status }: HierarchicalResourceQuota): [string, string] {
+  const summary = [status?.requestsSummary, status?.limitsSummary].filter(Boolean).join(', ');
+  return [metadata.name, summary || `${metadata.name}: not counted yet`];
 }
 
 function countByHealth(checks: HealthCheck[]): Record<string, number> {
@@ -133,17 +206,27 @@ export function outline(branch: Branch): { drawn: string; branch: Branch }[] {
   return [{ drawn: branch.name, branch }, ...below];
 }
 
+/** The table, and under it what holds each namespace that is slow to go. */
 export function treeTable(trees: Branch[]): string {
-  const rows = trees.flatMap(outline).map(({ drawn, branch }) => {
-    const { tenant = '-', readable, conditions, health = {} } = branch;
+  const all = trees.flatMap(outline);
+  const rows = all.map(({ drawn, branch }) => {
+    const { tenant = '-', readable, conditions, health = {}, budgets = {} } = branch;
     const counts = Object.entries(health).map(([state, count]) => `${count} ${state}`);
     const problems = conditions.map(({ type, reason }) => `${type} (${reason})`);
     return [
       drawn,
       tenant,
       counts.join(', ') || '-',
-      readable ? problems.join(', ') || '-' : 'forbidden',
+      problems.join(', ') || (readable ? '-' : 'forbidden'),
+      Object.values(budgets).join('; ') || '-',
     ];
   });
-  return table(['NAMESPACE', 'TENANT', 'HEALTH', 'CONDITIONS'], rows);
+  const notes = all.flatMap(({ branch: { name, conditions } }) =>
+    conditions
+      .filter(({ type, message }) => type === 'Terminating' && message)
+      .map(({ message = '' }) => asText(`"${name}" is held: ${message}`)),
+  );
+  return [table(['NAMESPACE', 'TENANT', 'HEALTH', 'CONDITIONS', 'BUDGETS'], rows), ...notes].join(
+    '\n',
+  );
 }
