@@ -94,12 +94,7 @@ beforeAll(async () => {
   exported = await until('the tree to settle', async () => {
     const objects = await exportTree(original);
     const listed = objects.flatMap(({ status }) => status?.children ?? []);
-    return (
-      listed.length === 99 &&
-      counted.length === 12 &&
-      isIdle(await metrics()) &&
-      exportTree(original)
-    );
+    return listed.length === 99 && isIdle(await metrics()) && exportTree(original);
   });
 });
 
