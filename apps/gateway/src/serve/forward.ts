@@ -1,7 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
 import { messageOf, type ForwardResponse, type KubeObject } from 'coppice/kube';
 import { jsonChoices } from '../plan/query.ts';
 import { Refusal } from '../plan/refusal.ts';
@@ -93,7 +92,7 @@ export async function readWhole({
   headers,
   body,
 }: ForwardResponse): Promise<WholeResponse> {
-  const bytes = await buffer(body);
+  const bytes = Buffer.concat((await body.toArray()) as Buffer[]);
   const isJson = status < 300 && headers['content-type']?.startsWith('application/json');
   return {
     status,
