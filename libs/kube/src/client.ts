@@ -1,7 +1,7 @@
 import { createTelemetry } from 'coppice/telemetry';
 import { Discovery, type Resource } from './discovery.ts';
 import { NotFoundError } from './errors.ts';
-import type { KindRef } from './kind.ts';
+import type { KindRef, Writable } from './kind.ts';
 import type { KubeObject, ObjectName, Unstructured } from './object.ts';
 import type {
   ApplyOptions,
@@ -149,18 +149,22 @@ export class KubeClient implements AsyncDisposable {
    * Rejects with `AlreadyExistsError` if the name is taken, and with `OwnershipError` if the `owner`
    * has been deleted since it was read.
    */
-  create<T extends KubeObject>(object: T, { owner, ...options }: CreateOptions = {}): Promise<T> {
+  create<T extends KubeObject>(
+    manifest: Writable<T>,
+    { owner, ...options }: CreateOptions = {},
+  ): Promise<T> {
+    const object = manifest as T;
     if (owner) return createOwned(this, object, { ...options, owner });
     return this.#rest.write(object, { verb: 'create', method: 'POST' }, options);
   }
 
   /** Replaces the object. Rejects with `ConflictError` if it has a resource version that is out of date. */
-  update<T extends KubeObject>(object: T, options: WriteOptions = {}): Promise<T> {
-    return this.#rest.write(object, { verb: 'update', method: 'PUT' }, options);
+  update<T extends KubeObject>(object: Writable<T>, options: WriteOptions = {}): Promise<T> {
+    return this.#rest.write(object as T, { verb: 'update', method: 'PUT' }, options);
   }
 
   /** Like `update`, for the status subresource. */
-  updateStatus<T extends KubeObject>(object: T, options: WriteOptions = {}): Promise<T> {
+  updateStatus<T extends KubeObject>(object: Writable<T>, options: WriteOptions = {}): Promise<T> {
     return this.update(object, { ...options, subresource: 'status' });
   }
 
@@ -169,7 +173,11 @@ export class KubeClient implements AsyncDisposable {
    * With an `owner`, it rejects with `OwnershipError` if the object exists and is not that owner's,
    * or if it would give the object an owner that has been deleted since it was read.
    */
-  apply<T extends KubeObject>(object: T, { owner, ...given }: ApplyOptions = {}): Promise<T> {
+  apply<T extends KubeObject>(
+    manifest: Writable<T>,
+    { owner, ...given }: ApplyOptions = {},
+  ): Promise<T> {
+    const object = manifest as T;
     if (owner) return applyOwned(this, object, { ...given, owner });
     const { force = true, createOnly, ...options } = given;
     const { managedFields, ...metadata } = object.metadata;
@@ -185,7 +193,7 @@ export class KubeClient implements AsyncDisposable {
 
   /** Like `apply`, for the status subresource. */
   applyStatus<T extends KubeObject>(
-    object: T,
+    object: Writable<T>,
     options: Omit<ApplyOptions, 'owner' | 'adopt'> = {},
   ): Promise<T> {
     return this.apply(object, { ...options, subresource: 'status' });

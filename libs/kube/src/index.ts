@@ -21,7 +21,6 @@ export { parseJson, stringifyJson } from '#base';
 export * from './kind.ts';
 export * from './object.ts';
 export type * from './options.ts';
-export { wasMadeFor } from './owner-mark.ts';
 export { OwnershipError } from './owner.ts';
 export {
   parseSelector,

@@ -1,4 +1,4 @@
-import type { KubeObject, Unstructured } from './object.ts';
+import type { KubeObject, ObjectMeta, Unstructured } from './object.ts';
 
 /** A kind whose objects have the type `T`. Any object can also be passed as its own kind. */
 export interface Kind<T extends KubeObject = Unstructured> {
@@ -21,11 +21,51 @@ export interface ResourceName {
 /** A kind, or a resource as kubectl writes it: `configmaps`, `bundles.example.coppice.dev`. */
 export type KindRef<T extends KubeObject = Unstructured> = Kind<T> | ResourceName | string;
 
+/** A kind that keeps its type when it is spread into an object, so that a write can check the rest. */
+export interface TypedKind<T extends KubeObject> extends Kind<T> {
+  /** Exists only for the compiler. */
+  readonly '~object': T;
+}
+
+/** `T` with every field optional, since the server fills in defaults and an apply can be partial. */
+type Fields<T> = T extends readonly (infer Item)[]
+  ? readonly Fields<Item>[]
+  : T extends object
+    ? { readonly [Name in keyof T]?: Fields<T[Name]> }
+    : number extends T
+      ? T | bigint
+      : bigint extends T
+        ? T | number
+        : T;
+
+/** An object to write, made as `{ ...StatefulSet, metadata, spec }`. A misspelt field does not compile. */
+export type Manifest<T extends KubeObject> = Pick<TypedKind<T>, 'apiVersion' | 'kind' | '~object'> &
+  NoInfer<{ metadata: Partial<ObjectMeta> } & Fields<Omit<T, keyof KubeObject>>>;
+
+/** What a write takes: a manifest, or a whole object of any kind. */
+export type Writable<T extends KubeObject> = Manifest<T> | T;
+
+const typedKinds = new Set<string>();
+
 /**
- * Gives a TypeScript type to a kind that is defined elsewhere. Nothing checks objects against it.
+ * Gives a TypeScript type to a kind that is defined elsewhere. From then on the server is asked to
+ * refuse unknown fields in writes of that kind. What is read is not checked against the type.
  */
-export function kindOf<T extends KubeObject>(apiVersion: string, kind: string): Kind<T> {
-  return { apiVersion, kind };
+export function kindOf<T extends KubeObject = Unstructured>(
+  apiVersion: string,
+  kind: string,
+): TypedKind<T> {
+  typedKinds.add(describeKind({ apiVersion, kind }));
+  return { apiVersion, kind } as TypedKind<T>;
+}
+
+/**
+ * Whether `kindOf` or `defineKind` has given the kind a type.
+ *
+ * @internal
+ */
+export function isTyped(kind: Kind<KubeObject>): boolean {
+  return typedKinds.has(describeKind(kind));
 }
 
 /** The API group in an `apiVersion`; the core group is the empty string. */

@@ -8,6 +8,23 @@ export interface OwnerReference {
   blockOwnerDeletion?: boolean;
 }
 
+/** Fields of an object, as `managedFields` has them: `{"f:data": {"f:key": {}}}`. */
+export interface FieldSet {
+  readonly [key: string]: FieldSet | undefined;
+}
+
+/** The fields that one writer owns. */
+export interface ManagedFieldsEntry {
+  manager?: string;
+  /** `Apply` or `Update`. */
+  operation?: string;
+  subresource?: string;
+  apiVersion?: string;
+  time?: string;
+  fieldsType?: string;
+  fieldsV1?: FieldSet;
+}
+
 /** Metadata as it is on the wire: timestamps are RFC 3339 strings. */
 export interface ObjectMeta {
   name: string;
@@ -22,7 +39,7 @@ export interface ObjectMeta {
   annotations?: Record<string, string>;
   finalizers?: string[];
   ownerReferences?: OwnerReference[];
-  managedFields?: unknown[];
+  managedFields?: ManagedFieldsEntry[];
 }
 
 /** What every Kubernetes object has. */

@@ -60,6 +60,11 @@ export interface WriteOptions extends RequestOptions {
   /** Has the server check the write, admission included, and store nothing. */
   dryRun?: boolean;
   fieldManager?: string;
+  /**
+   * What the server does with an unknown field: refuse the write, drop the field with a warning, or
+   * just drop it. `Strict` by default for a kind that has a type, and `Warn` for any other.
+   */
+  fieldValidation?: 'Strict' | 'Warn' | 'Ignore';
   subresource?: string;
 }
 

@@ -8,7 +8,7 @@ import {
   UnknownKindError,
   type ApiStatus,
 } from './errors.ts';
-import { describeKind, type KindRef } from './kind.ts';
+import { describeKind, isTyped, type KindRef } from './kind.ts';
 import { locate } from './locate.ts';
 import type { KubeObject, ObjectName } from './object.ts';
 import type {
@@ -146,6 +146,7 @@ export class Rest {
     const { name } = object.metadata;
     const namespace = resource.namespaced ? object.metadata.namespace : undefined;
     const { dryRun, fieldManager = this.connection.fieldManager, subresource } = options;
+    const { fieldValidation = isTyped(object) ? 'Strict' : undefined } = options;
     const report = (resourceVersion?: string) => {
       if (dryRun) return;
       for (const hooks of this.#hooks) hooks.afterWrite?.({ resource, namespace, resourceVersion });
@@ -157,7 +158,7 @@ export class Rest {
         query:
           verb.method === 'DELETE'
             ? {}
-            : { ...verb.query, fieldManager, dryRun: dryRun ? 'All' : undefined },
+            : { ...verb.query, fieldManager, fieldValidation, dryRun: dryRun ? 'All' : undefined },
         headers: verb.type ? { 'content-type': verb.type } : undefined,
         body: verb.body ?? object,
         signals: this.#signals(options),

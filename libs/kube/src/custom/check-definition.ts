@@ -11,6 +11,7 @@ export function checkDefinition(definition: KindDefinition, schema: SchemaNode):
   checkNames(definition);
   checkSchema(schema);
   checkSelectableFields(definition, schema);
+  checkScale(definition, schema);
   const { columns = [], deprecated = '' } = definition;
   for (const { name, jsonPath } of columns) {
     if (!name) throw new Error('a column has no name');
@@ -37,6 +38,25 @@ function checkNames(definition: KindDefinition): void {
   }
   if (`${plural}.${group}`.length > 253)
     throw new Error('the plural and the group are together over 253 characters');
+}
+
+/** The server checks only how a path starts, and would fail each `kubectl scale` over a wrong one. */
+function checkScale({ scale }: KindDefinition, schema: SchemaNode): void {
+  if (!scale) return;
+  const fields = [
+    ['specReplicasPath', 'integer', ['.spec.']],
+    ['statusReplicasPath', 'integer', ['.status.']],
+    ['labelSelectorPath', 'string', ['.spec.', '.status.']],
+  ] as const;
+  for (const [name, type, starts] of fields) {
+    const path = scale[name];
+    if (path === undefined && name === 'labelSelectorPath') continue;
+    const isPlaced = starts.some((start) => path?.startsWith(start)) && !path?.includes('[');
+    if (isPlaced && schemaAt(schema, path ?? '')?.type === type) continue;
+    throw new Error(
+      `scale.${name} is ${JSON.stringify(path)}; it must name a field of type ${type}, and start with ${starts.join(' or ')}`,
+    );
+  }
 }
 
 function checkSelectableFields({ selectableFields = [] }: KindDefinition, schema: SchemaNode) {

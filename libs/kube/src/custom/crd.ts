@@ -96,7 +96,7 @@ function groupProblem(group: string, annotations: CrdOptions['annotations']) {
 }
 
 function versionOf({ definition, openApiSchema }: CustomKind, storage: boolean) {
-  const { version, status, columns, selectableFields, deprecated } = definition;
+  const { version, status, scale, columns, selectableFields, deprecated } = definition;
   const shown =
     columns && (columns.some(({ name }) => name === age.name) ? columns : [...columns, age]);
   return {
@@ -104,7 +104,7 @@ function versionOf({ definition, openApiSchema }: CustomKind, storage: boolean) 
     served: true,
     storage,
     ...(deprecated && { deprecated: true, deprecationWarning: deprecated }),
-    subresources: status && { status: {} },
+    subresources: status && { status: {}, scale },
     additionalPrinterColumns: shown?.map((column) => ({
       ...column,
       type: column.type ?? 'string',

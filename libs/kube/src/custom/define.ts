@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { messageOf } from '../errors.ts';
-import type { Kind } from '../kind.ts';
+import { kindOf, type Kind, type TypedKind } from '../kind.ts';
 import type { KubeObject } from '../object.ts';
 import { checkDefinition } from './check-definition.ts';
 import type { CelRule } from './fields.ts';
@@ -17,6 +17,16 @@ export interface Column {
   description?: string;
   /** Above 0, the column is shown only with `-o wide`. */
   priority?: number;
+}
+
+/** Where the scale subresource finds its fields. */
+export interface ScalePaths {
+  /** An integer under `.spec`, such as `.spec.replicas`. */
+  specReplicasPath: string;
+  /** An integer under `.status`. */
+  statusReplicasPath: string;
+  /** A string that holds the pods' label selector, which a HorizontalPodAutoscaler needs. */
+  labelSelectorPath?: string;
 }
 
 /** One version of a custom kind. */
@@ -39,6 +49,8 @@ export interface KindDefinition<
   categories?: readonly string[];
   /** An Age column is added after these. */
   columns?: readonly Column[];
+  /** Turns on the scale subresource, for `kubectl scale` and autoscalers. */
+  scale?: ScalePaths;
   /** Fields that a field selector can name, such as `.spec.color`. */
   selectableFields?: readonly string[];
   /** Rules on the whole object. They can read `self.metadata.name`. */
@@ -48,7 +60,7 @@ export interface KindDefinition<
 }
 
 /** A kind made by {@link defineKind}. */
-export interface CustomKind<T extends KubeObject = KubeObject> extends Kind<T> {
+export interface CustomKind<T extends KubeObject = KubeObject> extends TypedKind<T> {
   readonly group: string;
   readonly version: string;
   readonly plural: string;
@@ -77,6 +89,7 @@ type CustomObject<Spec, Status> = KubeObject &
 export function defineKind<Spec extends z.ZodType, Status extends z.ZodType = z.ZodNever>(
   definition: KindDefinition<Spec, Status>,
 ): CustomKind<CustomObject<z.output<Spec>, z.output<Status>>> {
+  type Defined = CustomObject<z.output<Spec>, z.output<Status>>;
   const { group, version, kind, plural, spec, status } = definition;
   const apiVersion = `${group}/${version}`;
   const body = z.object({ spec, ...(status && { status: status.optional() }) });
@@ -89,20 +102,22 @@ export function defineKind<Spec extends z.ZodType, Status extends z.ZodType = z.
     const openApiSchema = rootSchema(structuralOf(body), definition);
     checkDefinition(definition, openApiSchema);
     const schemas = { zod: objectSchema, openApi: openApiSchema };
-    return {
-      apiVersion,
-      kind,
-      group,
-      version,
-      plural,
-      definition,
-      openApiSchema,
-      parse: (object) =>
-        parseObject(kind, schemas, object) as CustomObject<z.output<Spec>, z.output<Status>>,
-    };
+    const parse = (object: unknown) => parseObject(kind, schemas, object) as Defined;
+    const typed = { ...kindOf<Defined>(apiVersion, kind), parse };
+    return withHidden(typed, { group, version, plural, definition, openApiSchema });
   } catch (cause) {
     throw new TypeError(`cannot define the kind ${kind}: ${messageOf(cause)}`, { cause });
   }
+}
+
+/** Adds fields that a spread leaves out, so that `{ ...Backup, metadata, spec }` is a valid object. */
+function withHidden<T extends object, Hidden extends Record<string, unknown>>(
+  target: T,
+  hidden: Hidden,
+) {
+  for (const [name, value] of Object.entries(hidden))
+    Object.defineProperty(target, name, { value });
+  return target as T & Hidden;
 }
 
 function rootSchema(

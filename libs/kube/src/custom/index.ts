@@ -5,6 +5,7 @@ export {
   type CustomKind,
   type KindDefinition,
   type ObjectOf,
+  type ScalePaths,
 } from './define.ts';
 export { conditions, keyedList, manifest, withRules, type CelRule } from './fields.ts';
 export { SchemaError } from './parse.ts';

@@ -363,8 +363,10 @@ test('a write with 140 warnings succeeds, and each is logged once', async () => 
   const fields = Array.from({ length: 140 }, (_, n) => `é, ${n}`);
   const spec = Object.fromEntries(fields.map((field) => [field, 1]));
   const { apiVersion, kind } = Note;
-  for (const name of ['first', 'second'])
-    await client.create({ apiVersion, kind, metadata: { namespace: 'default', name }, spec });
+  for (const name of ['first', 'second']) {
+    const note = { apiVersion, kind, metadata: { namespace: 'default', name }, spec };
+    await client.create(note, { fieldValidation: 'Warn' });
+  }
   expect(warnings.sort()).toEqual(fields.map((field) => `unknown field "spec.${field}"`).sort());
 });
 
