@@ -17,6 +17,7 @@ import {
   treeCommand,
 } from './commands/tenants.ts';
 import { topCommand } from './commands/top.ts';
+import { typesCommand } from './commands/types.ts';
 import { uninstallCommand } from './commands/uninstall.ts';
 import { valkeyUsersCommand } from './commands/valkey-users.ts';
 import { reconcileCommand, whyCommand } from './commands/why.ts';
@@ -55,6 +56,7 @@ const groups = {
     manifestsCommand(),
     crdCommand(),
     rbacCommand(),
+    typesCommand(),
   ],
 };
 for (const [heading, commands] of Object.entries(groups)) {
