@@ -13,3 +13,5 @@ export { versionPrecedes, versionReaches } from './version.ts';
 export type { Reader, WatchedKind } from './cache.ts';
 /** @internal */
 export { readingFor } from './reading-namespace.ts';
+/** @internal */
+export { appliedFieldsOf } from './prepare.ts';

@@ -100,7 +100,7 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     this.telemetry = { ...parts.telemetry, log };
     this.options = options;
     this.select = { labelSelector, fieldSelector, metadataOnly };
-    this.prepare = preparer(options, log);
+    this.prepare = preparer(options, parts.client.fieldManager, log);
     this.reportRestore = (evidence) => parts.reportRestore(this.label, evidence);
     this.restoreCheck = new RestoreCheck({
       client: parts.client,

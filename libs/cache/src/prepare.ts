@@ -1,4 +1,4 @@
-import type { KubeObject } from 'coppice/kube';
+import type { FieldSet, KubeObject } from 'coppice/kube';
 import type { Logger } from 'coppice/telemetry';
 import type { WatchOptions } from './options.ts';
 
@@ -14,9 +14,18 @@ function deepFreeze(root: object): void {
   }
 }
 
+/** Kept beside the objects: an update that sent some of `managedFields` back would erase the rest. */
+const appliedFields = new WeakMap<KubeObject, FieldSet | undefined>();
+
+/** The fields of a cached object that the cache's client owns by server-side apply, if it owns any. */
+export function appliedFieldsOf(object: KubeObject): FieldSet | undefined {
+  return appliedFields.get(object);
+}
+
 /** Makes the function that turns an object from the server into the one that is kept. */
 export function preparer<T extends KubeObject>(
   options: WatchOptions<T>,
+  fieldManager: string,
   log: Logger,
 ): (object: T) => T {
   const { transform, keepManagedFields } = options;
@@ -32,6 +41,10 @@ export function preparer<T extends KubeObject>(
         'a transform failed; keeping the whole object',
       );
     }
+    const applied = managedFields?.find(
+      (it) => it.manager === fieldManager && it.operation === 'Apply' && !it.subresource,
+    );
+    if (applied) appliedFields.set(kept, applied.fieldsV1);
     deepFreeze(kept);
     return kept;
   };

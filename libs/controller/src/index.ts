@@ -1,3 +1,4 @@
+export type { ChildOptions, DependentsContext } from './dependents/context.ts';
 export {
   TerminalError,
   type CommonControllerOptions,

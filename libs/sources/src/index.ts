@@ -9,3 +9,4 @@ export { type EnqueueOptions, type Source, type SourceContext } from './source.t
 export { enqueueEvents, passes } from './kinds.ts';
 /** @internal */
 export { streamOf, versionsFor } from './streams.ts';
+export type { MapperCache } from './mapper-cache.ts';

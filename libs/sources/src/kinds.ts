@@ -10,12 +10,13 @@ import {
   type Unstructured,
 } from 'coppice/kube';
 import type { Logger } from 'coppice/telemetry';
+import { MapperInformers, type MapperCache } from './mapper-cache.ts';
 import type { Predicate } from './predicates.ts';
 import type { EnqueueOptions, Source, SourceContext } from './source.ts';
 import { versionsOf } from './streams.ts';
 
 /** Gives the objects to reconcile when `object` changes. It must not wait for anything. */
-export type Mapper<T> = (object: T) => readonly ObjectName[];
+export type Mapper<T> = (object: T, cache: MapperCache) => readonly ObjectName[];
 
 export interface KindSourceOptions<T> extends WatchOptions<T> {
   /** Every event passes by default. */
@@ -32,33 +33,43 @@ export function watches<T extends KubeObject = Unstructured>(
   { when, ...options }: KindSourceOptions<T> = {},
 ): Source {
   return (context) => {
-    const informer = context.cache.watch(kind, options);
-    enqueueEvents(informer, context, { map, when });
-    return informer;
+    const stack = new DisposableStack();
+    const informer = stack.use(context.cache.watch(kind, options));
+    const others = stack.use(new MapperInformers(context.cache));
+    enqueueEvents(informer, context, {
+      map: (object, mapAgain) => map(object, others.cacheFor(mapAgain)),
+      when,
+    });
+    return stack;
   };
 }
+
+/** Like a `Mapper`. It can call `mapAgain` later, to have the same event mapped once more. */
+type EventMapper<T> = (object: T, mapAgain: () => void) => readonly ObjectName[];
 
 /** Enqueues what `map` names for each of an informer's events. An eviction is no cause for work. */
 export function enqueueEvents<T extends KubeObject>(
   informer: Informer<T>,
   { enqueue, telemetry }: Pick<SourceContext, 'enqueue' | 'telemetry'>,
-  { map, when }: { map: Mapper<T>; when?: Predicate<T> },
+  { map, when }: { map: EventMapper<T>; when?: Predicate<T> },
 ): Disposable {
-  const targetsOf = (object: T) => {
+  const targetsOf = (object: T, event: CacheEvent<T>) => {
     try {
-      return map(object);
+      return map(object, () => enqueueTargets(event));
     } catch (err) {
       telemetry.log.error({ err, object: keyOf(object.metadata) }, 'a mapper failed');
       return [];
     }
   };
-  return informer.addEventHandler((event) => {
-    if (event.type === 'evict' || !passes(when, event, telemetry.log)) return;
+  function enqueueTargets(event: CacheEvent<T>): void {
     const states = event.type === 'update' ? [event.old, event.object] : [event.object];
-    const targets = states.flatMap(targetsOf);
+    const targets = states.flatMap((object) => targetsOf(object, event));
     const options = optionsFor(event, informer);
     const distinct = new Map(targets.map((it) => [`${it.namespace ?? ''}/${it.name}`, it]));
     for (const target of distinct.values()) enqueue(target, options);
+  }
+  return informer.addEventHandler((event) => {
+    if (event.type !== 'evict' && passes(when, event, telemetry.log)) enqueueTargets(event);
   });
 }
 
@@ -77,7 +88,7 @@ export function passes<T extends KubeObject>(
 }
 
 /** Maps an object to its controller, if that is of the kind `owner`, in whatever version. */
-export function toOwner(owner: Kind<KubeObject>): Mapper<KubeObject> {
+export function toOwner(owner: Kind<KubeObject>): (object: KubeObject) => ObjectName[] {
   return (object) => {
     const reference = controllerOf(object);
     const ours =

@@ -30,13 +30,17 @@ export interface RunState {
   object?: KubeObject;
 }
 
-/** Calls an author's function. Throws `TypeError` if its `requeueAfterMs` is not a number. */
+/** Calls an author's function. Throws as `resultOf` does. */
 export async function callReconcile<Subject, Context>(
   reconcile: ReconcileFunction<Subject, Context>,
   subject: Subject,
   context: Context,
 ): Promise<ReconcileResult | undefined> {
-  const { requeueAfterMs } = (await reconcile(subject, context)) ?? {};
+  return resultOf((await reconcile(subject, context)) ?? {});
+}
+
+/** Checks what an author asked for. Throws `TypeError` if `requeueAfterMs` is not a number. */
+export function resultOf({ requeueAfterMs }: ReconcileResult): ReconcileResult | undefined {
   if (requeueAfterMs === undefined) return undefined;
   if (Number.isFinite(requeueAfterMs)) return { requeueAfterMs: Math.max(requeueAfterMs, 0) };
   throw new TypeError(`requeueAfterMs must be a number of milliseconds, not ${requeueAfterMs}`);

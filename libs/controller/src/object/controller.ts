@@ -1,11 +1,13 @@
 import type { CacheEvent, Informer } from 'coppice/cache';
-import { describeKind, groupOf, type Kind, type KubeObject } from 'coppice/kube';
-import { enqueueEvents, passes, toOwner, type Source } from 'coppice/sources';
+import { groupOf, type Kind, type KubeObject } from 'coppice/kube';
+import { enqueueEvents, passes, type Source } from 'coppice/sources';
+import { Dependents } from '../dependents/dependents.ts';
+import { KindWatches } from '../dependents/kind-watches.ts';
+import { RunWatches } from '../dependents/run-watches.ts';
 import type { ControllerDefinition } from '../keyed/definition.ts';
 import type { Runtime } from '../operator/runtime.ts';
 import { findBlocker } from './blocker.ts';
 import type { ControllerOptions } from './options.ts';
-import { OwnedKinds } from './owned-kinds.ts';
 import { reconcileObject } from './reconcile.ts';
 
 /**
@@ -22,7 +24,7 @@ export function objectController<T extends KubeObject>(
   const { name, owns = [], sources = [] } = options;
   // The first source sets both, before any key is asked for or run.
   let primary: Informer<T>;
-  let owned: OwnedKinds;
+  let kindWatches: KindWatches;
 
   const counts = (event: CacheEvent<T>) =>
     bearsOnDeletion(event) || passes(options.when, event, runtime.telemetry.log);
@@ -41,21 +43,9 @@ export function objectController<T extends KubeObject>(
     using stack = new DisposableStack();
     primary = stack.use(context.cache.watch(kind, options.watch));
     enqueueEvents(primary, context, { map: (object) => [object.metadata], when: admits });
-    for (const it of owns) {
-      const { kind: ownedKind, when, ...watch } = 'apiVersion' in it ? { kind: it } : it;
-      const informer = stack.use(context.cache.watch(ownedKind, watch));
-      enqueueEvents(informer, context, { map: toOwner(kind), when });
-    }
-    owned = stack.use(
-      new OwnedKinds({
-        ...context,
-        client: runtime.client,
-        owner: kind,
-        shared: context.queues.sharedMap(`${name}.kinds`),
-        declared: new Set(owns.filter((it) => 'apiVersion' in it).map(describeKind)),
-      }),
-    );
-    owned.followOwners(primary);
+    const shared = context.queues.sharedMap(`${name}.kinds`);
+    kindWatches = stack.use(new KindWatches({ ...context, owner: kind, owns, shared }));
+    kindWatches.followOwners(primary);
     return stack.move();
   };
 
@@ -101,24 +91,32 @@ export function objectController<T extends KubeObject>(
         primary.getFresh(key, { ...versions.freshness(resource, key.namespace), signal });
       const object = resource.namespaced === (key.namespace !== undefined) && (await latest());
       if (!object) {
-        owned.keepOnly(context.key);
+        kindWatches.setWants(context.key, []);
         return 'absent';
       }
 
       state.object = object;
-      const asked = new Set<string>();
+      const watches = new RunWatches({
+        watches: kindWatches,
+        client: runtime.client,
+        key: context.key,
+        ownerKind: kind.kind,
+        signal,
+      });
+      const parent = { controller: name, owner: object };
+      const dependents = new Dependents({ ...context, parent, watches, versions });
       context.log.debug('reconciling');
       const outcome = await reconcileObject(
         object,
-        { kind, options, resource, latest, managedFinalizers },
+        { kind, options, resource, latest, managedFinalizers, dependents },
         {
           ...context,
-          watchOwned: (ref) => owned.watch(context.key, ref, { asked, signal }),
+          ...dependents.context,
           event: (details) => runtime.events.record(object, details),
         },
       );
       signal.throwIfAborted(); // An aborted run may not have asked for all its kinds.
-      owned.keepOnly(context.key, asked);
+      watches.dropOthers();
       return outcome;
     },
   };

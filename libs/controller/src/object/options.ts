@@ -1,6 +1,7 @@
 import type { WatchOptions } from 'coppice/cache';
 import type { ConditionUpdate, Kind, KindRef, KubeObject, Unstructured } from 'coppice/kube';
 import type { Predicate } from 'coppice/sources';
+import type { DependentsContext } from '../dependents/context.ts';
 import type { CommonControllerOptions, KeyedContext, ReconcileFunction } from '../keyed/options.ts';
 import type { EventDetails } from '../operator/events.ts';
 
@@ -11,13 +12,8 @@ type StatusOf<T> = T extends { status?: infer Status }
   : Record<string, unknown>;
 
 /** What one reconcile of an object works with. None of it is to be kept for later. */
-export interface ReconcileContext<T extends KubeObject = KubeObject> extends KeyedContext {
-  /**
-   * Reconciles this object when one of `kind` that it owns changes. The watch is on every replica,
-   * in this namespace only, and lasts until a reconcile succeeds without asking for it, so ask each
-   * time. Resolves once the kind is listed; rejects if it is missing or forbidden there.
-   */
-  readonly watchOwned: (kind: KindRef<KubeObject>) => Promise<void>;
+export interface ReconcileContext<T extends KubeObject = KubeObject>
+  extends KeyedContext, DependentsContext {
   /** Sets top-level fields of status; `undefined` removes one. They are written, if they differ, when the reconcile returns or throws. */
   readonly setStatus: (fields: StatusOf<T>) => void;
   /** Like `setStatus`, for one condition. It is stamped with the generation being reconciled. */
@@ -48,7 +44,7 @@ export interface ControllerOptions<T extends KubeObject> extends CommonControlle
   when?: Predicate<T>;
   /** Selectors, transform and resync for the kind itself. */
   watch?: WatchOptions<T>;
-  /** Kinds that it makes. A change to such an object reconciles its owner. */
+  /** Kinds that it makes, watched across the scope. A change to such an object reconciles its owner. */
   owns?: readonly (Kind<KubeObject> | OwnedKind)[];
   /** Clean-up that must happen before an object is gone. */
   finalizer?: FinalizerOptions<T>;

@@ -5,7 +5,9 @@ import {
   type Resource,
   type Unstructured,
 } from 'coppice/kube';
-import { callReconcile, type RunOutcome } from '../keyed/definition.ts';
+import { Waiting } from '../dependents/context.ts';
+import type { Dependents } from '../dependents/dependents.ts';
+import { callReconcile, resultOf, type RunOutcome } from '../keyed/definition.ts';
 import { TerminalError, type ReconcileResult } from '../keyed/options.ts';
 import {
   findHandWrittenFinalizer,
@@ -14,6 +16,7 @@ import {
   setFinalizers,
 } from './finalizers.ts';
 import type { ControllerOptions, ReconcileContext } from './options.ts';
+import { hasConditions, reasonOf } from './conditions.ts';
 import { StatusChanges } from './status.ts';
 
 /** The condition on an object that fails its schema. It is removed once the object passes. */
@@ -25,6 +28,7 @@ interface ObjectRun<T extends KubeObject> {
   options: ControllerOptions<T>;
   resource: Resource;
   managedFinalizers: ReadonlySet<string>;
+  dependents: Dependents;
   /** Reads the object again, with the run's own writes in it. */
   latest: () => Promise<T | undefined>;
 }
@@ -32,7 +36,7 @@ interface ObjectRun<T extends KubeObject> {
 /** Reconciles one object: its schema, its finalizer, the author's function, then its status. */
 export async function reconcileObject<T extends KubeObject>(
   stored: T,
-  { kind, options, resource, managedFinalizers, latest }: ObjectRun<T>,
+  { kind, options, resource, managedFinalizers, dependents, latest }: ObjectRun<T>,
   base: Omit<ReconcileContext<T>, 'setStatus' | 'setCondition'>,
 ): Promise<RunOutcome> {
   const { finalizer, watch = {} } = options;
@@ -63,15 +67,31 @@ export async function reconcileObject<T extends KubeObject>(
     if (!status.empty) await status.write(client, stored, isPartial ? undefined : await latest());
   };
 
-  /** Writes the status however `work` ends, and removes the finalizer if it has finalized. */
+  const reportWait = async ({ reason, message, requeueAfterMs }: Waiting) => {
+    if (hasConditions(kind))
+      context.setCondition({ type: 'Ready', status: false, reason, message });
+    else context.event({ reason, message });
+    await writeStatus();
+    return resultOf({ requeueAfterMs });
+  };
+
+  /** Prunes if `work` returns, writes the status however it ends, and removes a finished finalizer. */
   const complete = async (work: Promise<ReconcileResult | undefined>) => {
-    const result = await work.catch(async (error: unknown) => {
+    let result: ReconcileResult | undefined;
+    try {
+      result = await work;
+      if (!isDeleting) await dependents.pruneIfComplete();
+    } catch (error) {
+      if (error instanceof Waiting) return reportWait(error);
       await writeStatus().catch((err: unknown) => {
         if (error instanceof TerminalError) throw err; // With no retry, nothing would ever write it.
         if (!base.signal.aborted) log.warn({ err }, 'cannot write status');
       });
       throw error;
-    });
+    }
+    const hadWaited = dependents.isUsed && Waiting.isReason(reasonOf(stored, 'Ready'));
+    if (hadWaited && !isDeleting && !status.hasCondition('Ready'))
+      context.setCondition({ type: 'Ready', status: true, reason: 'Reconciled' });
     await writeStatus();
     if (finalizing && result?.requeueAfterMs === undefined)
       await removeFinalizer(client, stored, finalizing.name);
@@ -83,7 +103,8 @@ export async function reconcileObject<T extends KubeObject>(
     object = copyOf(stored);
     if (kind.parse && !isPartial) {
       object = kind.parse(object);
-      if (wasInvalid(stored)) status.setCondition(validCondition, undefined);
+      if (reasonOf(stored, validCondition) === schemaViolation)
+        status.setCondition(validCondition, undefined);
     }
   } catch (error) {
     if (finalizing && finalizing.finalizeInvalid)
@@ -122,15 +143,4 @@ function copyOf<T>(object: T): T {
   } catch (cause) {
     throw new RangeError('the object is nested too deeply', { cause });
   }
-}
-
-function wasInvalid({
-  status,
-}: KubeObject & { status?: { conditions?: unknown } | null }): boolean {
-  const conditions = Array.isArray(status?.conditions)
-    ? (status.conditions as { type?: string; reason?: string }[])
-    : [];
-  return conditions.some(
-    ({ type, reason }) => type === validCondition && reason === schemaViolation,
-  );
 }

@@ -29,6 +29,10 @@ export class StatusChanges {
     this.#conditions.set(type, condition);
   }
 
+  hasCondition(type: string): boolean {
+    return this.#conditions.has(type);
+  }
+
   get empty(): boolean {
     return this.#conditions.size === 0 && Object.keys(this.#fields).length === 0;
   }
