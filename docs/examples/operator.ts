@@ -17,14 +17,14 @@ export const operator = new Operator({ name: 'greetings', scope: envScope() });
 operator.controller(Greeting, {
   when: generationChanged,
   owns: [ConfigMap],
-  async reconcile(greeting, { client, setCondition }) {
+  async reconcile(greeting, { child, setCondition }) {
     if (greeting.spec.to === 'nobody') {
       setCondition({ type: 'Ready', status: false, reason: 'NobodyToGreet' });
       throw new TerminalError('spec.to must name somebody');
     }
     const { name } = greeting.metadata;
     const data = { text: `Hello, ${greeting.spec.to}` };
-    await client.apply({ ...ConfigMap, metadata: { name }, data }, { owner: greeting });
+    await child({ ...ConfigMap, metadata: { name }, data });
     setCondition({ type: 'Ready', status: true, reason: 'Greeted' });
   },
 });

@@ -20,5 +20,5 @@ export const Bundle = defineKind({
 });
 export type Bundle = ObjectOf<typeof Bundle>;
 
-/** An object that a Bundle has made, or is about to. */
+/** An object that a Bundle has made. */
 export type Entry = z.infer<typeof entry>;

@@ -72,7 +72,7 @@ describe.concurrent('a Bundle', () => {
     const theirs = await client.create({ ...ConfigMap, metadata: { namespace, name: 'theirs' } });
     await write('rude', [map('theirs'), { ...Secret, metadata: { name: 's' } }, map('fine')]);
     const message = expect.stringMatching(
-      /theirs: it exists, and belongs to something else; Secret s: .*403/,
+      /theirs: .*it already exists and has no owner.*; Secret s: .*403/,
     );
     await expect.poll(() => outcome('rude')).toMatchObject({ status: 'False', message });
     await expect.poll(() => read('fine')).toBeDefined();

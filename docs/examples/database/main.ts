@@ -1,0 +1,4 @@
+import { operatorScope } from 'coppice';
+import { createOperator } from './operator.ts';
+
+await createOperator({ scope: operatorScope('db') }).run();
