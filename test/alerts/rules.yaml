@@ -714,3 +714,37 @@ tests:
       - expr: count by (holder) (ALERTS{alertname="CoppiceBudgetNearlyUsed", alertstate="firing"})
         eval_time: 16m
         exp_samples: [{ labels: '{holder="near"}', value: 1 }]
+
+  - name: a gateway's client that keeps falling behind is reported, and one that does so once is not
+    interval: 1m
+    input_series:
+      - series: coppice_gateway_expired_watches_total{pod="slow", cause="slow"}
+        values: 0+1x10 10x20
+      - series: coppice_gateway_expired_watches_total{pod="once", cause="slow"}
+        values: 0 0 1x28
+      - series: coppice_gateway_expired_watches_total{pod="restarts", cause="version"}
+        values: 0+1x30
+    promql_expr_test:
+      - expr: count by (pod) (ALERTS{alertname="CoppiceGatewayClientTooSlow", alertstate="firing"})
+        eval_time: 8m
+        exp_samples: [{ labels: '{pod="slow"}', value: 1 }]
+      - expr: count by (pod) (ALERTS{alertname="CoppiceGatewayClientTooSlow", alertstate="firing"})
+        eval_time: 28m
+        exp_samples: []
+
+  - name: a gateway at a limit is reported, and its other refusals are not
+    interval: 1m
+    input_series:
+      - series: coppice_gateway_refusals_total{pod="views", reason="too-many-views"}
+        values: 0 0 1x28
+      - series: coppice_gateway_refusals_total{pod="fine", reason="joining"}
+        values: 0+5x30
+      - series: coppice_gateway_forgotten_namespaces_total{pod="kept"}
+        values: 0 0 1x28
+    promql_expr_test:
+      - expr: count by (pod) (ALERTS{alertname="CoppiceGatewayAtLimit", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{ labels: '{pod="views"}', value: 1 }, { labels: '{pod="kept"}', value: 1 }]
+      - expr: count by (pod) (ALERTS{alertname="CoppiceGatewayAtLimit", alertstate="firing"})
+        eval_time: 25m
+        exp_samples: []

@@ -70,6 +70,8 @@ test("the example's pods and rendered ones are covered, and their webhooks stay 
   const selects = parseSelector(policy.spec.podSelector);
   for (const { metadata } of operatorPods) expect(selects(metadata.labels)).toBe(true);
   expect(admits(policy, 'webhook', inTree('acme', 'tenants'))).toBe(true);
+  expect(admits(policy, 'gateway-metrics', inTree('acme', 'tenants'))).toBe(false);
+  expect(admits(policy, 'gateway-metrics', plain('monitoring'))).toBe(true);
   // A pod that has not asked for the policy may serve other ports.
   expect(selects({ 'coppice.dev/operator': 'bundles' })).toBe(false);
 });

@@ -276,6 +276,24 @@ groups:
           summary: The budget {{ $labels.holder }}/{{ $labels.budget }} has used {{ $value | humanizePercentage }} of its {{ $labels.resource }}.
           runbook: docs/operations.md#coppicebudgetnearlyused
 
+      - alert: CoppiceGatewayClientTooSlow
+        expr: sum by (job, instance, pod) (increase(coppice_gateway_expired_watches_total{cause="slow"}[15m])) > 2.5
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ or $labels.pod $labels.instance }} of {{ $labels.job }} keeps falling behind its watches, and lists again each time.'
+          runbook: docs/operations.md#coppicegatewayclienttooslow
+
+      - alert: CoppiceGatewayAtLimit
+        expr: |
+          sum by (job, instance, pod) (increase(coppice_gateway_refusals_total{reason="too-many-views"}[15m])) > 0
+          or sum by (job, instance, pod) (increase(coppice_gateway_forgotten_namespaces_total[15m])) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: The gateway in {{ or $labels.pod $labels.instance }} of {{ $labels.job }} has reached its limit on views or on kept objects.
+          runbook: docs/operations.md#coppicegatewayatlimit
+
       - alert: CoppiceExporterAbsent
         expr: |
           absent(workqueue_workers{name="coppice-health-observer.healthcheck"})

@@ -29,6 +29,7 @@ spec:
   podTargetLabels: [coppice.dev/operator]
   podMetricsEndpoints:
     - port: metrics
+    - port: gateway-metrics
 {{- end }}
 {{- if .prometheusRule.enabled }}
 {{- $alerts := $.Files.Get "files/alerts.yaml" | fromYaml }}

@@ -68,7 +68,7 @@ spec:
     matchLabels: {coppice.dev/restrict-ingress: 'true'}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: metrics}]
+    - ports: [{port: metrics}, {port: gateway-metrics}]
       from: {{ $metricsPeers }}
     - ports: [{port: webhook}]
 {{- end }}
