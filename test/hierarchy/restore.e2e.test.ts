@@ -6,7 +6,11 @@ import {
   RoleBinding,
   type Unstructured,
 } from 'coppice/kube';
-import { HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
+import {
+  HierarchicalResourceQuota,
+  HierarchyConfiguration,
+  SubnamespaceAnchor,
+} from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import * as fc from 'fast-check';
 import pMap from 'p-map';
@@ -84,6 +88,9 @@ async function growTenant(name: string) {
 beforeAll(async () => {
   await configure([{ resource: 'configmaps' }]);
   await Promise.all(range(9).map((n) => growTenant(`${original}${n}`)));
+  await create(HierarchicalResourceQuota, `${original}0/total`, {
+    spec: { hard: { services: '5' } },
+  });
   await setSpec(original, { allowCascadingDeletion: true });
   // This reserves a name, whose anchor must be restored all the same.
   await create(RoleBinding, `${original}/ci`, {
@@ -94,7 +101,14 @@ beforeAll(async () => {
   exported = await until('the tree to settle', async () => {
     const objects = await exportTree(original);
     const listed = objects.flatMap(({ status }) => status?.children ?? []);
-    return listed.length === 99 && isIdle(await metrics()) && exportTree(original);
+    const counted = objects.filter(({ status }) => status?.used);
+    // The budget, and its quota in each of the tenant's namespaces.
+    return (
+      listed.length === 99 &&
+      counted.length === 12 &&
+      isIdle(await metrics()) &&
+      exportTree(original)
+    );
   });
 });
 

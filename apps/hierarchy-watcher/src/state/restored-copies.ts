@@ -1,11 +1,17 @@
 import type { Clock } from '#base';
 import { LRUCache } from 'lru-cache';
 import { restoreLeftMs } from '../plan/restored.ts';
-import type { Copy } from '../plan/summary.ts';
 
 /** A restore counts as over once no copy has come for this long. */
 const quietMs = 60_000;
 const maxCopies = 200_000;
+
+/** A copy, or anything else that the watcher makes from a source, such as a budget's ResourceQuota. */
+export interface DerivedObject {
+  readonly metadata: { readonly uid?: string };
+  /** When it was created, if it may be a restored one. */
+  readonly copy: { readonly restoredAt?: string };
+}
 
 /** Decides whether a restored copy that has no source is to wait for it, since any may come first. */
 export class RestoredCopies {
@@ -24,13 +30,13 @@ export class RestoredCopies {
   }
 
   /** From now on, the copy goes as soon as its source does. */
-  noteSource(copy: Copy): void {
+  noteSource(copy: DerivedObject): void {
     const known = this.#find(copy);
     if (known) known.hasHadSource = true;
   }
 
   /** How much longer a copy with no source is kept: 0 unless it is part of a restore under way. */
-  waitMs(copy: Copy): number {
+  waitMs(copy: DerivedObject): number {
     const known = this.#find(copy);
     if (!known || known.hasHadSource) return 0;
     const untilQuietMs = this.#lastArrival + quietMs - this.#clock.now();
@@ -40,7 +46,7 @@ export class RestoredCopies {
     );
   }
 
-  #find({ metadata: { uid = '' }, copy: { restoredAt: createdAt } }: Copy) {
+  #find({ metadata: { uid = '' }, copy: { restoredAt: createdAt } }: DerivedObject) {
     const known = this.#copies.get(uid);
     if (known || !createdAt || Date.parse(createdAt) < this.#startedAt) return known;
     if (restoreLeftMs(createdAt, Date.now()) <= 0) return undefined;

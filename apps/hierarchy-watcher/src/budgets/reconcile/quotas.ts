@@ -1,11 +1,11 @@
 import { AlreadyExistsError, messageOf, ResourceQuota } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
+import { isLabelledByAnother } from '../../plan/restored.ts';
 import { attempt, isStale, retryWhileNew, type CopyRun } from '../../reconcile/run.ts';
+import type { DerivedObject } from '../../state/restored-copies.ts';
 import { scopedAnnotation } from '../names.ts';
 import { enforcedKeys, planQuotas, planQuotaUpdate } from '../plan/quotas.ts';
 import { scopedQuotas } from '../state/quota-watch.ts';
-
-const restoreGraceMs = 60_000;
 
 /** Whether budgets give the watcher any work in a namespace. */
 export function hasBudgetWork({ name, forest, state }: CopyRun): boolean {
@@ -54,17 +54,23 @@ async function writeQuotas(run: CopyRun): Promise<boolean> {
     isLastScoped && (await client.list(ResourceQuota, { ...scopedQuotas, namespace: name }));
   for (const quota of live ? live.items : []) existing.set(quota.metadata.name, quota);
   const unwanted = [...existing.values()].filter(isOurs);
-  const due = unwanted.filter((it) => !awaitsRestoredBudget(run, it));
-  for (const quota of due) await client.delete(quota);
-  if (due.length < unwanted.length) run.requeueAfterMs = restoreGraceMs;
+  const waits = await Promise.all(unwanted.map((it) => restoreWaitMs(run, it)));
+  for (const quota of unwanted.filter((_, n) => waits[n] === 0)) await client.delete(quota);
+  if (waits.some(Boolean)) run.requeueAfterMs ??= Math.max(...waits);
   else if (isLastScoped) await markScoped(run, false);
   return true;
 }
 
-/** In a restore, a ResourceQuota may come before the budget that it stands for. */
-function awaitsRestoredBudget({ name, forest }: CopyRun, { metadata }: ResourceQuota): boolean {
-  const ageMs = Date.now() - Date.parse(metadata.creationTimestamp ?? '');
-  return forest.records.isBeingRestored(name) && ageMs < restoreGraceMs;
+/** In a restore, a ResourceQuota may come before the budget that it stands for, and waits for it. */
+async function restoreWaitMs({ client, state }: CopyRun, quota: ResourceQuota): Promise<number> {
+  const waitMs = state.restored.waitMs(asDerived(quota));
+  // The cache does not keep who wrote it.
+  const live = waitMs > 0 && (await client.find(quota, quota.metadata, { metadataOnly: true }));
+  return live && isLabelledByAnother(live, hnc.labels.quota) ? waitMs : 0;
+}
+
+function asDerived({ metadata }: ResourceQuota): DerivedObject {
+  return { metadata, copy: { restoredAt: metadata.creationTimestamp } };
 }
 
 /** Says whether the quota is as wanted, and in force. */
@@ -76,6 +82,7 @@ async function writeQuota(
   const { forest, name } = run;
   try {
     const stored = await (existing ? update(run, existing, wanted) : create(run, wanted));
+    run.state.restored.noteSource(asDerived(stored));
     const enforced = enforcedKeys(stored);
     return Object.keys(wanted.spec?.hard ?? {}).every((key) => enforced.includes(key));
   } catch (error) {
