@@ -40,7 +40,7 @@ local function parseEntry(json)
 end
 
 local function findEntry(key)
-  local json = call('HGET', prefix .. 'keys', key)
+  local json = call('HGET', named.keys, key)
   if not json then return nil end
   local entry = parseEntry(json)
   check(entry, 'the entry of a key is malformed')
@@ -57,9 +57,9 @@ end
 local function saveEntry(key, entry)
   entry.forgotAt = forgotAt
   if entry.wanted or entry.run or entry.timer then
-    records = records + call('HSET', prefix .. 'keys', key, cjson.encode(entry))
+    records = records + call('HSET', named.keys, key, cjson.encode(entry))
   else
-    records = records - call('HDEL', prefix .. 'keys', key)
+    records = records - call('HDEL', named.keys, key)
   end
 end
 
@@ -80,14 +80,14 @@ local earliestNewTimer = math.huge
 
 local function setTimer(key, entry, lane, ms, cause)
   if entry.quarantined then return end
-  if call('ZADD', prefix .. 'timers', 'LT', 'CH', now + ms, key) == 1 then entry.timerCause = cause end
+  if call('ZADD', named.timers, 'LT', 'CH', now + ms, key) == 1 then entry.timerCause = cause end
   if not entry.timer then records = records + 1 end
   entry.timer = entry.timer == 'normal' and 'normal' or lane
   earliestNewTimer = math.min(earliestNewTimer, now + ms)
 end
 
 local function cancelTimer(key, entry)
-  if entry.timer then records = records - call('ZREM', prefix .. 'timers', key) end
+  if entry.timer then records = records - call('ZREM', named.timers, key) end
   if entry.quarantined then changeStore(removeMember, 'quarantined', key) end
   entry.timer, entry.timerCause, entry.quarantined = nil, nil, nil
 end
@@ -125,7 +125,7 @@ local function forceRun(key, entry, atFront)
 end
 
 local function fireTimers()
-  for _, key in ipairs(call('ZRANGE', prefix .. 'timers', '-inf', now, 'BYSCORE', 'LIMIT', 0, 200)) do
+  for _, key in ipairs(call('ZRANGE', named.timers, '-inf', now, 'BYSCORE', 'LIMIT', 0, 200)) do
     local entry = getEntry(key)
     local lane = entry.timer
     check(lane, 'a key has a timer that its entry lacks')

@@ -22,7 +22,7 @@ local lastTenant
 local hasLow
 
 local function mayHaveLow()
-  if hasLow == nil then hasLow = call('EXISTS', prefix .. 'tenants:low') == 1 end
+  if hasLow == nil then hasLow = call('EXISTS', named['tenants:low']) == 1 end
   return hasLow
 end
 
@@ -32,46 +32,46 @@ local function laneKey(tenant, lane)
 end
 
 local function pushToLane(key, entry, atFront)
-  local tenant, tenants = entry.tenant, prefix .. 'tenants:' .. entry.wanted
+  local tenant, tenants = entry.tenant, named['tenants:' .. entry.wanted]
   if entry.wanted == 'low' then hasLow = true end
   call('ZADD', laneKey(tenant, entry.wanted), atFront and -nextSequence() or nextSequence(), key)
-  if not call('ZSCORE', tenants, tenant) then
-    local used = tonumber(call('HGET', prefix .. 'held', tenant)) or 0
+  local isFirst = call('ZINCRBY', named.backlog, '1', tenant) == '1'
+  if isFirst then records = records + 1 else entry.behind = entry.behind or 'tenant-backlog' end
+  if (isFirst or mayHaveLow()) and not call('ZSCORE', tenants, tenant) then
+    local used = tonumber(call('HGET', named.held, tenant)) or 0
     records = records + call('ZADD', tenants, used * slotWeight + sequence, tenant)
   end
-  records = records + call('ZADD', prefix .. 'waiting', entry.since, key)
-  local isFirst = call('ZINCRBY', prefix .. 'backlog', '1', tenant) == '1'
-  if isFirst then records = records + 1 else entry.behind = entry.behind or 'tenant-backlog' end
+  records = records + call('ZADD', named.waiting, entry.since, key)
 end
 
 local function removeFromLane(key, entry)
   local tenant, lane = entry.tenant, laneKey(entry.tenant, entry.wanted)
   check(call('ZREM', lane, key) == 1, 'a waiting key is not in its lane')
-  records = records - call('ZREM', prefix .. 'waiting', key)
-  local backlog = tonumber(call('ZINCRBY', prefix .. 'backlog', '-1', tenant))
-  if backlog <= 0 then records = records - call('ZREM', prefix .. 'backlog', tenant) end
+  records = records - call('ZREM', named.waiting, key)
+  local backlog = tonumber(call('ZINCRBY', named.backlog, '-1', tenant))
+  if backlog <= 0 then records = records - call('ZREM', named.backlog, tenant) end
   if (backlog > 0 and not mayHaveLow()) or call('EXISTS', lane) == 1 then return end
   records = records - call('ZREM', prefix .. 'tenants:' .. entry.wanted, tenant)
-  if entry.wanted == 'low' then call('HDEL', prefix .. 'passed', tenant) end
+  if entry.wanted == 'low' then call('HDEL', named.passed, tenant) end
 end
 
 -- Changes the slots that a tenant is using, and puts it behind the others that use as many.
 local function charge(tenant, change)
-  local used = call('HINCRBY', prefix .. 'held', tenant, change)
+  local used = call('HINCRBY', named.held, tenant, change)
   if used == change then records = records + 1 end
-  if used <= 0 then records = records - call('HDEL', prefix .. 'held', tenant) end
+  if used <= 0 then records = records - call('HDEL', named.held, tenant) end
   local score = used * slotWeight + nextSequence()
-  call('ZADD', prefix .. 'tenants:normal', 'XX', score, tenant)
-  if mayHaveLow() then call('ZADD', prefix .. 'tenants:low', 'XX', score, tenant) end
+  call('ZADD', named['tenants:normal'], 'XX', score, tenant)
+  if mayHaveLow() then call('ZADD', named['tenants:low'], 'XX', score, tenant) end
 end
 
 local function slotsInUse()
-  return call('HLEN', prefix .. 'runs') - call('SCARD', prefix .. 'uncharged')
+  return call('HLEN', named.runs) - call('SCARD', named.uncharged)
 end
 
 -- The tenant of a lane that may start a key, if any: see mayStart in policy.ts.
 local function eligibleTenant(lane)
-  local first = call('ZRANGE', prefix .. 'tenants:' .. lane, '0', '0', 'WITHSCORES')
+  local first = call('ZRANGE', named['tenants:' .. lane], '0', '0', 'WITHSCORES')
   if not first[1] then return nil end
   local used = math.floor(first[2] / slotWeight)
   local reserve = math.min(used, math.ceil(slots / ${policy.reserveOneIn}))
@@ -92,14 +92,14 @@ end
 local function chooseLane(tenant, wonIn)
   if wonIn == 'normal' then
     if not mayHaveLow() or call('EXISTS', laneKey(tenant, 'low')) == 0 then return wonIn end
-    if call('HINCRBY', prefix .. 'passed', tenant, 1) < ${policy.lowEvery} then return wonIn end
+    if call('HINCRBY', named.passed, tenant, 1) < ${policy.lowEvery} then return wonIn end
   end
-  call('HDEL', prefix .. 'passed', tenant)
+  call('HDEL', named.passed, tenant)
   return 'low'
 end
 
 local function countStart(lane)
-  local passedOver = lane == 'normal' and mayHaveLow() and call('EXISTS', prefix .. 'tenants:low') == 1
+  local passedOver = lane == 'normal' and mayHaveLow() and call('EXISTS', named['tenants:low']) == 1
   sinceLow = passedOver and sinceLow + 1 or 0
 end
 `;

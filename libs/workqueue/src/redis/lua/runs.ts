@@ -17,8 +17,8 @@ local function getRunningEntry(key)
 end
 
 local function registerJob(id, key)
-  records = records + call('HSET', prefix .. 'runs', id, key)
-  call('LPUSH', prefix .. 'active', id)
+  records = records + call('HSET', named.runs, id, key)
+  call('LPUSH', named.active, id)
 end
 
 local function waitReason(entry)
@@ -52,7 +52,7 @@ end
 -- Locks the next key, if any may start. A worker that missed the reply asks again with the same
 -- job id, and gets the same key.
 local function takeKey(id, token, input)
-  local key = call('HGET', prefix .. 'runs', id)
+  local key = call('HGET', named.runs, id)
   local entry = key and getRunningEntry(key)
   if not key then
     local tenant, lane = chooseTenant()
@@ -78,20 +78,20 @@ end
 
 -- Frees a job's slot and counts its failure, if any. Gives nothing if the job has already ended.
 local function endRun(id, failure)
-  local key = call('HGET', prefix .. 'runs', id)
+  local key = call('HGET', named.runs, id)
   if not key then return nil end
   local entry = getRunningEntry(key)
   local run = entry.run
-  records = records - call('HDEL', prefix .. 'runs', id)
-  call('LREM', prefix .. 'active', '-1', id)
+  records = records - call('HDEL', named.runs, id)
+  call('LREM', named.active, '-1', id)
   call('DEL', prefix .. id .. ':lock')
-  if call('SREM', prefix .. 'uncharged', id) == 1 then
+  if call('SREM', named.uncharged, id) == 1 then
     records = records - 1
   else
     charge(run.tenant, -1)
   end
   if failure then
-    records = records + call('ZADD', prefix .. 'failing', 'NX', now, key)
+    records = records + call('ZADD', named.failing, 'NX', now, key)
     if not entry.failures then
       entry.firstStartedAt = run.startedAt or now
       entry.firstQueuedAt = entry.firstStartedAt - run.waitedMs
@@ -99,7 +99,7 @@ local function endRun(id, failure)
     entry.failures = (entry.failures or 0) + 1
     entry.versions = mergeVersions(entry.versions, run.versions)
   elseif entry.failures then
-    records = records - call('ZREM', prefix .. 'failing', key)
+    records = records - call('ZREM', named.failing, key)
     entry.failures, entry.firstStartedAt, entry.firstQueuedAt = nil, nil, nil
   end
   entry.run, entry.error, entry.timedOut = nil, failure, nil
@@ -152,9 +152,9 @@ local function recoverRun(id)
 end
 
 local function recoverStalledRuns()
-  for _, id in ipairs(call('RPOP', prefix .. 'wait', 1000) or {}) do
+  for _, id in ipairs(call('RPOP', named.wait, 1000) or {}) do
     recoverRun(id)
-    call('DEL', prefix .. id, prefix .. 'events')
+    call('DEL', prefix .. id, named.events)
   end
 end
 `;

@@ -21,6 +21,13 @@
  * | `description` | What the replicas say of the queue, in JSON |
  */
 export const state = /* lua */ `
+-- The Redis key of each name. Joining and hashing the long prefix for every command would be slow.
+local named = setmetatable({}, {
+  __index = function(known, name)
+    known[name] = prefix .. name
+    return known[name]
+  end,
+})
 local stateKey = prefix .. 'state'
 local epoch, records, sequence, sinceLow, slots, departures, paused, pausedAt, resumedAt
 local servedAt, served1, served2, hasSucceeded

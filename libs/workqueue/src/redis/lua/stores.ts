@@ -1,7 +1,8 @@
 import { policy } from '../../policy.ts';
 
 const limits = Object.entries(policy.stores).map(
-  ([name, { keptMs, bytes }]) => `${name} = { keptMs = ${keptMs}, bytes = ${bytes} }`,
+  ([name, { keptMs, bytes }]) =>
+    `${name} = { texts = 'store:${name}', index = 'store:${name}:at', keptMs = ${keptMs}, bytes = ${bytes} }`,
 );
 
 /**
@@ -17,7 +18,7 @@ export const stores = /* lua */ `
 local stores = { ${limits.join(', ')} }
 
 local function storeKeys(name)
-  return prefix .. 'store:' .. name, prefix .. 'store:' .. name .. ':at'
+  return named[stores[name].texts], named[stores[name].index]
 end
 
 local function sizeInStore(member, text)
@@ -30,13 +31,13 @@ local function changeStore(change, name, ...)
 end
 
 local function readStore(name, member)
-  local text = redis.pcall('HGET', prefix .. 'store:' .. name, ':' .. member)
+  local text = redis.pcall('HGET', named[stores[name].texts], ':' .. member)
   if type(text) == 'string' then return text end
 end
 
 -- Runs a command on a store's index. Gives nothing if the index is damaged.
 local function readIndex(command, name, ...)
-  local found = redis.pcall(command, prefix .. 'store:' .. name .. ':at', ...)
+  local found = redis.pcall(command, named[stores[name].index], ...)
   if type(found) ~= 'table' or not found.err then return found end
 end
 
