@@ -1,5 +1,5 @@
 import { KubeClient } from 'coppice/kube';
-import { asText } from './output.ts';
+import { warn } from './output.ts';
 
 /** kubectl's flags for choosing a cluster, and who to be in it. */
 export interface ClusterFlags {
@@ -24,7 +24,7 @@ export function connect(flags: ClusterFlags): Promise<KubeClient> {
     podAccount: 'last',
     overrides: { cluster, user, server, token, as, asUid, asGroups: asGroup },
     requestTimeoutMs: flags.requestTimeout,
-    onWarning: (warning) => console.error(`Warning: ${asText(warning)}`),
+    onWarning: warn,
   });
 }
 

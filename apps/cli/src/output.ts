@@ -19,6 +19,9 @@ export function asText(text: string): string {
 /** `asText` for each line. */
 export const asLines = (text: string): string => text.split('\n').map(asText).join('\n');
 
+/** Prints a warning to standard error, as kubectl does. */
+export const warn = (text: string): void => console.error(`Warning: ${asText(text)}`);
+
 /** Aligned columns, as kubectl prints them. */
 export function table(headings: string[], rows: (string | number)[][]): string {
   const lines = [headings, ...rows].map((row) => row.map((cell) => asText(String(cell))));

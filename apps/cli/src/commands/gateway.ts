@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { InjectOptions } from '../gateway/inject.ts';
 import { version } from '../installation.ts';
-import { asText } from '../output.ts';
+import { warn } from '../output.ts';
 
 export const scopeOption = (description: string) =>
   new Option('--scope <name>', description).argParser(parseObjectName);
@@ -27,7 +27,7 @@ export function gatewayCommand(): Command {
     .action(async (files: string[], flags: InjectOptions & { filename?: string[] }) => {
       const { injectFiles } = await import('../gateway/inject.ts');
       const { text, warnings } = await injectFiles([...(flags.filename ?? []), ...files], flags);
-      for (const warning of warnings) console.error(`Warning: ${asText(warning)}`);
+      for (const warning of warnings) warn(warning);
       process.stdout.write(text);
     });
   return new Command('gateway')
