@@ -241,6 +241,15 @@ export function historySuite(open: () => Rig) {
       await expect.poll(() => rig.gauge('stalled_seconds')).toBe(0);
     });
 
+    test('it is a stall if every key ends in a terminal error', async ({ expect }) => {
+      await using rig = open();
+      const queue = rig.queue();
+      queue.work(async () => ({ terminal: new Error('no') }), { concurrency: 1 });
+      for (const key of ['a/1', 'b/1']) queue.add(key);
+      await expect.poll(() => rig.gauge('terminal_keys')).toBe(2);
+      await expect.poll(() => rig.gauge('stalled_seconds')).toBeGreaterThan(0.2);
+    });
+
     test('runs that hang are a stall, though a slot is free', async ({ expect }) => {
       await using rig = open();
       const [queue, runs] = [rig.queue(), rig.runs()];

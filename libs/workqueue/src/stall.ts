@@ -1,8 +1,11 @@
-/** A key that is failing, or is running and so has not succeeded yet. */
+/** A key that is failing or terminal, or is running and so has not succeeded yet. */
 export interface UnfinishedKey {
   tenant: string;
-  /** How long ago the first of its unsuccessful runs was queued, and how long ago that run began. */
-  queuedMs: number;
+  /**
+   * How long ago the first of its unsuccessful runs was queued, and how long ago that run
+   * began. A terminal key has no `queuedMs`, and counts only towards a majority.
+   */
+  queuedMs?: number;
   startedMs: number;
 }
 
@@ -40,7 +43,7 @@ export function stalledMs(progress: Progress): number {
  */
 function severalTenantsMs({ unfinished, sinceSuccessMs = Infinity }: Progress): number {
   const longest = new Map<string, number>();
-  for (const { tenant, queuedMs, startedMs } of unfinished) {
+  for (const { tenant, queuedMs = Infinity, startedMs } of unfinished) {
     if (queuedMs < sinceSuccessMs) {
       longest.set(tenant, Math.max(longest.get(tenant) ?? 0, startedMs));
     }

@@ -46,7 +46,7 @@ export function queuesCommand(): Command {
     });
   queues
     .command('retry <queue> [keys...]')
-    .description('run failing keys now: those named, or all')
+    .description('run failing and terminal keys now: those named, or all')
     .action(async (name: string, keys: string[]) => {
       const retried = await withAdmin((admin) => admin.retry(name, keys.length ? keys : undefined));
       const others =

@@ -104,8 +104,9 @@ function ofRuns(queue: QueueStatus, findings: Findings): Diagnosis {
       };
     }
     // If keys wait long while nothing runs, their failures are not what stops them.
-    if (failing > 0 && (running > 0 || oldestWaitingMs < stallMs)) {
-      return { state: 'all-failing', advice: `${stall}, and ${failing} keys are failing; ${show}` };
+    const broken = failing + queue.terminal;
+    if (broken > 0 && (running > 0 || oldestWaitingMs < stallMs)) {
+      return { state: 'all-failing', advice: `${stall}, and ${broken} keys have failed; ${show}` };
     }
   }
   if (oldestWaitingMs > longWaitMs) return { state: 'behind', advice: whyBehind(running, slots) };

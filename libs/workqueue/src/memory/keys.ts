@@ -156,6 +156,11 @@ export class Keys {
     const now = this.#clock.now();
     const { unfinished, ...figures } = summarize(this.#entries.values(), now);
     const sinceSuccessMs = this.#succeededAt === undefined ? undefined : now - this.#succeededAt;
+    const terminalKeys = this.#runHistory.terminalKeys();
+    for (const { key, tenant, at } of terminalKeys) {
+      const entry = this.#entries.get(key);
+      if (!entry?.failing && !entry?.run) unfinished.push({ tenant, startedMs: now - at });
+    }
     const stalled = stalledMs({
       sinceSuccessMs,
       oldestWaitingMs: figures.oldestWaitingMs,
@@ -164,7 +169,7 @@ export class Keys {
       knownKeys: this.#runHistory.mostKeys,
       servedTenants: [...this.#servedTenants],
     });
-    const terminal = this.#runHistory.countTerminal();
+    const terminal = terminalKeys.length;
     const backlogs = [...this.#lanes.backlogs()]
       .map(([tenant, depth]) => ({ tenant, depth }))
       .sort((a, b) => b.depth - a.depth)

@@ -10,7 +10,7 @@ type Stamped<T> = T & { at: number };
 /** How each key's runs ended: the counterpart of `lua/run-history.ts`. */
 export class RunHistory {
   readonly #runs: LRUCache<string, { tenant: string; records: Stamped<{ line: string }>[] }>;
-  readonly #terminal: LRUCache<string, Stamped<{ error: string }>>;
+  readonly #terminal: LRUCache<string, Stamped<{ tenant: string; error: string }>>;
   readonly #clock: Clock;
   #mostKeys = 0;
 
@@ -25,9 +25,8 @@ export class RunHistory {
     return this.#mostKeys;
   }
 
-  countTerminal(): number {
-    this.#terminal.purgeStale();
-    return this.#terminal.size;
+  terminalKeys(): { key: string; tenant: string; at: number }[] {
+    return Array.from(this.#terminal.entries(), ([key, { tenant, at }]) => ({ key, tenant, at }));
   }
 
   recordRun(key: string, tenant: string, outcome: RunOutcome): void {
@@ -43,7 +42,11 @@ export class RunHistory {
     this.#runs.set(key, { tenant, records }, { size: sizeOf(key, bytes) });
     this.#mostKeys = Math.max(this.#mostKeys, this.#runs.size);
     if (terminal !== undefined) {
-      this.#terminal.set(key, { at, error: terminal }, { size: sizeOf(key, terminal.length) });
+      this.#terminal.set(
+        key,
+        { at, tenant, error: terminal },
+        { size: sizeOf(key, terminal.length) },
+      );
     } else if (result !== 'skipped' || requeueAfterMs === undefined) {
       this.#terminal.delete(key);
     }

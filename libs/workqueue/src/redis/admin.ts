@@ -157,15 +157,20 @@ export class QueueAdmin {
   }
 
   /**
-   * Queues failing keys now, even quarantined ones: those given, or all. Returns how many there
-   * were. A key that is not failing is left alone.
+   * Queues failing and terminal keys now, even quarantined ones: those given, or all. Returns how
+   * many there were. Any other key is left alone.
    */
   async retry(queue: string | QueueId, keys?: readonly string[]): Promise<number> {
     const id = await this.#resolve(queue);
-    const failing = `${prefixOf(this.#redis.keys, 'queue', id)}failing`;
-    const all =
-      keys ??
-      (await this.#ask(`use queue "${id.name}"`, this.#redis.client.zrange(failing, 0, '-1')));
+    const { client, keys: layout } = this.#redis;
+    const read = (set: string) =>
+      this.#ask(
+        `use queue "${id.name}"`,
+        client.zrange(prefixOf(layout, 'queue', id) + set, 0, '-1'),
+      );
+    const all = keys ?? [
+      ...new Set([...(await read('failing')), ...(await read('store:terminal:at'))]),
+    ];
     let retried = 0;
     for (let at = 0; at < all.length; at += longestPage) {
       const reply = await this.#run(id, 'retry', { keys: all.slice(at, at + longestPage) });
@@ -199,6 +204,14 @@ export class QueueAdmin {
     if (workers > 0) throw new Error(`cannot ${action}: stop its workers first`);
     await this.#ask(action, this.#registry.remove(id));
     if (resumed) await this.#writeLease(id, resumed);
+  }
+
+  /**
+   * Deletes a queue's run history, to make room in a full Redis.
+   * @internal
+   */
+  async dropHistory(id: QueueId): Promise<void> {
+    await this.#run(id, 'dropHistory', {});
   }
 
   /**

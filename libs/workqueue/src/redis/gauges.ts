@@ -2,7 +2,7 @@ import { messageOf, type KubeClient } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
 import pMap from 'p-map';
-import { qualifiedName } from '../identity.ts';
+import { qualifiedName, type QueueId } from '../identity.ts';
 import { exportStatuses } from '../status.ts';
 import { QueueAdmin } from './admin.ts';
 import { RosterLease } from './roster-lease.ts';
@@ -22,7 +22,8 @@ export interface QueueGaugesOptions {
  * scrape, until it is disposed. Call it in one process at a time, such as the leader, so that sums
  * are not multiplied. While Redis is away the series are absent, not zero. A queue that cannot be
  * read is logged, and costs no other queue its series. A queue that Redis has lost is registered
- * again, and so goes on being reported until it is removed. It never throws.
+ * again, and so goes on being reported until it is removed. While Redis is full and refuses
+ * adds, each scrape drops every queue's run history to make room. It never throws.
  */
 export function exportQueueGauges(
   redis: RedisConnection,
@@ -46,7 +47,14 @@ export function exportQueueGauges(
       (id) => admin.status(id).catch(warn("cannot read a queue's status", qualifiedName(id))),
       { concurrency: 64 },
     );
-    return statuses.flat();
+    const all = statuses.flat();
+    // A replica gives up only its own queue's history, and only while its own adds are refused.
+    if (all.some(({ refusal }) => refusal?.includes('OOM')) && (await admin.isRedisFull())) {
+      const drop = (id: QueueId) =>
+        admin.dropHistory(id).catch(warn("cannot drop a queue's history", qualifiedName(id)));
+      await pMap(all, drop, { concurrency: 64 });
+    }
+    return all;
   };
   stack.use(exportStatuses(metrics, read));
   return stack;

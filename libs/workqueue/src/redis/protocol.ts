@@ -95,6 +95,7 @@ export interface AdminOps {
   force: { input: { key: string; tenant?: string; defaultTenant: string }; reply: unknown };
   /** For a queue that Redis has lost. `pausedAt` is 0 unless it was paused. */
   restore: { input: { pausedAt: number; removalKey: string }; reply: { wasRemoved: boolean } };
+  dropHistory: { input: object; reply: unknown };
   retry: { input: { keys: readonly string[] }; reply: { retried: number } };
   pause: {
     input: { paused: boolean; at?: number };

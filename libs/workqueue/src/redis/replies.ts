@@ -91,6 +91,8 @@ const progressReply = z.object({
   servedTenants: list(text),
   failingSample: list(unfinishedKey.extend({ timedOut: z.boolean() })),
   runs: list(unfinishedKey.extend({ isRetry: z.boolean() })),
+  terminalSample: list(z.object({ tenant: text, startedMs: number })),
+  idleTerminal: number,
   hasOldWorker: z.boolean().default(false),
   description: text.optional(),
 });
@@ -102,8 +104,8 @@ export function parseStatus(id: QueueId, reply: unknown): QueueStatus {
   const stalled = stalledMs({
     ...status,
     ...progress,
-    unfinished: [...failingSample, ...firstRuns],
-    unfinishedCount: status.failing + firstRuns.length,
+    unfinished: [...failingSample, ...firstRuns, ...progress.terminalSample],
+    unfinishedCount: status.failing + firstRuns.length + progress.idleTerminal,
   });
   const timedOutShare = failingSample.filter((it) => it.timedOut).length / failingSample.length;
   return {

@@ -96,6 +96,19 @@ describe.concurrent('keys', () => {
     expect(runs.started.map(({ tenant }) => tenant)).toEqual(Array(4).fill('acme'));
   });
 
+  test('a retry runs terminal keys too, under their tenants', async ({ expect }) => {
+    await using it = setUp();
+    const [queue, runs] = [it.queue(), it.runs()];
+    queue.work(runs.handler, { concurrency: 1 });
+    queue.add('team/gone', { tenant: 'acme' });
+    (await runs.next()).succeed({ terminal: new Error('no') });
+    await it.reaches({ terminal: 1 });
+    expect(await it.admin.retry(it.name)).toBe(1);
+    await runs.pass(1);
+    expect(runs.started[1].tenant).toBe('acme');
+    await it.reaches({ terminal: 0 });
+  });
+
   test('histories expire, one by one while a replica lives and together after it', async ({
     expect,
   }) => {
@@ -205,11 +218,18 @@ describe.concurrent('the status', () => {
     expect(await it.status()).toMatchObject({ description });
     expect(await it.gauge('since_data_loss_seconds')).toBeUndefined();
 
+    const idle = it.replica().queue('idle');
+    idle.work(async () => undefined, { concurrency: 1 });
+    idle.add('t/key');
+    await expect.poll(async () => (await idle.inspect('t/key')).runs).toHaveLength(1);
+    await expect.poll(() => it.admin.names()).toContain('idle');
+
     await ownRoot.client.config('SET', 'maxmemory', '1');
     queue.add('t/refused');
     await expect.poll(() => it.gauge('refused_seconds')).toBeGreaterThan(0);
     expect(await it.admin.isRedisFull()).toBe(true);
     expect((await queue.inspect('t/before')).runs).toEqual([]);
+    expect((await idle.inspect('t/key')).runs).toEqual([]);
     await ownRoot.client.config('SET', 'maxmemory', '0');
     await it.reaches({ refusedMs: 0 });
     expect(await it.admin.isRedisFull()).toBe(false);

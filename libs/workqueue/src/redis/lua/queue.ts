@@ -93,8 +93,8 @@ function ops.retry(input)
   reply.retried = 0
   for _, key in ipairs(input.keys) do
     local entry = findEntry(key)
-    if entry and entry.failures then
-      forceRun(key, entry)
+    if (entry and entry.failures) or readStore('terminal', key) then
+      forceRun(key, entry or { tenant = terminalTenantOf(key) })
       reply.retried = reply.retried + 1
     end
   end
@@ -105,6 +105,10 @@ function ops.force(input)
   local entry = findEntry(input.key) or { tenant = input.tenant or lastTenantOf(input.key) or input.defaultTenant }
   forceRun(input.key, entry, true)
   commit()
+end
+
+function ops.dropHistory()
+  call('UNLINK', storeKeys('history'))
 end
 
 function ops.restore(input)

@@ -71,6 +71,25 @@ local function reportUnfinished()
   reply.failing, reply.running = failing, call('HLEN', prefix .. 'runs')
 end
 
+local function terminalTenantOf(key)
+  local tenant = (decodeTable(readStore('terminal', key)) or {}).tenant
+  return type(tenant) == 'string' and tenant or string.match(key, '^[^/]*')
+end
+
+-- Leaves out the terminal keys that are reported as failing or running.
+local function reportTerminal()
+  reply.terminal = readIndex('ZCARD', 'terminal') or 0
+  reply.idleTerminal = reply.terminal
+  for key, at in pairs(byName(readIndex('ZRANGE', 'terminal', -${blocks * blockSize}, -1, 'WITHSCORES') or {})) do
+    local entry = findEntry(key)
+    if entry and (entry.failures or entry.run) then
+      reply.idleTerminal = reply.idleTerminal - 1
+    else
+      append('terminalSample', { tenant = short(terminalTenantOf(key)), startedMs = ageOf(at) })
+    end
+  end
+end
+
 local function reportWorkers()
   local recent = now - stores.deaths.keptMs
   local deaths = readIndex('ZCOUNT', 'deaths', recent, '+inf') or 0
@@ -102,7 +121,7 @@ function ops.status()
   for _, name in ipairs({ 'served1', 'served2' }) do
     if field(name) then append('servedTenants', short(field(name))) end
   end
-  reply.terminal = readIndex('ZCARD', 'terminal') or 0
+  reportTerminal()
   reply.quarantined = math.min(readIndex('ZCARD', 'quarantined') or 0, reply.failing)
   if (ageOf(field('refusedAt')) or math.huge) < ${timing.refusalMs} then
     reply.refusedMs, reply.refusal = ageOf(field('refusedSince')), short(field('refusal'))

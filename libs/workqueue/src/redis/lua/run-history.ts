@@ -48,12 +48,6 @@ local function lastTenantOf(key)
   if type(tenant) == 'string' then return tenant end
 end
 
-local function lastTenantOf(key)
-  local line = string.match(readStore('history', key) or '', '^[^\\n]*')
-  local tenant = (decodeTable('[' .. line .. ']') or {})[1]
-  if type(tenant) == 'string' then return tenant end
-end
-
 local function recordRun(key, tenant, record)
   local old = readStore('history', key)
   local text = cjson.encode(tenant) .. '\\n' .. wholeNowText .. ' ' .. record
