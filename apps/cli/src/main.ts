@@ -6,6 +6,7 @@ import { doctorCommand } from './commands/doctor.ts';
 import { commandFirst } from './commands/flags.ts';
 import { gatewayCommand } from './commands/gateway.ts';
 import { namespacesCommand } from './commands/namespaces.ts';
+import { proxyCommand } from './commands/proxy.ts';
 import { queuesCommand } from './commands/queues.ts';
 import { runCommand } from './commands/run.ts';
 import { sandboxCommand } from './commands/sandbox.ts';
@@ -37,6 +38,7 @@ const groups = {
     describeCommand(),
     createCommand(),
     deleteCommand(),
+    proxyCommand(),
   ],
   'For the platform team:': [
     scopesCommand(),
