@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { parseArgs } from 'node:util';
-import { Pod } from 'coppice/kube';
+import { ClusterRoleBinding, Pod } from 'coppice/kube';
 import { until } from 'coppice/testing';
 import pMap from 'p-map';
 import { deployment, startControllers, startWorld } from '../../test/gateway/world.fixture.ts';
@@ -30,9 +30,17 @@ const operator = await world.addOperator('stock', { subtrees: [team] });
 await operator.reaches(namespaces);
 progress(`${size} namespaces are in scope`);
 
+const unscoped = await plane.serviceAccount('default', 'unscoped');
+await admin.create({
+  ...ClusterRoleBinding,
+  metadata: { name: 'unscoped' },
+  roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'stock' },
+  subjects: [{ kind: 'User', name: unscoped.username }],
+});
+
 /** With cluster-wide rights and no gateway. It runs before and after, so that a drift cancels out. */
 async function reactDirectly(places: string[]): Promise<number[]> {
-  await using controllers = await startControllers(plane.kubeconfig, flags, kinds);
+  await using controllers = await startControllers(unscoped.kubeconfig, flags, kinds);
   const hasPods = async () => (await admin.list(Pod, { metadataOnly: true })).items.length >= size;
   await until('a pod in each namespace', hasPods, {
     timeoutMs: 600_000,
@@ -55,7 +63,7 @@ const through = await measureReactions(admin, places(samples));
 await controllers.stop();
 const events = await measureEvents(
   admin,
-  { direct: plane.kubeconfig, gateway: sidecar.kubeconfig },
+  { direct: unscoped.kubeconfig, gateway: sidecar.kubeconfig },
   places(samples),
 );
 const status = await readFile(`/proc/${sidecar.process().pid}/status`, 'utf8');
