@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { on, once, EventEmitter } from 'node:events';
 import { createServer, request } from 'node:https';
-import { text } from 'node:stream/consumers';
+import { buffer, text } from 'node:stream/consumers';
 import { issueCertificate } from '#base';
 import { allNamespaces } from 'coppice/cache';
 import { ConfigMap, KubeClient, Namespace, Pod, RoleBinding } from 'coppice/kube';
@@ -9,6 +9,7 @@ import { createLogger, Metrics } from 'coppice/telemetry';
 import { findProgram, run, sharedControlPlane, tempDir, until } from 'coppice/testing';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { startGateway } from '../../apps/gateway/src/index.ts';
+import { writtenVersion } from '../../apps/gateway/src/plan/written-version.ts';
 import { customKind } from '../../libs/cache/src/cache.fixture.ts';
 import { accepts, callerOf, streaming } from './caller.fixture.ts';
 import { sumOf } from './world.fixture.ts';
@@ -336,6 +337,29 @@ test("writes in protobuf, cluster-scoped kinds and impersonation get the server'
     'cannot impersonate',
   );
 });
+
+test.for([accepts.protobuf, 'application/json'])(
+  "a write's version is read from %s",
+  async (accept) => {
+    const { a, open, send } = await setUp();
+    await send(maps);
+    async function patch(metadata) {
+      const { headers, body } = await open(`/api/v1/namespaces/${a}/configmaps/a`, {
+        method: 'PATCH',
+        headers: { accept, 'content-type': 'application/merge-patch+json' },
+        body: Buffer.from(JSON.stringify({ metadata, data: { long: 'x'.repeat(20_000) } })),
+      });
+      expect(accept).toContain(headers['content-type']);
+      return writtenVersion(headers['content-type'], await buffer(body));
+    }
+    const stored = async () =>
+      (await admin.get(ConfigMap, { namespace: a, name: 'a' })).metadata.resourceVersion;
+    expect(await patch({ finalizers: ['test.coppice.dev/hold'] })).toBe(await stored());
+    await admin.delete(configMap(a, 'a'));
+    expect(await patch({ annotations: { still: 'here' } })).toBe(await stored());
+    expect(await patch({ finalizers: null })).toBeUndefined();
+  },
+);
 
 test('logs, exec and port-forward reach the kubelet', async () => {
   const { a, gateway, kubectl } = await setUp();

@@ -8,7 +8,7 @@ export const defaultLimits = {
   idleViewMs: 60_000,
   requestBytes: 8 * MiB,
   /** The events of one view from which a watch can resume. */
-  journalBytes: 4 * MiB,
+  journalBytes: 2 * MiB,
   /** A watch is cut off once it has been behind the journal for this long, or is this far behind. */
   slowClientMs: 5_000,
   backlogBytes: 64 * MiB,

@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
-import { issueCertificate, untilAborted } from '#base';
+import { untilAborted } from '#base';
 import { allNamespaces } from 'coppice/cache';
 import type { KubeClient } from 'coppice/kube';
 import { openScope, type ScopeContext, type ScopeSource } from 'coppice/sources';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
 import { operatorScope } from 'coppice/tenancy';
+import { issueGatewayCertificate } from './certificate.ts';
 import { defaultLimits, type Limits } from './limits.ts';
 import { gatewayCounters, gatewayGauges } from './metrics.ts';
 import { PagedLists } from './serve/paged-lists.ts';
@@ -53,11 +54,6 @@ export interface Gateway extends AsyncDisposable {
   readonly token: string;
   /** Resolves on disposal. If the scope source throws, the gateway stops, and this rejects. */
   readonly stopped: Promise<void>;
-}
-
-/** A certificate for loopback. It lasts ten years, since clients read theirs only as they start. */
-export function issueGatewayCertificate(): Promise<{ cert: string; key: string }> {
-  return issueCertificate(['127.0.0.1', 'localhost'], 10 * 365 * 24 * 3_600_000);
 }
 
 /**

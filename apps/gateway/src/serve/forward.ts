@@ -1,10 +1,10 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
-import { messageOf, type ForwardResponse, type KubeObject } from 'coppice/kube';
-import { jsonChoices } from '../plan/query.ts';
+import { messageOf, type ForwardResponse } from 'coppice/kube';
 import { Refusal } from '../plan/refusal.ts';
 import type { Target } from '../plan/target.ts';
+import { writtenVersion } from '../plan/written-version.ts';
 import type { Call } from './call.ts';
 import type { Services } from './services.ts';
 
@@ -34,27 +34,33 @@ export async function forward(
     return;
   }
 
-  // Views need the version that the write gets, so the answer is read here, in JSON.
+  // Views need the version that the write gets, so the answer is read here.
   const ends = watching.map((view) => view.beginWrite(namespace));
   let outcome = {};
   let answer: WholeResponse;
   try {
-    answer = await readWhole(await sendUpstream(services, call, { body, prefersJson: true }));
-    outcome = {
-      refused: answer.status >= 400 && answer.status < 500,
-      version: versionAfter(call, answer),
-    };
+    answer = await readWhole(await sendUpstream(services, call, { body, accept: call.accept }));
+    const { status, headers } = answer;
+    // A deletion answers with a version from before.
+    const hasVersion = status < 300 && call.method !== 'DELETE';
+    const version = hasVersion
+      ? writtenVersion(headers['content-type'] ?? '', answer.body)
+      : undefined;
+    outcome = { refused: status >= 400 && status < 500, version };
   } finally {
     for (const end of ends) end(outcome);
   }
   call.send(answer.status, answer.body, answer.headers);
 }
 
-/** Rejects with a `Refusal` if the caller and the kubeconfig both impersonate someone. */
+/**
+ * With `accept`, the answer is in that form and not compressed, so that it can be read here. Rejects
+ * with a `Refusal` if the caller and the kubeconfig both impersonate someone.
+ */
 export async function sendUpstream(
   { client }: Services,
   call: Call,
-  { body, prefersJson }: { body: Buffer | undefined; prefersJson?: boolean },
+  { body, accept }: { body: Buffer | undefined; accept?: string },
 ): Promise<ForwardResponse> {
   const { method, url: path, signal, request } = call;
   const headers: Record<string, string | string[]> = {};
@@ -67,9 +73,9 @@ export async function sendUpstream(
   if (call.socket)
     Object.assign(headers, { connection: 'Upgrade', upgrade: request.headers.upgrade });
   if (body) headers['content-length'] = String(body.length);
-  if (prefersJson) {
+  if (accept !== undefined) {
     delete headers['accept-encoding'];
-    headers.accept = jsonChoices(call.accept).join() || call.accept;
+    if (accept) headers.accept = accept;
   }
   // A read of one object, such as a Lease, should not wait behind lists and logs.
   const bulk =
@@ -83,8 +89,6 @@ export interface WholeResponse {
   status: number;
   headers: IncomingHttpHeaders;
   body: Buffer;
-  /** The body, if it is a success in JSON. Large integers in it are rounded. */
-  json: unknown;
 }
 
 export async function readWhole({
@@ -93,20 +97,7 @@ export async function readWhole({
   body,
 }: ForwardResponse): Promise<WholeResponse> {
   const bytes = Buffer.concat((await body.toArray()) as Buffer[]);
-  const isJson = status < 300 && headers['content-type']?.startsWith('application/json');
-  return {
-    status,
-    headers: endToEnd(headers),
-    body: bytes,
-    json: isJson ? JSON.parse(bytes.toString()) : undefined,
-  };
-}
-
-/** A deletion, and the write that removes a last finalizer, answer with a version from before. */
-function versionAfter({ method }: Call, { json }: WholeResponse): string | undefined {
-  const { metadata } = (json ?? {}) as Partial<KubeObject>;
-  const isGone = metadata?.deletionTimestamp && !metadata.finalizers?.length;
-  return method === 'DELETE' || isGone ? undefined : metadata?.resourceVersion;
+  return { status, headers: endToEnd(headers), body: bytes };
 }
 
 function relay(call: Call, { status, headers, body }: ForwardResponse): void {

@@ -1,6 +1,7 @@
 import { ignoring } from '#base';
 import { UnknownKindError } from 'coppice/kube';
 import * as z from 'zod';
+import { jsonChoices } from '../plan/query.ts';
 import { isNamespaces } from '../plan/target.ts';
 import type { Call } from './call.ts';
 import { readWhole, sendUpstream } from './forward.ts';
@@ -33,8 +34,12 @@ const Verdict = z.object({ status: z.object({ allowed: z.boolean() }) });
 export async function serveSelfReview(services: Services, call: Call): Promise<void> {
   call.route = 'forward';
   const body = await call.readBody(services.limits.requestBytes);
-  const answer = await readWhole(await sendUpstream(services, call, { body, prefersJson: true }));
-  const { data: review } = RefusedEverywhere.safeParse(answer.json);
+  const accept = jsonChoices(call.accept).join() || call.accept;
+  const answer = await readWhole(await sendUpstream(services, call, { body, accept }));
+  const isJson = answer.headers['content-type']?.startsWith('application/json');
+  const { data: review } = RefusedEverywhere.safeParse(
+    isJson && JSON.parse(answer.body.toString()),
+  );
   const status = {
     allowed: true,
     reason: 'coppice gateway: allowed in the namespaces of the scope',

@@ -1,10 +1,12 @@
+import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import path from 'node:path';
+import { promisify } from 'node:util';
 import { sleep } from '#base';
 import { messageOf } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
 import * as z from 'zod';
-import { issueGatewayCertificate, type Identity } from '../start.ts';
+import type { Identity } from '../start.ts';
 import { readIfPresent, writeAtomically } from './files.ts';
 import { KnownTokens } from './known-tokens.ts';
 
@@ -30,7 +32,7 @@ export async function shareAccount(
 ): Promise<Identity & Disposable> {
   const keyFile = path.join(state, 'certificate.json');
   const inherited = await readIfPresent(keyFile);
-  const pair = inherited ? KeyPair.parse(JSON.parse(inherited)) : await issueGatewayCertificate();
+  const pair = KeyPair.parse(JSON.parse(inherited ?? (await issueInChildProcess())));
   if (!inherited) await writeAtomically(keyFile, JSON.stringify(pair), 0o600);
   const tokens = await KnownTokens.load(path.join(state, 'tokens.json'));
 
@@ -64,4 +66,13 @@ export async function shareAccount(
     accepts: (token) => tokens.has(token),
     [Symbol.dispose]: () => stop.abort(),
   };
+}
+
+/** The X.509 library is needed once, and would take 9 MB of this process for good. */
+async function issueInChildProcess(): Promise<string> {
+  const script = path.join(
+    import.meta.dirname,
+    `print-certificate${path.extname(import.meta.filename)}`,
+  );
+  return (await promisify(execFile)(process.execPath, [...process.execArgv, script])).stdout;
 }

@@ -1,0 +1,3 @@
+import { issueGatewayCertificate } from '../certificate.ts';
+
+process.stdout.write(JSON.stringify(await issueGatewayCertificate()));
