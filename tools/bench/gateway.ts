@@ -12,7 +12,9 @@ const { values } = parseArgs({
   options: {
     namespaces: { type: 'string', default: '1000' },
     samples: { type: 'string', default: '200' },
+    routes: { type: 'boolean', default: true },
   },
+  allowNegative: true,
 });
 const [size, samples] = [Number(values.namespaces), Number(values.samples)];
 const kinds = 'deployment,replicaset';
@@ -98,14 +100,16 @@ report([
   { name: 'Resident memory at its peak', value: megabytes('VmHWM'), unit: 'MB', atMost: 200 },
 ]);
 
-const routes = await measureRoutes(world, operator, namespaces);
-const routeMs = percentile(routes.gateway, 0.5);
-report([
-  { name: 'Anchor to an answering route, gateway, median', value: routeMs, unit: 'ms' },
-  {
-    name: `Anchor to an answering route, restart${routes.gaveUp ? ' (gave up)' : ''}`,
-    value: routes.restart,
-    unit: 'ms',
-  },
-  { name: 'Restart over gateway', value: routes.restart / routeMs, unit: '×', atLeast: 10 },
-]);
+if (values.routes) {
+  const routes = await measureRoutes(world, operator, namespaces);
+  const routeMs = percentile(routes.gateway, 0.5);
+  report([
+    { name: 'Anchor to an answering route, gateway, median', value: routeMs, unit: 'ms' },
+    {
+      name: `Anchor to an answering route, restart${routes.gaveUp ? ' (gave up)' : ''}`,
+      value: routes.restart,
+      unit: 'ms',
+    },
+    { name: 'Restart over gateway', value: routes.restart / routeMs, unit: '×', atLeast: 10 },
+  ]);
+}
