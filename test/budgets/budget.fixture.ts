@@ -1,4 +1,15 @@
-import { Pod, ResourceQuota, Secret, type KubeClient } from 'coppice/kube';
+import { once } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import { request } from 'node:https';
+import { json } from 'node:stream/consumers';
+import {
+  Pod,
+  ResourceQuota,
+  Secret,
+  ValidatingWebhookConfiguration,
+  type KubeClient,
+  type KubeObject,
+} from 'coppice/kube';
 import { HierarchicalResourceQuota, SubnamespaceAnchor } from 'coppice/tenancy';
 import { until } from 'coppice/testing';
 import { expect } from 'vitest';
@@ -47,3 +58,34 @@ export const untilAllowed = (attempt: () => Promise<string>) =>
   expect.poll(attempt).toBe('allowed');
 
 export const exceeded = /exceeded (hierarchical )?quota/;
+
+/** Sends the sandbox's webhook a review that claims to be a cluster admin's, and gives the response. */
+export async function callWebhook(
+  path: string,
+  resource: string,
+  object: KubeObject,
+  oldObject?: KubeObject,
+) {
+  const configuration = await find(ValidatingWebhookConfiguration, 'coppice-hierarchy');
+  const { url, caBundle = '' } = configuration?.webhooks?.[0]?.clientConfig ?? {};
+  const [version, group = ''] = object.apiVersion.split('/').reverse();
+  const { namespace, name } = object.metadata;
+  const review = {
+    ...{ uid: 'call', namespace, name, object, oldObject },
+    operation: oldObject ? 'UPDATE' : 'CREATE',
+    kind: { group, version, kind: object.kind },
+    resource: { group, version, resource },
+    userInfo: { username: 'system:apiserver', groups: ['system:masters'] },
+  };
+  const headers = { 'content-type': 'application/json' };
+  const call = request(new URL(path, url), {
+    method: 'POST',
+    headers,
+    ca: Buffer.from(caBundle, 'base64'),
+  });
+  call.end(
+    JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request: review }),
+  );
+  const [answer] = (await once(call, 'response')) as [IncomingMessage];
+  return ((await json(answer)) as { response: object }).response;
+}

@@ -32,6 +32,7 @@ import {
   addPod,
   addSecret,
   Budget,
+  callWebhook,
   exceeded,
   expectUsed,
   quotaIn,
@@ -220,6 +221,21 @@ export function leakTests() {
       /status is counted/,
     );
     await user.delete(share);
+  });
+
+  test('a call that does not come from the API server changes no ledger', async () => {
+    const user = await team('called', 'called-a');
+    await setBudget('called/total', { secrets: 1 });
+    const quota = (await quotaIn('called-a'))!;
+    const oldObject = { ...quota, metadata: { ...quota.metadata, uid: 'guessed' } };
+    const object = { ...oldObject, status: { ...quota.status, used: { secrets: '1' } } };
+    expect(await callWebhook('/charges', 'resourcequotas', object, oldObject)).toMatchObject({
+      allowed: false,
+      status: { code: 409 },
+    });
+    const ban = manifest(Budget, 'called/ban', { spec: { hard: { secrets: 0 } } });
+    await callWebhook('/proposals/public', 'hierarchicalresourcequotas', ban);
+    expect(await addSecret(user, 'called/one')).toBe('allowed');
   });
 
   test('a namespace cannot take its budget to a parent in which its admin has more rights', async () => {

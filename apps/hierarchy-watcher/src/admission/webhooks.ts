@@ -10,6 +10,7 @@ import {
 import { admitBudget } from '../budgets/admission/budgets.ts';
 import { admitCharge } from '../budgets/admission/charges.ts';
 import { admitMoveOfBudgets } from '../budgets/admission/moves.ts';
+import { enforceFirst } from '../budgets/admission/proposals.ts';
 import { watcherName, webhookConfigurationName } from '../names.ts';
 import { answerReviews } from '../own-namespaces/review.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
@@ -49,5 +50,6 @@ export function admission(env: Environment, state: Promise<WatcherState>): Webho
     .validate(Namespace, withState(admitNamespace), { path: '/namespaces' })
     .validate(HierarchicalResourceQuota, withState(admitBudget), { path: '/budgets' })
     .validate(ResourceQuota, withState(admitCharge), { path: '/charges' })
+    .validate('/proposals/*', withState(enforceFirst))
     .validate('/objects', withState(admitObject));
 }

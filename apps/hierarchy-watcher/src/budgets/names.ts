@@ -15,3 +15,6 @@ export const expiredAnnotation = 'coppice.dev/expired-charge';
 
 /** A key that is added to a ResourceQuota for a moment, to have Kubernetes count it again. */
 export const recountKey = 'count/recounts.coppice.dev';
+
+/** The webhook that has changes enforced before they are stored. */
+export const proposalsWebhookName = 'proposals.hierarchy.coppice.dev';

@@ -1,23 +1,41 @@
-{{/* What every webhook has. Takes (list $ NAME). */}}
+{{/* What every webhook has. Takes (list $ NAME [KEY]). */}}
 {{- define "coppice.hierarchy.webhook" -}}
 {{- $ := index . 0 }}
-{{- $name := index . 1 -}}
+{{- $name := index . 1 }}
+{{- $path := rest . | join "/" -}}
 - name: {{ $name }}.hierarchy.coppice.dev
   admissionReviewVersions: [v1]
   # To look for collisions in a namespace that is joining a tree, the watcher binds itself there.
   sideEffects: NoneOnDryRun
   clientConfig:
     {{- if $.Values.webhook.url }}
-    url: {{ printf "%s/%s" $.Values.webhook.url $name | quote }}
+    url: {{ printf "%s/%s" $.Values.webhook.url $path | quote }}
     {{- else }}
     service:
       namespace: {{ $.Release.Namespace | quote }}
       name: coppice-hierarchy-watcher
-      path: /{{ $name }}
+      path: /{{ $path }}
     {{- end }}
   matchConditions:
     - name: not-watcher
       expression: request.userInfo.username != {{ include "coppice.hierarchy.watcher" $ }}
+{{- end }}
+
+{{/*
+The last part of the path of proposals, by which the watcher knows the API server. It is made once.
+`helm template` sees no cluster, and must give the same each time, so there it is no secret.
+*/}}
+{{- define "coppice.hierarchy.proposalsKey" -}}
+{{- $key := "public" }}
+{{- range (lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "coppice-hierarchy").webhooks }}
+{{- if eq .name "proposals.hierarchy.coppice.dev" }}
+{{- $key = .clientConfig.url | default (.clientConfig.service).path | base }}
+{{- end }}
+{{- end }}
+{{- if and (eq $key "public") .Values.render.namespaced (lookup "v1" "Namespace" "" "kube-system") }}
+{{- $key = randAlphaNum 32 | lower }}
+{{- end }}
+{{- $key }}
 {{- end }}
 
 {{- define "coppice.hierarchy.webhookMetadata" -}}
@@ -70,7 +88,7 @@ webhooks:
             object.metadata.annotations[?'coppice.dev/expires-at'] != oldObject.metadata.?annotations[?'coppice.dev/expires-at'])
           {{- end }}
     failurePolicy: Fail
-    timeoutSeconds: {{ if eq $name "anchors" }}10{{ else }}30{{ end }}
+    timeoutSeconds: {{ if eq $name "configuration" }}30{{ else }}10{{ end }}
     rules:
       - apiGroups: [hnc.x-k8s.io]
         apiVersions: [v1alpha2]
@@ -78,17 +96,30 @@ webhooks:
         resources: [{{ $resource }}]
         scope: '*'
   {{- end }}
-  # A budget is put in force before it is stored. Its deletion needs no webhook.
+  # A budget's deletion needs no webhook.
   {{- include "coppice.hierarchy.webhook" (list . "budgets") | nindent 2 }}
       - name: changes-the-spec
         expression: request.operation != 'UPDATE' || object.?spec != oldObject.?spec
     failurePolicy: Fail
-    timeoutSeconds: 30
+    timeoutSeconds: 10
     rules:
       - apiGroups: [hnc.x-k8s.io]
         apiVersions: [v1alpha2]
         operations: [CREATE, UPDATE]
         resources: [hierarchicalresourcequotas]
+        scope: Namespaced
+  # This puts a budget, or a move under one, in force before it is stored. It must fail open, since
+  # a failed call's error would show the user its path. The two that check those changes are closed.
+  {{- include "coppice.hierarchy.webhook" (list . "proposals" (include "coppice.hierarchy.proposalsKey" .)) | nindent 2 }}
+      - name: changes-the-spec
+        expression: request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+    failurePolicy: Ignore
+    timeoutSeconds: 30
+    rules:
+      - apiGroups: [hnc.x-k8s.io]
+        apiVersions: [v1alpha2]
+        operations: [CREATE, UPDATE]
+        resources: [hierarchicalresourcequotas, hierarchyconfigurations]
         scope: Namespaced
   # Closed too, as Kubernetes' own quota is. Recounts and deletions never come here.
   {{- include "coppice.hierarchy.webhook" (list . "charges") | nindent 2 }}

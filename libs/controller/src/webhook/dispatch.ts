@@ -60,7 +60,8 @@ export class Dispatcher implements Disposable {
   /** Never rejects. */
   async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { routes, timeoutMs, telemetry } = this.#options;
-    const [webhook = ''] = (request.url ?? '').split('?');
+    const [path = ''] = (request.url ?? '').split('?');
+    const webhook = routes.has(path) ? path : `${path.slice(0, path.lastIndexOf('/'))}/*`;
     const route = routes.get(webhook);
     if (!route) {
       respondWithError(response, new HttpError(404, 'no webhook has this path'));
@@ -83,7 +84,7 @@ export class Dispatcher implements Disposable {
     this.#inFlight.add(call);
     const log = telemetry.log.child(call);
     try {
-      const context = { client: this.#options.client.with(ended), log, signal: ended.signal };
+      const context = { client: this.#options.client.with(ended), log, path, signal: ended.signal };
       const answer = readJson(request, route.maxBodyBytes).then((body) =>
         route.answer(body, context),
       );

@@ -9,6 +9,8 @@ export interface CallContext {
    */
   readonly client: KubeClient;
   readonly log: Logger;
+  /** The path that was called. It shows what a `*` in the webhook's path stood for. */
+  readonly path: string;
   /** Aborts when the API server stops waiting, or the call times out. */
   readonly signal: AbortSignal;
 }

@@ -97,8 +97,9 @@ export class Webhooks {
 
   /**
    * Validates one kind, by default on controller-runtime's path, `/validate-GROUP-VERSION-KIND`.
-   * Given a path in place of a kind, it validates whatever is sent there. Throws a `TypeError` if
-   * the path is invalid or already has a webhook.
+   * Given a path in place of a kind, it validates whatever is sent there. A last segment of `*`
+   * stands for any, which is kept out of logs and metrics. Throws a `TypeError` if the
+   * path is invalid or already has a webhook.
    */
   validate<T extends KubeObject = Unstructured>(
     target: Kind<T> | `/${string}`,
@@ -186,7 +187,7 @@ export class Webhooks {
   }
 
   #add(path: string, answer: Route['answer'], maxBodyBytes: number): void {
-    if (!/^(\/[a-z0-9]([-a-z0-9.]*[a-z0-9])?)+$/.test(path)) {
+    if (!/^(\/[a-z0-9]([-a-z0-9.]*[a-z0-9])?)+(\/\*)?$/.test(path)) {
       throw new TypeError(`${JSON.stringify(path)} is not a webhook path such as "/validate-pods"`);
     }
     if (this.#routes.has(path)) throw new TypeError(`there is a webhook on ${path} already`);

@@ -7,18 +7,18 @@ import { confirmed } from '../../state/confirm.ts';
 import type { WatcherState } from '../../state/watcher-state.ts';
 import { isStricter, limitOf, maxLimitBytes, withinSize, type Limit } from '../plan/limits.ts';
 import { parseQuantity } from '../plan/quantity.ts';
-import { enforceFirst } from './proposals.ts';
+import type { ProposedChange } from './proposals.ts';
 
 type BudgetRequest = AdmissionRequest<HierarchicalResourceQuota>;
 
 /**
- * Throws `Denial` for a budget that could not be enforced, and otherwise puts it in force. Who may
- * write one is for the chart's policy to say, so that a deletion does not need the watcher.
+ * Throws `Denial` for a budget that could not be enforced. Who may write one is for the chart's
+ * policy to say, so that a deletion does not need the watcher.
  */
 export async function admitBudget(request: BudgetRequest, state: WatcherState): Promise<void> {
-  const { namespace = '', object, oldObject, client } = request;
+  const { namespace = '', object, client } = request;
   if (!object) return;
-  const { limits, ledgers } = state.budgeting;
+  const { limits } = state.budgeting;
   requireQuantities(object);
   const limit = limitOf(object);
   const [forest] = await Promise.all([
@@ -38,11 +38,22 @@ export async function admitBudget(request: BudgetRequest, state: WatcherState): 
     const message = `the budgets that bind "${namespace}" would come to more than ${maxLimitBytes / 1024} KiB; use fewer budgets or keys`;
     throw new Denial(message, { code: 422 });
   }
+}
+
+/** The proposal for a new or stricter budget. Throws `Denial` if it is not allowed. */
+export async function proposeBudget(
+  request: BudgetRequest,
+  state: WatcherState,
+): Promise<ProposedChange | undefined> {
+  const { namespace = '', object, oldObject, client } = request;
+  const limit = object && limitOf(object);
+  if (!limit || !isStricter(limit, oldObject && limitOf(oldObject))) return undefined;
   // The create of one that exists is about to fail.
-  const isRepeated =
-    !oldObject && limits.storedLimitsOf(namespace).some(({ name }) => name === limit.name);
-  if (request.dryRun || isRepeated || !isStricter(limit, oldObject && limitOf(oldObject))) return;
-  await enforceFirst(request, ledgers, [namespace], { limit });
+  const stored = oldObject ? [] : state.budgeting.limits.storedLimitsOf(namespace);
+  if (stored.some(({ name }) => name === limit.name)) return undefined;
+  await admitBudget(request, state);
+  const forest = await confirmed(client, state.trees.forest, [namespace]);
+  return forest.has(namespace) ? { holders: [namespace], limit } : undefined;
 }
 
 function requireQuantities({ spec }: HierarchicalResourceQuota): void {

@@ -25,20 +25,25 @@ class Outbid extends Error {}
  */
 export async function admitCharge(
   request: AdmissionRequest<ResourceQuota>,
-  { trees: { forest }, budgeting: { ledgers } }: WatcherState,
+  { trees: { forest }, budgeting: { ledgers, stored } }: WatcherState,
 ): Promise<void> {
   if (request.operation !== 'UPDATE' || request.dryRun) return;
-  const { object, oldObject, signal } = request;
-  const charge = chargeOf(oldObject, object);
-  const keys = Object.keys(charge.after);
-  const budgets = budgetsOf(oldObject);
-  if (budgets.length === 0 && keys.length > 0 && forest.has(charge.namespace)) {
-    // It is as HNC left it. The API server's next try may find it taken over.
+  const { namespace = '', name, object, oldObject, signal } = request;
+  if (budgetsOf(oldObject).length === 0) {
+    // It is as HNC left it. In a tree, the API server's next try may find it taken over.
+    if (!forest.has(namespace)) return;
     await sleep(systemClock, countingWaitMs, signal);
-    throw notCounted(charge.namespace);
+    throw notCounted(namespace);
   }
-  const limiting = budgets.filter(({ hard }) => keys.some((key) => Object.hasOwn(hard, key)));
-  const holders = [...new Set(limiting.map(({ namespace }) => namespace))];
+  // Any pod can reach a webhook, so only the increase is taken from the request.
+  const quota = await stored.confirm(oldObject, signal);
+  if (!quota) throw modified(name);
+  const charge = chargeOf(quota, object);
+  const keys = Object.keys(charge.after);
+  const limiting = budgetsOf(quota).filter(({ hard }) =>
+    keys.some((key) => Object.hasOwn(hard, key)),
+  );
+  const holders = [...new Set(limiting.map((it) => it.namespace))];
   const isCounted = () => holders.every((it) => countedAccount(ledgers.get(it), charge));
   await ledgers.until(isCounted, { signal, timeoutMs: countingWaitMs });
 
@@ -50,7 +55,7 @@ export async function admitCharge(
     const granted = first ? fittingPart(charge, shortfalls) : charge;
     if (granted && !(await reserve(ledgers, holders, granted, signal))) continue;
     if (!first) return;
-    if (granted) await narrow(request, oldObject, granted, new Set(shortfalls.map((it) => it.key)));
+    if (granted) await narrow(request, quota, granted, new Set(shortfalls.map((it) => it.key)));
     throw new Denial(refusalOf(first, shortfalls));
   }
 }
@@ -106,7 +111,11 @@ function requireAccount(holder: string, ledger: Ledger | undefined, charge: Char
   const account = countedAccount(ledger, charge);
   if (!account) throw notCounted(holder);
   if (!isOvertaken(account, charge)) return account;
-  throw new Denial(`the quota ${charge.quota} has been modified; try again`, { code: 409 });
+  throw modified(charge.quota);
+}
+
+function modified(quota: string): Denial {
+  return new Denial(`the quota ${quota} has been modified; try again`, { code: 409 });
 }
 
 function notCounted(namespace: string): Denial {

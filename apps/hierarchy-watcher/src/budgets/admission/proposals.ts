@@ -1,25 +1,40 @@
 import { randomUUID } from 'node:crypto';
+import { ignoring } from '#base';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
-import type { KubeObject } from 'coppice/kube';
+import { ValidatingWebhookConfiguration } from 'coppice/kube';
+import { HierarchicalResourceQuota } from 'coppice/tenancy';
+import { webhookConfigurationName } from '../../names.ts';
+import type { WatcherState } from '../../state/watcher-state.ts';
+import { proposalsWebhookName } from '../names.ts';
 import { emptyLedger, type Proposal } from '../plan/ledger.ts';
-import type { Ledgers } from '../state/ledgers.ts';
+import { proposeBudget } from './budgets.ts';
+import { proposeMove } from './moves.ts';
 
-/** It leaves the other checks time within the 30 s that a webhook can have. */
+/** A change, and the holders in whose ledgers it is to be proposed. */
+export interface ProposedChange extends Pick<Proposal, 'limit' | 'move'> {
+  readonly holders: readonly string[];
+}
+
+/** It leaves the checks time within the 30 s that a webhook can have. */
 const waitMs = 20_000;
 const maxProposals = 100;
 
 /**
- * Has the leader enforce a change before it is stored, so that it holds for the very next request.
- * If that takes too long, the change is admitted with a warning.
+ * Has the leader enforce a stricter budget, or a move under one, before it is stored, so that it
+ * holds for the very next request. If that takes too long, the change is admitted with a warning.
  */
-export async function enforceFirst(
-  { signal, warn }: Pick<AdmissionRequest<KubeObject>, 'signal' | 'warn'>,
-  ledgers: Ledgers,
-  holders: readonly string[],
-  change: Pick<Proposal, 'limit' | 'move'>,
-): Promise<void> {
+export async function enforceFirst(request: AdmissionRequest, state: WatcherState): Promise<void> {
+  const { signal, warn, dryRun, kind } = request;
+  const { ledgers } = state.budgeting;
+  if (dryRun || !(await isFromApiServer(request))) return;
+  const propose = kind.kind === HierarchicalResourceQuota.kind ? proposeBudget : proposeMove;
+  // Another webhook is making the same checks, and gives the refusal.
+  const proposed = await propose(request, state).catch(ignoring(Denial));
+  if (!proposed) return;
+
+  const { holders, ...change } = proposed;
   const id = randomUUID();
-  const propose = (holder: string) =>
+  const addTo = (holder: string) =>
     ledgers.update(holder, (ledger = emptyLedger) => {
       if (ledger.proposals.length >= maxProposals) {
         const message = `${maxProposals} changes to the budgets of "${holder}" are under way; try again in a moment`;
@@ -27,11 +42,23 @@ export async function enforceFirst(
       }
       return { ...ledger, proposals: [...ledger.proposals, { id, ...change, isInForce: false }] };
     });
-  await Promise.all(holders.map(propose));
+  await Promise.all(holders.map(addTo));
   const isWaitingIn = (holder: string) =>
     ledgers.get(holder)?.proposals.some((it) => it.id === id && !it.isInForce);
   if (await ledgers.until(() => !holders.some(isWaitingIn), { signal, timeoutMs: waitMs })) return;
   warn(
     'the budgets are not yet in force in every namespace; one that cannot take its ResourceQuota has an Event CannotEnforceBudget',
   );
+}
+
+/**
+ * Any pod can reach a webhook, and nothing that is stored vouches for a proposal. So the path ends in
+ * a key, which only those who can read the webhook's configuration know.
+ */
+async function isFromApiServer({ client, path }: AdmissionRequest): Promise<boolean> {
+  const name = webhookConfigurationName;
+  const { webhooks = [] } = await client.get(ValidatingWebhookConfiguration, { name });
+  const { url, service } =
+    webhooks.find((it) => it.name === proposalsWebhookName)?.clientConfig ?? {};
+  return (url ?? service?.path)?.endsWith(path) ?? false;
 }
