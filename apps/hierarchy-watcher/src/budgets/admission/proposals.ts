@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { ignoring } from '#base';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
-import { ValidatingWebhookConfiguration } from 'coppice/kube';
+import { ValidatingWebhookConfiguration, type KubeObject } from 'coppice/kube';
 import { HierarchicalResourceQuota } from 'coppice/tenancy';
 import { webhookConfigurationName } from '../../names.ts';
 import type { WatcherState } from '../../state/watcher-state.ts';
@@ -23,7 +23,10 @@ const maxProposals = 100;
  * Has the leader enforce a stricter budget, or a move under one, before it is stored, so that it
  * holds for the very next request. If that takes too long, the change is admitted with a warning.
  */
-export async function enforceFirst(request: AdmissionRequest, state: WatcherState): Promise<void> {
+export async function enforceFirst(
+  request: AdmissionRequest<KubeObject>,
+  state: WatcherState,
+): Promise<void> {
   const { signal, warn, dryRun, kind } = request;
   const { ledgers } = state.budgeting;
   if (dryRun || !(await isFromApiServer(request))) return;
@@ -55,7 +58,7 @@ export async function enforceFirst(request: AdmissionRequest, state: WatcherStat
  * Any pod can reach a webhook, and nothing that is stored vouches for a proposal. So the path ends in
  * a key, which only those who can read the webhook's configuration know.
  */
-async function isFromApiServer({ client, path }: AdmissionRequest): Promise<boolean> {
+async function isFromApiServer({ client, path }: AdmissionRequest<KubeObject>): Promise<boolean> {
   const name = webhookConfigurationName;
   const { webhooks = [] } = await client.get(ValidatingWebhookConfiguration, { name });
   const { url, service } =
