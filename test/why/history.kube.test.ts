@@ -143,6 +143,31 @@ describe.concurrent('coppice why', () => {
     expect(Math.max(...(await Promise.all(counts)))).toBeGreaterThan(0);
   });
 
+  test("tells answers to a user's edits from a fight over the same object", async ({ expect }) => {
+    await using it = await setUpOnCall();
+    const object = await admin.create(chore(it.namespace, 'a', 100));
+    const labelled = (seen) => ({ metadata: { labels: { seen: `${seen}` } } });
+    const replica = await it.control({
+      async reconcile({ metadata, spec }, { client }) {
+        if (metadata.labels?.seen !== `${spec.n}`)
+          await client.patch(chore(it.namespace, 'a'), labelled(spec.n));
+      },
+    });
+    const isAnswered = (n) => expect.poll(() => read(object)).toMatchObject(labelled(n));
+    const fights = () => replica.metric('reconcile_loops_total', 'fight');
+    for (let n = 101; n <= 108; n++) {
+      await admin.patch(chore(it.namespace, 'a'), { spec: { n } });
+      await isAnswered(n);
+    }
+    expect(await fights()).toBe(0);
+
+    await until('the fight', async () => {
+      await admin.patch(chore(it.namespace, 'a'), labelled('gitops'));
+      await isAnswered(108);
+      return (await fights()) > 0;
+    });
+  });
+
   test('points out a fight, and names the other writer', async ({ expect }) => {
     await using it = await setUpOnCall();
     const contested = configMap(it.namespace, 'contested', { by: 'operator' });

@@ -138,6 +138,22 @@ describe.concurrent('coppice why', () => {
     await Promise.all(['terminal', 'failing'].map((name) => it.report(name, 'reconciled')));
   });
 
+  test('a terminal key whose object went while no replica ran is forced off the list', async ({
+    expect,
+  }) => {
+    await using it = await setUpOnCall();
+    const object = await admin.create(chore(it.namespace, 'a'));
+    const first = await it.control({ reconcile: () => Promise.reject(new TerminalError('no')) });
+    expect(await it.report('a', 'terminal')).toMatchObject({ hasOldReplica: false });
+    await first.stop();
+    await admin.delete(object);
+
+    expect((await it.force('a')).controllers).toMatchObject([{ queued: true }]);
+    await it.control({ reconcile });
+    await expect.poll(() => it.queues.status(it.queue)).toMatchObject({ terminal: 0 });
+    await expect(it.force('a')).rejects.toThrow('There is no such object');
+  });
+
   test("running, behind its tenant's keys, waiting for a slot, and paused", async ({ expect }) => {
     await using it = await setUpOnCall({ count: 2 });
     const other = { namespace: it.namespaces[1] };

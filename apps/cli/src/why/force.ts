@@ -12,7 +12,12 @@ export interface Forced {
   controllers: { queue: string; operatorNamespace?: string; queued: boolean; message?: string }[];
 }
 
-/** Queues the object with each controller that can see it. Rejects if there is none, or no object. */
+const absent = 'There is no such object.';
+
+/**
+ * Queues the object with each controller that can see it, or that lists it as terminal: only a run
+ * takes a key off that list. Rejects if there is no such controller.
+ */
 export async function forceRun(
   first: string,
   second: string | undefined,
@@ -24,17 +29,18 @@ export async function forceRun(
   const { apiVersion, kind } = target.resource;
   const object = { apiVersion, kind, ...target.key };
   const refusal = (why: string) => new Error(`cannot reconcile ${describeObject(object)}. ${why}`);
-  if (!target.object) throw refusal('There is no such object.');
   await using found = await openControllers(client, target, flags);
+  if (!target.object && !found.facts.some(({ key }) => key.terminal)) throw refusal(absent);
   if (found.facts.length === 0) throw refusal(noController(target, found.unidentified));
 
   const controllers: Forced['controllers'] = [];
   for (const facts of found.facts) {
-    const { queue, answers } = facts;
-    const blocked = fromReach(facts);
+    const { queue, key, answers } = facts;
+    const obstacle = target.object ? fromReach(facts)?.message : absent;
+    const blocked = key.terminal ? undefined : obstacle;
     if (!blocked)
       await found.admin.force(queue, keyOf(target.key), { tenant: answers?.[0]?.tenant });
-    const message = blocked?.message ?? delayOf(facts);
+    const message = blocked ?? delayOf(facts);
     controllers.push({
       queue: queue.name,
       operatorNamespace: queue.namespace,

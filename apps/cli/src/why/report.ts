@@ -18,6 +18,8 @@ export interface ControllerReport extends Verdict {
   operatorNamespace?: string;
   tenant?: string;
   paused: boolean;
+  /** Whether a replica built on release 0.1 takes keys. Its runs are not in the history. */
+  hasOldReplica: boolean;
   /** What has queued the run that is in progress or to come. */
   causes: CountedCause[];
   loop?: LoopReport;
@@ -82,6 +84,7 @@ async function reportOf(
     ...verdictOf(facts, exists, now),
     tenant: answers[0]?.tenant ?? key.tenant,
     paused: queue.paused,
+    hasOldReplica: queue.stalledMs === undefined,
     causes: [...(key.running?.causes ?? []), ...(key.waiting?.causes ?? [])],
     loop: await findLoop(client, key.runs, now),
     replicas: answers,

@@ -15,12 +15,16 @@ export const loopRounds = { 'own-writes': 10, fight: 5 } as const;
 const forgetAfterMs = 300_000;
 /** So many fit in one note. */
 const objectsKept = 8;
+/** These repeat a run, and so do not break a row of them. */
+const repeatCauses = new Set(['retry', 'cache']);
 
 /** What a key's runs pass on to the next, wherever that is. */
 interface Memory {
   ownRounds: number;
   fightRounds: number;
   wroteAt: number;
+  /** The fingerprints of the last round of a fight. */
+  restored: string;
   /** The last write to each object, by `idOf`. A delete's version is empty. */
   written: Map<string, { version: string; generation: string }>;
 }
@@ -38,11 +42,12 @@ interface Judgement {
  *
  * - It is a round of `own-writes` if only the key's own writes queued it, and it changed something.
  * - It is a round of a `fight` if another writer changed what the key had written, nothing else
- *   changed, and the run wrote that object again. Status that follows a new generation is no fight.
+ *   changed, and the run wrote that object again. Unless the object is a dependent of the one with
+ *   `uid`, each round must leave it the same: an answer to each of a user's edits is no fight.
  */
 export function judgeRun(
   note: string | undefined,
-  run: { causes: readonly Cause[]; writes: readonly ObjectWrite[] },
+  run: { causes: readonly Cause[]; writes: readonly ObjectWrite[]; uid?: string },
   now: number,
 ): Judgement {
   if (note === undefined && run.writes.length === 0) return { outsideCauses: run.causes };
@@ -59,13 +64,22 @@ export function judgeRun(
 
   const [last] = changes.slice(-1);
   let loop: Loop | undefined;
-  if (!last || others.size > 0) memory.ownRounds = 0;
+  const isEcho = outsideCauses.length < run.causes.length;
+  const isFresh = !isEcho && run.causes.some(({ type }) => !repeatCauses.has(type));
+  const isEdited = followsEdit(changes, memory);
+  if (!last || others.size > 0 || isFresh || isEdited) memory.ownRounds = 0;
   if (last && others.size > 0) {
     const contested = changes.filter((it) => others.has(idOf(it)) && isRewrite(it, memory));
     const [write] = new Set(contested.map(idOf)).size === others.size ? contested : [];
-    memory.fightRounds = write ? memory.fightRounds + 1 : 0;
+    const restored = contested
+      .map(({ owners, fingerprint }) => (owners?.some((it) => it === run.uid) ? '' : fingerprint))
+      .join('')
+      .slice(0, 8);
+    const earlier = restored === memory.restored ? memory.fightRounds : 0;
+    memory.fightRounds = write ? earlier + 1 : 0;
+    memory.restored = restored;
     if (write && memory.fightRounds >= loopRounds.fight) loop = { type: 'fight', write };
-  } else if (last && outsideCauses.length < run.causes.length) {
+  } else if (last && isEcho && !isEdited) {
     const causes = new Set(run.causes.map(idOf));
     const write = changes.find((it) => causes.has(idOf(it))) ?? last;
     if (++memory.ownRounds >= loopRounds['own-writes']) loop = { type: 'own-writes', write };
@@ -93,24 +107,38 @@ function isRewrite(write: ObjectWrite, { written }: Memory): boolean {
   return write.subresource !== 'status' || last.generation === String(write.generation ?? '');
 }
 
+/** An edit during a run is older than the run's write of status, so only the generation shows it. */
+function followsEdit(changes: readonly ObjectWrite[], memory: Memory): boolean {
+  const rewrites = changes.filter((it) => memory.written.has(idOf(it)));
+  return rewrites.some((write) =>
+    rewrites.every((it) => idOf(it) !== idOf(write) || !isRewrite(it, memory)),
+  );
+}
+
 function idOf({ kind = '', namespace = '', name = '' }: Omit<Cause, 'type'>): string {
   return hash('sha256', `${kind}/${namespace}/${name}`, 'base64url').slice(0, 6);
 }
 
-function format({ ownRounds, fightRounds, wroteAt, written }: Memory): string | undefined {
+function format({
+  ownRounds,
+  fightRounds,
+  wroteAt,
+  restored,
+  written,
+}: Memory): string | undefined {
   if (written.size === 0) return undefined;
   const objects = [...written].map(([id, it]) => `${id}:${it.version}:${it.generation}`);
-  return [ownRounds, fightRounds, wroteAt, ...objects.slice(-objectsKept)].join(' ');
+  return [ownRounds, fightRounds, wroteAt, restored, ...objects.slice(-objectsKept)].join(' ');
 }
 
 function parse(note: string | undefined, now: number): Memory {
   const fields = note?.split(' ') ?? [];
   const [ownRounds = NaN, fightRounds = NaN, wroteAt = NaN] = fields.slice(0, 3).map(Number);
   if (!(now - wroteAt <= forgetAfterMs && ownRounds >= 0 && fightRounds >= 0))
-    return { ownRounds: 0, fightRounds: 0, wroteAt: now, written: new Map() };
-  const written = fields.slice(3).map((field) => {
+    return { ownRounds: 0, fightRounds: 0, wroteAt: now, restored: '', written: new Map() };
+  const written = fields.slice(4).map((field) => {
     const [id = '', version = '', generation = ''] = field.split(':');
     return [id, { version, generation }] as const;
   });
-  return { ownRounds, fightRounds, wroteAt, written: new Map(written) };
+  return { ownRounds, fightRounds, wroteAt, restored: fields[3] ?? '', written: new Map(written) };
 }

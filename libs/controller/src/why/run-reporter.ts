@@ -58,7 +58,7 @@ export class RunReporter implements Disposable {
     const now = Date.now();
     const { note, loop, outsideCauses } = judgeRun(
       run.previous?.notes?.wrote,
-      { causes, writes },
+      { causes, writes, uid: object?.metadata.uid },
       now,
     );
     const change = followChange(run, end, { causes: outsideCauses, durationMs, now });

@@ -1,11 +1,16 @@
 import type { Cache } from 'coppice/cache';
 import { ApiError, type ApiRequest, type KubeObject } from 'coppice/kube';
 import type { RecordedWrite, Run } from 'coppice/workqueue';
+import { fingerprintOf } from './fingerprint.ts';
 
 /** A write that changed an object, as far as the cache can tell. A delete has no version. */
 export interface ObjectWrite extends RecordedWrite {
   apiVersion: string;
   generation?: number;
+  /** The uids of the object's owners. */
+  owners?: string[];
+  /** What the write left in the object. Only a write to an object that queued the run has one. */
+  fingerprint?: string;
 }
 
 /** A run that writes more than this is judged by its latest writes. */
@@ -53,7 +58,16 @@ export class RunRequests {
     const name = request.name ?? metadata?.name;
     const write = { verb, kind, namespace, name, subresource, version };
     this.#run.recordWrite(write);
-    this.writes.push({ ...write, apiVersion, generation: metadata?.generation });
+    const isCause = this.#run.causes.some(
+      (it) => it.type === 'event' && it.kind === kind && it.name === name,
+    );
+    this.writes.push({
+      ...write,
+      apiVersion,
+      generation: metadata?.generation,
+      owners: metadata?.ownerReferences?.map(({ uid }) => uid),
+      fingerprint: metadata && isCause ? fingerprintOf(result, subresource) : undefined,
+    });
     if (this.writes.length > writesKept) this.writes.shift();
   }
 
