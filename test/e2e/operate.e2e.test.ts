@@ -78,6 +78,14 @@ test('each query of the dashboard finds data, while a paused queue holds a backl
     metadata,
     spec: check,
   });
+  await until('the budget', () =>
+    plane.client.apply({
+      apiVersion: 'hnc.x-k8s.io/v1alpha2',
+      kind: 'HierarchicalResourceQuota',
+      metadata: { namespace: 'acme', name: 'total' },
+      spec: { hard: { pods: '10' } },
+    }),
+  );
   await admin('queues', 'pause', queue);
   await applyBundle(plane.client, metadata);
   await expect.poll(() => admin('queues')).toMatch(/bundles.bundle +1 .*paused: run /);
@@ -86,7 +94,7 @@ test('each query of the dashboard finds data, while a paused queue holds a backl
     readFileSync(packageFile('deploy/chart/files/dashboard.json'), 'utf8'),
   );
   const queries = dashboard.panels.flatMap(({ targets = [] }) => targets);
-  expect(queries).toHaveLength(28);
+  expect(queries).toHaveLength(29);
   for (const { expr } of queries) {
     const filled = expr.replaceAll('$__rate_interval', '10m').replaceAll('$queue', '.*');
     await expect
