@@ -94,21 +94,22 @@ export class Rest {
     const resource = await this.connection.discovery.resolve(kind);
     const call = this.#select('list', resource, options);
     const target = { verb: 'list', resource, namespace: options.namespace };
-    return this.#announce(call, target, this.#listPages(resource, call, options, visit));
+    const listing = this.#listPages(resource, call, options, (item) => visit(item as T));
+    return this.#announce(call, target, listing);
   }
 
-  async #listPages<T extends KubeObject>(
+  async #listPages(
     resource: Resource,
     call: Call,
     options: ListOptions,
-    visit: (item: T) => unknown,
+    visit: (item: KubeObject) => unknown,
   ): Promise<{ resourceVersion: string }> {
     const { pageSize = 500, limit = Infinity } = options;
     let count = 0;
     const visitAll = async (items: unknown[]) => {
       for (const item of items) {
         count++;
-        const visiting = visit(stamp(item as T, resource));
+        const visiting = visit(stamp(item as KubeObject, resource));
         if (!(visiting instanceof Promise)) continue;
         await visiting;
         for (const signal of call.signals) signal?.throwIfAborted();

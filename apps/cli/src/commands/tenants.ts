@@ -83,8 +83,7 @@ export function createCommand(): Command {
       parseTtl,
     )
     .action(async (name: string, flags: ChildFlags & { ttl?: number }) => {
-      const { expiryOf } = await import('coppice/tenancy');
-      const { createSubnamespace } = await import('../tenants/subnamespace.ts');
+      const { createSubnamespace, expiryOf } = await import('../tenants/subnamespace.ts');
       await using client = await connect(flags);
       const parent = flags.namespace ?? client.namespace;
       const anchor = await createSubnamespace(client, {

@@ -142,3 +142,6 @@ async function waitWhile(timeoutMs: number, pending: () => Promise<string | unde
     shouldRetry: (error) => error instanceof NotYetError,
   });
 }
+
+// The command loads only this module, and only when it runs.
+export { expiryOf } from 'coppice/tenancy';

@@ -44,14 +44,16 @@ export class Dependents {
   readonly context: DependentsContext = {
     child: <T extends KubeObject>(manifest: object, options: ChildOptions = {}) =>
       this.#counted(this.#child(manifest as KubeObject, options)) as Promise<T>,
-    track: ((kind: KindRef, name: ObjectName, options?: { optional?: boolean }) =>
-      this.#counted(this.#track(kind, name, options?.optional))) as DependentsContext['track'],
+    track: (kind: KindRef, name: ObjectName, options?: { optional?: boolean }) =>
+      this.#counted(this.#track(kind, name, options?.optional)),
     ready: (object) => this.#counted(this.#ready(object)),
     wait: (message, options) => {
       this.#unfinished++;
       throw new Waiting(message, options);
     },
-    watchOwned: async (kind) => void (await this.#options.watches.owned(kind)),
+    watchOwned: async (kind) => {
+      await this.#options.watches.owned(kind);
+    },
   };
 
   /** Call it when the reconcile has returned. If the run was complete, it prunes. */
