@@ -66,6 +66,7 @@ describe('npm start', async () => {
     expect(session.output()).toContain('tenants\n└── acme\n    └── acme-dev\n');
     expect(session.output()).toMatch(/\d+ ms {2}a Bundle there is Ready/);
     expect(session.output()).toContain('No process restarted');
+    expect(session.output()).toMatch(/--all-namespaces --watch\n +acme-dev +greeting +1 /);
     expect(session.output()).toContain('Reconciles of the Bundle since the leader changed: 1.');
     const lines = /try:\n\n([^]*?)\n\n/.exec(session.output())[1];
     expect(await run('sh', ['-ec', lines], { env: { HOME: temp.path } })).toMatch(

@@ -5,6 +5,7 @@ import { RE2JS } from 're2js';
 import { checkWebhook } from '../doctor/admission.ts';
 import { packageFile } from '../installation.ts';
 import { showHealth } from './demo/health.ts';
+import { startStockProgram } from './demo/stock-program.ts';
 import { demoNamespace, showSubnamespace } from './demo/subnamespace.ts';
 import { SandboxDirectory, shellQuote } from './directory.ts';
 import { sandboxRoot, startSandbox } from './index.ts';
@@ -48,7 +49,9 @@ export async function runSession(options: SessionOptions, signal: AbortSignal): 
 
   await using demo = new AsyncDisposableStack();
   if (options.demo) {
+    await using kubectl = await startStockProgram(sandbox, signal);
     await showSubnamespace(sandbox, signal);
+    await kubectl.show();
     demo.use(await showHealth(sandbox, signal));
   }
 
