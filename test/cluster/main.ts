@@ -14,10 +14,12 @@ import {
   operatorUser,
   reconciled,
 } from '../e2e/tenant.fixture.ts';
+import { gatewaySteps } from './gateway.ts';
 import { operatorPatch, ownRedis, redisNamespace } from './own-redis.ts';
 import { connect } from './target.ts';
 
-const { client, coppice, helm, helmUntil, kubectl, image, imageValues, describe } = await connect();
+const target = await connect();
+const { client, coppice, helm, helmUntil, kubectl, image, imageValues, describe } = target;
 const system = 'coppice-system';
 const created = ['tenants', 'partners', 'bundles-system', 'more-operators', redisNamespace, system];
 const subnamespaces = [];
@@ -28,6 +30,7 @@ const install = (...more) =>
   helm(
     ...['upgrade', '--install', 'coppice', packageFile('deploy/chart'), '-n', system],
     ...['--values', packageFile('apps/example-operator/values.yaml'), ...imageValues],
+    '--set=scope.clusterRoles={bundles,traefik}',
     ...['--wait', '--timeout=4m', ...more],
   );
 const pods = async (namespace, labelSelector) =>
@@ -127,6 +130,8 @@ const steps = {
     await assert.rejects(get('bundles', '--all-namespaces'), /Forbidden/);
     await assert.rejects(get('configmap/kube-root-ca.crt', '-n', 'kube-system'), /Forbidden/);
   },
+
+  ...gatewaySteps(target, add),
 
   async 'the CLI reaches Redis through the kubeconfig, and the doctor finds no fault'() {
     const queues = JSON.parse(await coppice('queues', '-o', 'json')).items;

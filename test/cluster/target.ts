@@ -5,13 +5,13 @@ import { findProgram, run } from 'coppice/testing';
 import { appScript, nodeFlags } from '../../apps/cli/src/installation.ts';
 
 const usage =
-  'usage: npm run test:cluster -- --kubeconfig FILE --image NAME:TAG [--valkey-image NAME:TAG]';
+  'usage: npm run test:cluster -- --kubeconfig FILE --image NAME:TAG [--valkey-image NAME:TAG] [--traefik-image NAME:TAG]';
 
 /** Connects to the cluster that the command line names. There is no default. */
 export async function connect() {
   const text = { type: 'string' } as const;
   const { values } = parseArgs({
-    options: { kubeconfig: text, image: text, 'valkey-image': text },
+    options: { kubeconfig: text, image: text, 'valkey-image': text, 'traefik-image': text },
   });
   const { image, 'valkey-image': valkeyImage } = values;
   if (!values.kubeconfig || !image) exitWithUsage();
@@ -27,12 +27,17 @@ export async function connect() {
   const kept = Object.entries(process.env).filter(([name]) => !name.startsWith('HELM_KUBE'));
   const env = { ...Object.fromEntries(kept), PATH, KUBECONFIG: kubeconfig };
   const kubectl = async (args, input?) => run(await findProgram('kubectl'), args, { env, input });
+  const coppiceWith = (input, ...args) =>
+    run(process.execPath, [...nodeFlags, appScript('cli'), ...args], { env, input });
   return {
     client: await KubeClient.connect({ kubeconfig }),
     image,
     imageValues,
     kubectl,
-    coppice: (...args) => run(process.execPath, [...nodeFlags, appScript('cli'), ...args], { env }),
+    traefikImage: values['traefik-image'] ?? 'docker.io/library/traefik:v3.7',
+    coppice: (...args) => coppiceWith(undefined, ...args),
+    /** Runs the CLI with `input` as its standard input. */
+    coppiceWith,
     helm: async (...args) => run(await findProgram('helm'), args, { env }),
     /** Kills Helm when `signal` aborts. */
     helmUntil: async (signal, ...args) => run(await findProgram('helm'), args, { env, signal }),
