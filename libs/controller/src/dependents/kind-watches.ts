@@ -40,9 +40,9 @@ interface KindWatchesOptions extends SourceContext {
  * scope. The others are asked for by reconciles, and cover only the namespaces where one wants them.
  */
 export class KindWatches implements Disposable {
-  /** The informers of `owns`. */
-  readonly declared: Informer<KubeObject>[] = [];
   readonly #options: KindWatchesOptions;
+  /** The informers of `owns`. */
+  readonly #owned: Informer<KubeObject>[] = [];
   /** Those of them that have every object of their kind, whole. */
   readonly #whole = new Map<string, Informer<KubeObject>>();
   readonly #watches = new Map<string, KindWatch>();
@@ -56,11 +56,16 @@ export class KindWatches implements Disposable {
       const { kind, when, ...watch } = 'apiVersion' in it ? { kind: it } : it;
       const informer = cache.watch(kind, watch);
       enqueueEvents(informer, options, { map: toOwner(owner), when });
-      this.declared.push(informer);
+      this.#owned.push(informer);
       if (kind === it) this.#whole.set(describeKind(kind), informer);
     }
     for (const [key, value] of shared.entries()) this.#follow(key, value);
     this.#subscription = shared.onChange((key, value) => this.#follow(key, value));
+  }
+
+  /** The informers of `owns` that have every object of their kind. */
+  get declared(): Informer<KubeObject>[] {
+    return [...this.#whole.values()];
   }
 
   get hasRoomForMissingKind(): boolean {
@@ -111,7 +116,7 @@ export class KindWatches implements Disposable {
   [Symbol.dispose](): void {
     this.#subscription[Symbol.dispose]();
     for (const { informer } of this.#watches.values()) informer[Symbol.dispose]();
-    for (const informer of this.declared) informer[Symbol.dispose]();
+    for (const informer of this.#owned) informer[Symbol.dispose]();
   }
 
   #follow(key: string, value = '[]'): void {

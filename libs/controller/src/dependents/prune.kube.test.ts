@@ -60,6 +60,15 @@ describe.concurrent('pruning', () => {
     await expect.poll(() => recordOf(world)).toEqual([]);
   });
 
+  test('finds a child that the selector in `owns` leaves out', async ({ expect }) => {
+    const controller = { owns: [{ kind: ConfigMap, labelSelector: 'watched' }] };
+    await using world = await startWorld(making('a'), { controller });
+    await expect.poll(world.names).toEqual(['a']);
+    world.reconcile = making();
+    await world.runWhole();
+    await expect.poll(world.names).toEqual([]);
+  });
+
   test('survives a restart and a wipe of Redis', async ({ expect }) => {
     await using world = await startWorld(making('a'), { redis: true });
     await expect.poll(world.names).toEqual(['a']);

@@ -36,6 +36,7 @@ export class RunWatches {
     this.#namespace = parseKey(options.key).namespace;
   }
 
+  /** The informers of `owns` that have every object of their kind. */
   get declared(): readonly Informer<KubeObject>[] {
     return this.#options.watches.declared;
   }
@@ -77,8 +78,9 @@ export class RunWatches {
   /** Call it after a run that did not fail. It ends the key's watches that the run did not ask for. */
   dropOthers(): void {
     const { watches, key } = this.#options;
-    const differing = new Set(this.#asked.keys()).symmetricDifference(watches.wantsOf(key));
-    if (differing.size > 0) watches.setWants(key, [...this.#asked.values()]);
+    // Sent even if nothing seems to differ: what the run before dropped on another replica may not
+    // have arrived here yet, and would then end a watch that this run counts on.
+    watches.setWants(key, [...this.#asked.values()]);
   }
 
   /** A kind that is missing is watched all the same, so that the key runs when its CRD comes. */
