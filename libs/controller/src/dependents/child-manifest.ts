@@ -35,12 +35,15 @@ export function childManifest(given: KubeObject, parent: Parent): Unstructured {
   const { uid, resourceVersion, generation, creationTimestamp, managedFields, ...metadata } =
     given.metadata;
   const object = withSecretData(throughJson({ ...given, metadata }) as Unstructured);
-  const annotations = {
-    ...object.metadata.annotations,
-    [marks.childOf]: markOf(object, parent),
-    [marks.hash]: hash('sha256', stringifyJson(object)).slice(0, 32),
-  };
-  return { ...object, metadata: { ...object.metadata, annotations } };
+  const annotated = (annotations: Record<string, string>) => ({
+    ...object,
+    metadata: { ...object.metadata, annotations },
+  });
+  // A manifest that is built on the stored child has the last hash, which must not feed the next.
+  const { [marks.hash]: lastHash, ...others } = object.metadata.annotations ?? {};
+  const marked = { ...others, [marks.childOf]: markOf(object, parent) };
+  const digest = hash('sha256', stringifyJson(annotated(marked))).slice(0, 32);
+  return annotated({ ...marked, [marks.hash]: digest });
 }
 
 /** The server moves `stringData` into `data`, where nobody would own it, and drift would go unseen. */

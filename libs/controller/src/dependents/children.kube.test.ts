@@ -113,6 +113,22 @@ describe.concurrent('children', () => {
     await expect.poll(() => world.find('map')).toBeDefined();
   });
 
+  test('settle when the manifest keeps the annotations of the stored one', async ({ expect }) => {
+    await using world = await startWorld(async ({ metadata: { namespace } }, { child, client }) => {
+      const stored = await client.find(ConfigMap, { namespace, name: 'map' });
+      await child({
+        ...ConfigMap,
+        metadata: { name: 'map', annotations: stored?.metadata.annotations },
+      });
+    });
+    await until('the ConfigMap', () => world.find('map'));
+    await world.runWhole();
+    await world.runWhole();
+    const settled = await world.find('map');
+    await world.runWhole();
+    expect(await world.find('map')).toEqual(settled);
+  });
+
   test('that are created once are not changed, and those that are retained outlive their owner', async ({
     expect,
   }) => {
