@@ -62,3 +62,12 @@ test.each([
 test('a custom object whose kind has no status is ready at once', () => {
   expect(whyNotReady(custom({}, undefined), false)).toBeUndefined();
 });
+
+test.each([
+  ['resource.k8s.io/v1', 'ResourceClaim', undefined],
+  ['admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicy', undefined],
+  ['apiregistration.k8s.io/v1', 'APIService', 'it has no Available condition yet'],
+  ['snapshot.storage.k8s.io/v1', 'VolumeSnapshot', 'it has no Ready condition yet'],
+])('only a custom kind waits for a Ready condition (%s %s)', (apiVersion, kind, why) => {
+  expect(whyNotReady({ apiVersion, kind, metadata: { name: 'a' } }, true)).toBe(why);
+});

@@ -109,12 +109,17 @@ const checks = new Map<string, Check<never>>([
   ['/ReplicationController', replicaSet],
   ['/Service', service],
   ['apiextensions.k8s.io/CustomResourceDefinition', hasCondition('Established')],
+  ['apiregistration.k8s.io/APIService', hasCondition('Available')],
   ['apps/DaemonSet', daemonSet],
   ['apps/Deployment', deployment],
   ['apps/ReplicaSet', replicaSet],
   ['apps/StatefulSet', statefulSet],
   ['batch/Job', job],
 ]);
+
+/** Those with a dot that have a kind with a status. Other groups under k8s.io are CRDs'. */
+const builtInGroups =
+  /^(admissionregistration|certificates|flowcontrol\.apiserver|networking|resource|storage)\.k8s\.io$/;
 
 /**
  * Says why `object` is not ready, or gives `undefined` if it is. A kind with no rule of its own goes
@@ -125,7 +130,7 @@ export function whyNotReady(object: KubeObject, hasStatus: boolean): string | un
   const group = groupOf(object.apiVersion);
   const check = checks.get(`${group}/${object.kind}`) as Check<KubeObject> | undefined;
   if (check) return check(object);
-  const isBuiltIn = !group.includes('.') || group === 'networking.k8s.io';
+  const isBuiltIn = !group.includes('.') || builtInGroups.test(group);
   const goesByCondition = conditionOf(object, 'Ready') !== undefined || (hasStatus && !isBuiltIn);
   return goesByCondition ? hasCondition('Ready')(object) : undefined;
 }
