@@ -1,4 +1,4 @@
-import type { Cache, Informer, ReadOptions } from 'coppice/cache';
+import { CacheError, type Cache, type Informer, type ReadOptions } from 'coppice/cache';
 import {
   describeKind,
   type KindRef,
@@ -14,6 +14,7 @@ import {
  */
 export interface MapperCache {
   list<T extends KubeObject = Unstructured>(kind: KindRef<T>, options?: ReadOptions): T[];
+  /** Throws `TypeError` if a namespaced kind is asked for with no namespace. */
   find<T extends KubeObject = Unstructured>(kind: KindRef<T>, name: ObjectName): T | undefined;
 }
 
@@ -39,17 +40,24 @@ export class MapperInformers implements Disposable {
       }
       return informer as unknown as Informer<T>;
     };
-    const list: MapperCache['list'] = (kind, options = {}) =>
-      informerOf(kind, options.namespace).list({ ...options, partial: true });
     return {
-      list,
-      find: (kind, { namespace, name }) =>
-        list(kind, { namespace }).find(({ metadata }) => metadata.name === name),
+      list: (kind, options = {}) =>
+        informerOf(kind, options.namespace).list({ ...options, partial: true }),
+      find: (kind, name) => findIn(informerOf(kind, name.namespace), name),
     };
   }
 
   [Symbol.dispose](): void {
     for (const informer of this.#informers.values()) informer[Symbol.dispose]();
+  }
+}
+
+function findIn<T extends KubeObject>(informer: Informer<T>, name: ObjectName): T | undefined {
+  try {
+    return informer.get(name);
+  } catch (error) {
+    if (error instanceof CacheError) return undefined;
+    throw error;
   }
 }
 

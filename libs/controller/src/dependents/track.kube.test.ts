@@ -93,6 +93,25 @@ describe.concurrent('a tracked object', () => {
     await expect.poll(() => read(world.owner)).toBeUndefined();
   });
 
+  test('is found by a mapper only in the namespace that it names', async ({ expect }) => {
+    const found = new Set();
+    const finder = watches(ConfigMap, ({ metadata: { namespace } }, cache) => {
+      for (const name of [{ namespace, name: 'owner' }, { name: 'owner' }]) {
+        try {
+          found.add(cache.find(Chore, name)?.metadata.name);
+        } catch (error) {
+          found.add(error.message);
+        }
+      }
+      return [];
+    });
+    await using world = await startWorld(() => undefined, { controller: { sources: [finder] } });
+    await admin.create(configMap(world.namespace, 'm'));
+    await expect
+      .poll(() => [...found])
+      .toEqual(expect.arrayContaining(['owner', expect.stringMatching(/needs a namespace/)]));
+  });
+
   test('can also be found by a mapper that reads the cache', async ({ expect }) => {
     const readers = watches(ConfigMap, ({ metadata: { namespace }, data }, cache) =>
       cache
