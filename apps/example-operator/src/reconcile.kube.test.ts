@@ -116,6 +116,23 @@ describe.concurrent('a Bundle', () => {
     });
   });
 
+  test('prunes an object that only its status knows of, and not a successor', async ({
+    expect,
+  }) => {
+    const bundle = await write('unmarked', []);
+    await expect.poll(() => outcome('unmarked')).toMatchObject({ status: 'True' });
+    const create = (name) => client.create({ ...ConfigMap, metadata: { namespace, name } });
+    const [stripped, successor] = [await create('stripped'), await create('successor')];
+    const objects = [
+      { ...ConfigMap, name: 'stripped', uid: stripped.metadata.uid },
+      { ...ConfigMap, name: 'successor', uid: 'of-the-one-before' },
+    ];
+    await client.patch(bundle, { status: { objects } }, { subresource: 'status' });
+    await write('unmarked', [map('next')]);
+    await expect.poll(() => outcome('unmarked')).toMatchObject({ status: 'True' });
+    expect([await read('stripped'), await read('successor')]).toEqual([undefined, successor]);
+  });
+
   test('does not fight another that lists the same object', async ({ expect }) => {
     const names = ['left', 'right'];
     await Promise.all(names.map((name) => write(name, [map('shared', { by: name })])));
