@@ -6,14 +6,17 @@ const header = `// Written by \`coppice types\`. Run that again to change it.
 import * as kube from 'coppice/kube';
 `;
 
+/** The generator gives no type one of these names, which would hide a global. */
+const reservedNames = ['Array', 'Map', 'Object', 'Promise', 'RegExp', 'Set', 'Symbol'];
+
 /** `v1beta1` becomes `V1Beta1`. The generator leaves such a name as it is. */
 const pascalCase = (text: string) =>
   text.replace(/(^|[.\d-])([a-z])/g, (match) => match.toUpperCase()).replace(/[.-]/g, '');
 
 /**
  * A TypeScript module with a kind and its type for each served version of each CRD. The stored
- * version has the kind's name, and the others add theirs. Kinds of one name add their groups. Rejects
- * if a CRD is given twice, or serves no version.
+ * version has the kind's name, and the others add theirs. Kinds of one name add their groups, as
+ * does one named like `Object`. Rejects if a CRD is given twice, or serves no version.
  */
 export async function typesModule(crds: readonly Crd[]): Promise<string> {
   const parts = [header];
@@ -26,7 +29,9 @@ export async function typesModule(crds: readonly Crd[]): Promise<string> {
     const served = versions.filter((it) => it.served);
     const main = served.find((it) => it.storage) ?? served[0];
     if (!main) throw new Error(`${kind}.${group} serves no version`);
-    const isShared = crds.some((it) => it.names.kind === kind && it.group !== group);
+    const isShared =
+      reservedNames.includes(pascalCase(kind)) ||
+      crds.some((it) => it.names.kind === kind && it.group !== group);
     for (const version of served) {
       const words = [kind, isShared ? group : '', version === main ? '' : version.name];
       const name = pascalCase(words.join('-'));

@@ -82,6 +82,14 @@ test("a schema's text stays text, and a reference in it is not followed", async 
   expect(text).toMatch(/typed\?: string;\s+linked\?: unknown;/);
 });
 
+test("a kind that is named like one of JavaScript's globals adds its group", async () => {
+  const crd = structuredClone(crds[1]);
+  Object.assign(crd.spec, { group: 'example.com', names: { kind: 'Object' } });
+  const text = await typesOf(file('object.json', JSON.stringify(crd)));
+  expect(text).toContain('export type ObjectExampleCom =');
+  expect(text).toContain('export const ObjectExampleCom = kube.kindOf<ObjectExampleCom>(');
+});
+
 test.each([
   ['kind: ConfigMap\n', /bad\.yaml: it has no CustomResourceDefinition/],
   ['a: [\n', /bad\.yaml: line \d+/],
