@@ -73,6 +73,19 @@ export function modeRules() {
     const tryDelete = () => outcome(insider.delete(manifest(Widget, 'mode-a/plain'), dryRun));
     await expect.poll(tryDelete).toMatch(/is inherited/);
 
+    // An operator records the kinds of a copy's children on it, whatever its source's record says.
+    const record = (kinds: string, key = 'op.widget.children.coppice.dev/kinds') => ({
+      metadata: { annotations: { [key]: kinds } },
+    });
+    const annotate = (change: object) =>
+      outcome(insider.patch(manifest(Widget, 'mode-a/plain'), change));
+    expect(await annotate(record('services', 'other'))).toMatch(/is inherited/);
+    expect(await annotate(record('services'))).toBe('allowed');
+    await patch(Widget, 'mode/plain', { ...record('configmaps'), spec: 3 });
+    await expect
+      .poll(() => find(Widget, 'mode-a/plain'))
+      .toMatchObject({ ...record('services'), spec: 3 });
+
     // An operator's finalizer holds a copy, which is then reported and still kept up to date.
     await patch(Widget, 'mode-a/later', { metadata: { finalizers: ['example.com/x'] } });
     await remove(Widget, 'mode/later');

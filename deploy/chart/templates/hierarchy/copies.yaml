@@ -72,8 +72,11 @@ spec:
           (key in object && key in oldObject && object[key] == oldObject[key]))) &&
         object.metadata.?labels == oldObject.metadata.?labels &&
         {{ include "coppice.hierarchy.keeps" "ownerReferences" }}
+    # An operator records the kinds of an object's children on it.
     - name: keepsContent
-      expression: variables.keepsAllButAnnotations && variables.newAnnotations == variables.oldAnnotations
+      expression: >-
+        variables.keepsAllButAnnotations &&
+        variables.changedAnnotations.all(key, key.endsWith('.children.coppice.dev/kinds'))
     # A cluster admin may create an exported copy, or apply it over the one that the watcher has made.
     - name: isRestored
       expression: >-

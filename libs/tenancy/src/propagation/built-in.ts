@@ -16,6 +16,8 @@ const builtInApiVersions = new Set(['v1', 'apps/v1', 'batch/v1']);
 
 const assignedKeys =
   /^(?:deployment\.kubernetes\.io\/revision|deprecated\.daemonset\.template\.generation|openshift\.io\/internal-registry-pull-secret-ref|(?:pv|volume)\.kubernetes\.io\/.*|volume\.beta\.kubernetes\.io\/storage-provisioner)$/;
+/** Where an operator records the kinds of an object's children. A copy has children of its own. */
+const childKindsSuffix = '.children.coppice.dev/kinds';
 const jobUidLabels = ['controller-uid', 'batch.kubernetes.io/controller-uid'];
 
 type Fields = Record<string, unknown>;
@@ -40,7 +42,7 @@ export function isMadeByKubernetes(object: KubeObject): boolean {
 
 /** Whether each object gets a value of its own for this annotation. */
 export function isAssignedAnnotation(key: string): boolean {
-  return assignedKeys.test(key);
+  return assignedKeys.test(key) || key.endsWith(childKindsSuffix);
 }
 
 /** The object without the addresses, ports, volumes, nodes and uids that were assigned to it. */
