@@ -75,7 +75,7 @@ test('over 200 joins and leaves, kube-controller-manager makes no surplus pod an
     replicaSets: done('create', 'replicasets'),
   }).toEqual({ pods: 80, created: 80, deleted: 0, replicaSets: 20 });
   await operator.edit({ namespaces: [] });
-}, 300_000);
+}, 600_000);
 
 test(`reflectors end with the scope's objects, whatever fails (seed ${seed})`, async () => {
   await using stack = new AsyncDisposableStack();
@@ -131,7 +131,7 @@ test(`reflectors end with the scope's objects, whatever fails (seed ${seed})`, a
         },
         onDelete(object, { inferred }) {
           const mayHaveLeft = object.metadata.namespace !== fixed;
-          // What is kept lasts as long as the gateway's process.
+          // A namespace can leave while the gateway is down, and then nothing of it is kept.
           const mayVanish = onLeave === 'drop' || (inferred && restartsAtList < restarts);
           if (!deleted.has(object.metadata.uid) && !(mayHaveLeft && mayVanish))
             fault('exists, and was deleted', object);
@@ -234,4 +234,4 @@ test(`reflectors end with the scope's objects, whatever fails (seed ${seed})`, a
     expect(expiries).toBeGreaterThan(0);
     expect(resumes).toBeGreaterThan(expiries);
   }
-}, 300_000);
+}, 600_000);

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { on, once, EventEmitter } from 'node:events';
+import { readdir } from 'node:fs/promises';
 import { createServer, request } from 'node:https';
 import { buffer, text } from 'node:stream/consumers';
 import { issueCertificate } from '#base';
@@ -265,6 +266,44 @@ test('keep shows the last state, and what differs when the namespace is back', a
   await setScope(a, b);
   await expect.poll(watching.changes).toEqual(['DELETED b', 'ADDED new']);
   expect(await metric('kept_bytes')).toBe(0);
+});
+
+test('what is kept outlasts its view and the process, until the namespace is back', async () => {
+  await using state = await tempDir();
+  const stateDir = state.path;
+  const { a, b, dir, gateway, send, watch, setScope, metric } = await setUp({
+    stateDir,
+    limits: { views: 1 },
+  });
+  const watching = await watch(`${maps}&watch=1`);
+  await setScope(a);
+  await expect.poll(() => metric('kept_bytes')).toBeGreaterThan(0);
+  watching.stop();
+  await expect.poll(async () => (await send('/api/v1/secrets')).status).toBe(200);
+  const before = await send(maps);
+  expect(names(before)).toEqual(['a', 'b']);
+  await gateway[Symbol.asyncDispose]();
+  await admin.patch(configMap(b, 'b'), { data: { changed: 'after it left' } });
+
+  const back = Promise.withResolvers();
+  async function* scope() {
+    yield [a];
+    yield await back.promise;
+  }
+  const telemetry = { log: createLogger({ level: 'error' }) };
+  await using restarted = await startGateway({ client: admin, scope, stateDir, telemetry });
+  await using caller = await callerOf(restarted, dir);
+  try {
+    expect((await caller.send(maps)).json.items).toEqual(before.json.items);
+    const write = await caller.send(`/api/v1/namespaces/${b}/configmaps/b`, { method: 'DELETE' });
+    expect(write.json.message).toContain('has left the scope');
+    const resumed = await caller.watch(`${maps}&watch=1&sendInitialEvents=false`);
+    back.resolve([a, b]);
+    await expect.poll(resumed.changes).toEqual(['MODIFIED b']);
+    expect(await readdir(stateDir)).toEqual([]);
+  } finally {
+    back.resolve([a]);
+  }
 });
 
 test('what does not fit among the kept is forgotten with no delete, and its return makes clients list', async () => {

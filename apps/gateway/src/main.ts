@@ -14,7 +14,11 @@ operator.readyWhen(() => (gateway ? undefined : `waiting for the OperatorScope "
 operator.task(async ({ client, namespace, telemetry, signal }) => {
   using identity = await shareAccount(directories, telemetry);
   const options = { client, namespace, onLeave, port, identity, telemetry, signal };
-  await using running = await startGateway({ ...options, scope: { operatorScope: scope } });
+  await using running = await startGateway({
+    ...options,
+    scope: { operatorScope: scope },
+    stateDir: directories.state,
+  });
   gateway = running;
   telemetry.log.info({ url: running.url, scope, onLeave }, 'serving');
   await Promise.race([running.stopped, untilAborted(signal)]);

@@ -12,6 +12,7 @@ import { PagedLists } from './serve/paged-lists.ts';
 import { Router } from './serve/router.ts';
 import { listen } from './serve/server.ts';
 import { digest } from './serve/token.ts';
+import { KeptObjects } from './state/kept-objects.ts';
 import { Membership, type OnLeave } from './state/membership.ts';
 import { ScopeDetails } from './state/scope-details.ts';
 import { Views } from './state/views.ts';
@@ -29,6 +30,8 @@ export interface GatewayOptions {
   port?: number;
   /** For a gateway whose clients outlive it. By default it makes a certificate of its own. */
   identity?: Identity;
+  /** A private directory in which what `keep` retains outlasts this process. It can hold Secrets. */
+  stateDir?: string;
   limits?: Partial<Limits>;
   telemetry?: Partial<Telemetry>;
   /** Cancels the start. */
@@ -75,7 +78,8 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const details = starting.use(
     new ScopeDetails(context, isNamed ? { namespace, name: scope.operatorScope } : undefined),
   );
-  const views = starting.use(new Views(context, details, identity?.isInherited ?? false));
+  const kept = new KeptObjects(telemetry.log, options.stateDir);
+  const views = starting.use(new Views(context, details, kept, identity?.isInherited ?? false));
   const membership = starting.use(new Membership(context, views, details, onLeave));
   starting.use(gatewayGauges(telemetry.metrics, views, membership));
 

@@ -52,6 +52,11 @@ export class Membership implements Disposable {
     this.#onLeave = onLeave;
     views.stateListeners.add((name) => this.#recheck(name));
     details.deletions.add((name) => this.#members.get(name)?.wakeup.wake());
+    // These left during an earlier process.
+    for (const name of views.kept.namespaces()) {
+      const member = this.#beginStay(name, 'left');
+      this.#run(member, this.#leave(member));
+    }
   }
 
   phases(): Iterable<Phase> {
@@ -68,6 +73,7 @@ export class Membership implements Disposable {
     }
     for (const name of namespaces.difference(before)) {
       const member = this.#beginStay(name, 'joining');
+      this.#views.kept.delete(name);
       for (const view of this.#views.all) view.join(name);
       this.#run(member, this.#join(member));
     }
@@ -180,6 +186,7 @@ export class Membership implements Disposable {
     log.info({ namespace: name }, 'a namespace has left');
     if (this.#onLeave === 'keep') await this.#keepUntilDeleted(member);
     signal.throwIfAborted();
+    this.#views.kept.delete(name);
     for (const view of this.#views.all) view.stopStream(name);
     await this.#inWaves(
       this.#waves(name, this.#views.all).reverse(),
@@ -209,12 +216,13 @@ export class Membership implements Disposable {
       }
     };
     const isOver = async () => {
-      const isEmpty = this.#views.all.every((view) => view.objectsIn(name).length === 0);
+      const isEmpty = !this.#views.kept.has(name);
       const result = isEmpty || this.#details.wasDeleted(name) || (mayAsk && (await isDeleted()));
       signal.throwIfAborted();
       return result;
     };
 
+    this.#views.keep(name);
     for (let timeoutMs = lingerMs; !(await isOver()); timeoutMs = keptPollMs) {
       await wakeup.wait({ signal, timeoutMs });
       signal.throwIfAborted();
@@ -227,16 +235,13 @@ export class Membership implements Disposable {
   /** Ends a namespace's streams and counts its objects. Those that left first make room for them. */
   #keep(member: Member): void {
     const { counters, limits, log } = this.#context;
-    member.keptBytes = memberBytes;
-    for (const view of this.#views.all) {
-      view.stopStream(member.name);
-      for (const object of view.objectsIn(member.name))
-        member.keptBytes += view.encoder.listItem(object).length;
-    }
+    for (const view of this.#views.all) view.stopStream(member.name);
+    member.keptBytes = memberBytes + this.#views.keep(member.name);
     this.keptBytes += member.keptBytes;
     for (const { name, keptBytes } of this.#members.values()) {
       if (this.keptBytes <= limits.keptBytes) return;
       if (keptBytes === 0) continue;
+      this.#views.kept.delete(name);
       for (const view of this.#views.all) view.forget(name);
       this.#endStay(name);
       counters.forgotten.inc({});

@@ -25,6 +25,7 @@ export interface ViewOptions {
   openFeed: (listener: FeedListener) => Feed;
   /** A namespace's stream may have another state. */
   onState: (namespace: string) => void;
+  onKindGone: () => void;
   onClose: () => void;
 }
 
@@ -90,7 +91,7 @@ export class View {
         this.waiters.recheck();
         if (this.#pending.has(namespace)) options.onState(namespace);
       },
-      onKindGone: () => this.close('the kind no longer exists'),
+      onKindGone: options.onKindGone,
     });
   }
 
@@ -165,6 +166,13 @@ export class View {
       isInherited,
     });
     for (const namespace of this.#pending) this.#options.onState(namespace);
+  }
+
+  /** Shows what an earlier view kept of a namespace that has left. Call it before `open`. */
+  inherit(namespace: string, objects: readonly KubeObject[]): void {
+    if (objects.length === 0) return;
+    const shown = new Map(objects.map((object) => [object.metadata.name, object]));
+    this.#parts.set(namespace, { mode: 'left', shown, reached: '' });
   }
 
   /** Lists and watches `namespace` anew. Clients see nothing of that until `publish`. */

@@ -10,6 +10,7 @@ import { Encoder } from '../plan/encoder.ts';
 import { isTable, type Selection } from '../plan/query.ts';
 import { Refusal } from '../plan/refusal.ts';
 import { isNamespaces } from '../plan/target.ts';
+import type { KeptObjects } from './kept-objects.ts';
 import type { ScopeDetails } from './scope-details.ts';
 import { View } from './view.ts';
 
@@ -34,13 +35,15 @@ export class Views implements AsyncDisposable {
   namespaces: ReadonlySet<string> = new Set();
   /** Are told when the state of a namespace that is pending in an open view may have changed. */
   readonly stateListeners: Listeners<[namespace: string]>;
+  readonly kept: KeptObjects;
   readonly #context: Context;
   readonly #details: ScopeDetails;
   readonly #isInherited: boolean;
   readonly #cache: Cache;
   readonly #shared = new Map<string, SharedView>();
 
-  constructor(context: Context, details: ScopeDetails, isInherited: boolean) {
+  constructor(context: Context, details: ScopeDetails, kept: KeptObjects, isInherited: boolean) {
+    this.kept = kept;
     this.#context = context;
     this.#details = details;
     this.#isInherited = isInherited;
@@ -90,8 +93,16 @@ export class Views implements AsyncDisposable {
     };
   }
 
+  /** Adds what the views show of a namespace that has left to `kept`, and gives its size there. */
+  keep(namespace: string): number {
+    const shown = [...this.#shared].map(
+      ([key, { view }]) => [key, view.objectsIn(namespace)] as const,
+    );
+    return this.kept.update(namespace, new Map(shown));
+  }
+
   async [Symbol.asyncDispose](): Promise<void> {
-    this.#closeAll('the gateway is stopping');
+    for (const view of this.all) view.close('the gateway is stopping');
     await this.#cache[Symbol.asyncDispose]();
   }
 
@@ -115,12 +126,17 @@ export class Views implements AsyncDisposable {
       onState: (namespace) => {
         if (view.isOpen) this.stateListeners.emit(namespace);
       },
+      onKindGone: () => {
+        if (!view.isClosed) this.#discard(key, 'the kind no longer exists');
+      },
       onClose: () => {
         shared.cancelDrop?.();
         this.#shared.delete(key);
         void ownCache?.[Symbol.asyncDispose]();
       },
     });
+    for (const namespace of this.kept.namespaces())
+      view.inherit(namespace, this.kept.objectsOf(namespace, key));
     for (const namespace of this.namespaces) view.join(namespace);
     const opened = this.#openWhenSynced(view, selection).catch((error: unknown) => {
       view.close('it could not start');
@@ -177,12 +193,17 @@ export class Views implements AsyncDisposable {
   #newCache(client: Context['client']): Cache {
     // Every informer names its own namespaces, so nothing is ever read across the cluster.
     const cache = new Cache({ client, telemetry: this.#context, namespaces: allNamespaces });
-    cache.onRestore(() => this.#closeAll('resource versions went backwards'));
+    cache.onRestore(() => {
+      for (const key of [...this.#shared.keys()])
+        this.#discard(key, 'resource versions went backwards');
+    });
     return cache;
   }
 
-  #closeAll(why: string): void {
-    for (const view of this.all) view.close(why);
+  /** Closes a view whose objects no longer hold, not even those that are kept. */
+  #discard(key: string, why: string): void {
+    this.kept.deleteView(key);
+    this.#shared.get(key)?.view.close(why);
   }
 }
 
