@@ -9,10 +9,11 @@ export const accountPath = '/var/run/secrets/kubernetes.io/serviceaccount';
 export const accountVolume = 'coppice-gateway-account';
 const stateVolume = 'coppice-gateway-state';
 
-export const sidecarVolumes = [accountVolume, stateVolume].map((name) => ({
-  name,
-  emptyDir: { medium: 'Memory', sizeLimit: '4Mi' },
-}));
+export const sidecarVolumes = [
+  { name: accountVolume, emptyDir: { medium: 'Memory', sizeLimit: '4Mi' } },
+  // It has room for the 32 MiB of objects that `keep` retains.
+  { name: stateVolume, emptyDir: { medium: 'Memory', sizeLimit: '40Mi' } },
+];
 
 export const defaultPorts = { port: 10443, metricsPort: 10480 };
 export const metricsPortName = 'gateway-metrics';
