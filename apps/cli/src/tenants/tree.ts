@@ -75,6 +75,7 @@ export async function readTree(
   });
   const ancestors = top ? labelledAncestorsOf(top) : [];
   const roots = await findRoots(client, [name, ...ancestors], releaseNamespace);
+  const terminatingFull = await listTerminating(client, name);
   const seen = new Set<string>();
 
   async function read(path: [string, ...string[]], isPlaced = false): Promise<Branch[]> {
@@ -98,13 +99,16 @@ export async function readTree(
     seen.add(namespace);
     const { children = [], orphans = [], conditions = [] } = hierarchy?.status ?? {};
     const deleted = (anchors?.items ?? []).filter(isDeletingNamespace);
-    const isLiving = (child: string) => !deleted.some(({ metadata }) => metadata.name === child);
+    const going = terminatingFull.filter((it) => labelledAncestorsOf(it)[0] === namespace);
+    const isLiving = (child: string) =>
+      ![...deleted, ...going].some(({ metadata }) => metadata.name === child);
     const below = await Promise.all([
       ...children
         .filter(isDnsLabel)
         .filter(isLiving)
         .map((child) => read([child, ...path])),
       ...deleted.map((anchor) => readDeleted(anchor, path)),
+      ...going.map((it) => readTerminating([it.metadata.name, ...path], whatHolds(it))),
       ...orphans.filter(isDnsLabel).map((orphan) => readOrphan(orphan, path)),
     ]);
     return [
@@ -138,9 +142,15 @@ export async function readTree(
         ? path[0]
         : namespace?.metadata.annotations?.[hnc.annotations.subnamespaceOf];
     if (owner !== path[0]) return read([metadata.name, ...path]);
-    const message = metadata.annotations?.[anchorAnnotations.heldBy];
+    return readTerminating(
+      [metadata.name, ...path],
+      metadata.annotations?.[anchorAnnotations.heldBy],
+    );
+  }
+
+  async function readTerminating(path: [string, ...string[]], message?: string): Promise<Branch[]> {
     const terminating = { type: 'Terminating', reason: 'Deleted', message };
-    const branches = await read([metadata.name, ...path], true);
+    const branches = await read(path, true);
     return branches.map((it) => ({ ...it, conditions: [terminating, ...it.conditions] }));
   }
 
@@ -179,6 +189,25 @@ export async function findRoots(
   const binding = await unlessForbidden(client.find(RoleBinding, { namespace, name }));
   if (binding === forbidden) return line.slice(-1);
   return binding ? [binding.metadata.labels?.[hnc.labels.inheritedFrom] ?? namespace] : [];
+}
+
+/**
+ * The terminating full namespaces under `top`, if the user may list them. They have no anchor, and
+ * their parents stop listing them long before they go.
+ */
+async function listTerminating(client: KubeClient, top: string): Promise<Namespace[]> {
+  const labelSelector = top + hnc.labels.depthSuffix;
+  const list = await client
+    .list(Namespace, { labelSelector, fieldSelector: 'status.phase=Terminating' })
+    .catch(ignoring(ForbiddenError));
+  return (list?.items ?? []).filter(
+    ({ metadata }) => !metadata.annotations?.[hnc.annotations.subnamespaceOf],
+  );
+}
+
+function whatHolds({ status }: Namespace): string | undefined {
+  const causes = (status?.conditions ?? []).filter((it) => it.status === 'True');
+  return causes.length > 0 ? causes.map(({ message }) => message).join('; ') : undefined;
 }
 
 function isDeletingNamespace({ metadata, status }: SubnamespaceAnchor): boolean {
