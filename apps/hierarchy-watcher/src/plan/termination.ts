@@ -22,17 +22,27 @@ export function holdersOf(forest: Forest, name: string): string | undefined {
   return holders.length > 0 ? shortList(holders) : undefined;
 }
 
-function causesIn({ metadata, spec, status }: Namespace): string[] {
-  const conditions = (status?.conditions ?? []).filter((it) => it.status === 'True');
-  const failures = conditions.filter(({ type }) => type.endsWith('Failure'));
-  // Each of these messages is a sentence, a colon and a list.
-  const listIn = (type: string) =>
-    conditions
-      .filter((it) => it.type === type)
-      .flatMap(({ message = '' }) => message.slice(message.indexOf(': ') + 2).split(', '));
-  const finalizers = listIn('NamespaceFinalizersRemaining');
+/** The resources of which a terminating namespace still has objects, once Kubernetes has said. */
+export function resourcesLeftIn(namespace: Namespace): string[] | undefined {
+  return listIn(namespace, 'NamespaceContentRemaining')?.map((it) => it.replace(/\.? has .*/, ''));
+}
+
+/** The message of such a condition is a sentence, a colon and a list. */
+function listIn({ status }: Namespace, type: string): string[] | undefined {
+  const condition = status?.conditions?.find((it) => it.type === type);
+  if (condition?.status !== 'True') return condition && [];
+  const { message = '' } = condition;
+  return message.slice(message.indexOf(': ') + 2).split(', ');
+}
+
+function causesIn(namespace: Namespace): string[] {
+  const { metadata, spec, status } = namespace;
+  const failures = (status?.conditions ?? []).filter(
+    (it) => it.status === 'True' && it.type.endsWith('Failure'),
+  );
+  const finalizers = listIn(namespace, 'NamespaceFinalizersRemaining') ?? [];
   const foreign = finalizers.filter((it) => !ownFinalizer.test(it));
-  const resources = listIn('NamespaceContentRemaining').map((it) => it.replace(/\.? has .*/, ''));
+  const resources = resourcesLeftIn(namespace) ?? [];
   const remaining = `what remains of ${resources.join(', ')}`;
   return [
     ...(foreign.length > 0 ? [`the finalizer ${foreign.join(', ')}, on ${remaining}`] : []),

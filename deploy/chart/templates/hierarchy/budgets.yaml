@@ -45,6 +45,15 @@ spec:
       expression: >-
         object == null || object.?status.orValue({}).size() == 0 ||
         (oldObject != null && object.?status == oldObject.?status) || variables.isClusterWide
+    # Copies and the quotas of scoped budgets are charged like any object.
+    - reason: Forbidden
+      message: a limit on the number of ResourceQuotas, LimitRanges, NetworkPolicies, Roles or RoleBindings could keep inherited ones out; leave it out, or ask a cluster admin
+      expression: >-
+        object == null || variables.isClusterWide || [
+          'resourcequotas', 'count/resourcequotas', 'count/limitranges', 'count/networkpolicies.networking.k8s.io',
+          'count/roles.rbac.authorization.k8s.io', 'count/rolebindings.rbac.authorization.k8s.io'
+        ].all(key, !object.?spec.?hard[?key].hasValue() ||
+          (oldObject != null && object.?spec.?hard[?key] == oldObject.?spec.?hard[?key]))
 ---
 # The label finds the quotas that exist. This keeps their names free.
 {{ include "coppice.hierarchy.binding" (list . "coppice-budget-quotas-new" "coppice-budget-quotas") }}

@@ -8,23 +8,33 @@ import type { ProposedChange } from './proposals.ts';
 
 type HierarchyRequest = AdmissionRequest<HierarchyConfiguration>;
 
-/** Throws `Denial` for a move that would let the caller choose who can change a namespace's budgets. */
+/**
+ * Throws `Denial` for a move that would let the caller choose who can change a namespace's budgets,
+ * or that would leave a namespace on its own, free of a budget that the caller cannot change.
+ */
 export async function admitMoveOfBudgets(
   request: HierarchyRequest,
   state: WatcherState,
 ): Promise<void> {
-  const { namespace = '' } = request;
-  const [own] = state.budgeting.limits.budgetsIn(namespace);
-  const move = own && (await moveOf(request, state));
+  const { limits } = state.budgeting;
+  const move = limits.holders().size > 0 && (await moveOf(request, state));
   if (!move) return;
-  const former = move.forest.parentOf(namespace);
-  const resource = 'hierarchicalresourcequotas';
-  const right = { verb: 'update', group: hnc.group, resource, namespace: former };
-  if (await isAllowed(request, { ...right, name: own.metadata.name })) return;
-  const where = former === undefined ? 'across the cluster' : `in its parent "${former}"`;
-  throw new Denial(
-    `"${namespace}" holds a budget, so moving it needs the right to update ${resource} ${where}`,
-  );
+  const { forest, namespace, parent } = move;
+  const requireRight = async (holder: string, what: string) => {
+    const [budget] = limits.budgetsIn(holder, forest);
+    const above = forest.parentOf(holder);
+    const resource = 'hierarchicalresourcequotas';
+    const right = { verb: 'update', group: hnc.group, resource, namespace: above };
+    if (!budget || (await isAllowed(request, { ...right, name: budget.metadata.name }))) return;
+    const where = above === undefined ? 'across the cluster' : `in its parent "${above}"`;
+    throw new Denial(
+      `"${holder}" holds a budget, so ${what} needs the right to update ${resource} ${where}`,
+    );
+  };
+  await requireRight(namespace, 'moving it');
+  // The move needs an admin of the top, who can change every budget below it.
+  const top = forest.lineageOf(namespace).at(-1);
+  if (parent === '' && top) await requireRight(top, `taking "${namespace}" out of its tree`);
 }
 
 /** The proposal for a move that leads under further budgets. Throws `Denial` if it is not allowed. */

@@ -124,6 +124,6 @@ const countKey =
   /^(?:count\/(.+)|(pods|secrets|configmaps|replicationcontrollers|resourcequotas)|(services)(?:\.loadbalancers)?|(?:.+\.storageclass\.storage\.k8s\.io\/)?(persistentvolumeclaims))$/;
 
 /** The resource whose objects a key counts, if it counts objects. */
-function countedResourceOf(key: string): string | undefined {
+export function countedResourceOf(key: string): string | undefined {
   return countKey.exec(key)?.slice(1).find(Boolean);
 }

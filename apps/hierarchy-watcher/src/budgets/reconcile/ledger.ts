@@ -3,9 +3,10 @@ import type { KeyedControllerOptions, Runtime } from 'coppice/controller';
 import { attempt, resultOf, type PendingNamespaces } from '../../reconcile/run.ts';
 import { repeatMs, type WarningEvents } from '../../reconcile/warnings.ts';
 import type { WatcherState } from '../../state/watcher-state.ts';
-import { settleAccount } from '../plan/accounts.ts';
+import { settleAccount, type Usage } from '../plan/accounts.ts';
 import { accountOf, type Ledger, type Proposal } from '../plan/ledger.ts';
 import { keysOf, limitOf, nearlyUsedKeys, type Limit } from '../plan/limits.ts';
+import { remainsOf } from '../plan/remains.ts';
 import { planStatus } from '../plan/status.ts';
 import { expireReservations, liftNarrowing, requestRecounts } from './corrections.ts';
 import { hasLasted, reservationKey, runAgainIn, type LedgerRun } from './run.ts';
@@ -66,19 +67,13 @@ function isComplete(run: LedgerRun): boolean {
 
 /** The ledger as it is to be. It reads all that it needs at one moment. */
 function settle(run: LedgerRun, ledger: Ledger | undefined): Ledger | undefined {
-  const { name: holder, forest, state } = run;
+  const { name: holder, state } = run;
   const { limits, quotas } = state.budgeting;
   const wasLost = !ledger && quotas.usagesFor(holder).some((it) => it.chargedAt !== undefined);
   if (wasLost && !hasLasted(run, 'lost', lostMs)) return undefined;
   const byQuota = Map.groupBy(limits.limitsOf(holder), ({ quota }) => quota);
-  for (const usage of quotas.usagesFor(holder).filter(({ isDeleted }) => isDeleted)) {
-    const isWanted =
-      byQuota.has(usage.quota.metadata.name) && limits.isUnder(usage.namespace, holder, forest);
-    if (isWanted) runAgainIn(run, pollMs);
-    else quotas.forget(usage);
-  }
   const usages = Map.groupBy(
-    quotas.usagesFor(holder).filter(({ namespace }) => forest.has(namespace)),
+    quotas.usagesFor(holder).flatMap((it) => countedPartOf(run, it, byQuota) ?? []),
     ({ quota }) => quota.metadata.name,
   );
 
@@ -110,6 +105,27 @@ function settle(run: LedgerRun, ledger: Ledger | undefined): Ledger | undefined 
     return hasLasted(run, it.id, proposalMs) ? [] : it;
   });
   return accounts.length + proposals.length > 0 ? { accounts, proposals } : undefined;
+}
+
+/** A deleted quota counts until its successor does, or until what it counted has gone too. */
+function countedPartOf(
+  run: LedgerRun,
+  usage: Usage,
+  wanted: ReadonlyMap<string, unknown>,
+): Usage | undefined {
+  const { name: holder, forest, state } = run;
+  const { limits, quotas } = state.budgeting;
+  const name = usage.namespace;
+  const namespace = forest.has(name) ? forest.records.namespace(name) : undefined;
+  if (!usage.isDeleted) return namespace && usage;
+  const isBound =
+    wanted.has(usage.quota.metadata.name) && limits.holdersOver(name, forest).includes(holder);
+  if (!namespace || !isBound) {
+    quotas.forget(usage);
+    return undefined;
+  }
+  runAgainIn(run, pollMs);
+  return forest.isTerminating(name) ? remainsOf(usage, namespace) : usage;
 }
 
 function isStored({ name, state }: LedgerRun, { id }: Proposal): boolean {
