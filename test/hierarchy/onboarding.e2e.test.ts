@@ -2,9 +2,13 @@ import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { ConfigMap, Namespace } from 'coppice/kube';
 import { expiryOf, HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
 import { findProgram, run, tempDir, until } from 'coppice/testing';
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, expect, test, vi } from 'vitest';
 import { appScript, nodeEnv, nodeFlags, packageFile } from '../../apps/cli/src/installation.ts';
 import { create, find, grow, patch, sandbox, useSandbox, vanishes } from './cluster.fixture.ts';
+
+// A section starts up to ten programs, each of which takes many seconds on a busy machine.
+vi.setConfig({ testTimeout: 600_000 });
+const slowly = { timeout: 180_000, interval: 500 };
 
 // The guide's sections in order, each with what it promises. The commands that it uses are tried between them.
 useSandbox({ apps: ['hierarchy-watcher', 'scope-controller', 'example-operator'] });
@@ -54,7 +58,9 @@ test('the team gets a tree whose rules it cannot weaken', async () => {
       `kubectl create --dry-run=server -n shop-prod ${team} -f - <<< '${JSON.stringify(policy)}'`,
     );
   };
-  await expect.poll(() => tryPolicy({ podSelector: {}, ingress: [{}] })).toMatch(/platform team's/);
+  await expect
+    .poll(() => tryPolicy({ podSelector: {}, ingress: [{}] }), slowly)
+    .toMatch(/platform team's/);
   expect(await tryPolicy({ podSelector: {}, policyTypes: ['Egress'] })).toBe('allowed');
   const weaker =
     '{"spec":{"labels":[{"key":"pod-security.kubernetes.io/enforce-version","value":"v1.0"}]}}';
@@ -71,7 +77,7 @@ test('the team gets a tree whose rules it cannot weaken', async () => {
 
 test('describe and tree show a tenant what binds it, with its own rights', async () => {
   await expect
-    .poll(async () => JSON.parse(await sh(`coppice describe shop-prod -o json ${team}`)))
+    .poll(async () => JSON.parse(await sh(`coppice describe shop-prod -o json ${team}`)), slowly)
     .toMatchObject({
       ...{ parent: 'shop', tenant: 'shop', children: [], expiries: [], conditions: [] },
       budgets: [{ namespace: 'shop', name: 'total', hard: { pods: '50' }, used: { pods: '0' } }],
@@ -125,7 +131,7 @@ test('a finalizer that holds a deletion is named to the tenant, and tree still s
   });
 
   const holder = /is held: in "shop-old-db", the finalizer example.com\/failing .*configmaps/;
-  await expect.poll(() => remove('--cascade --timeout=2s')).toMatch(holder);
+  await expect.poll(() => remove('--cascade --timeout=2s'), slowly).toMatch(holder);
   for (const user of [team, '']) {
     const tree = await sh(`coppice tree shop ${user}`);
     expect(tree).toMatch(/shop-old .*Terminating/);

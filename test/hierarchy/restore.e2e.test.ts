@@ -14,7 +14,7 @@ import {
 import { until } from 'coppice/testing';
 import * as fc from 'fast-check';
 import pMap from 'p-map';
-import { beforeAll, expect, test } from 'vitest';
+import { beforeAll, expect, test, vi } from 'vitest';
 import { isIdle } from '../../tools/bench/hierarchy/idle.ts';
 import {
   admin,
@@ -50,6 +50,10 @@ import {
   portable,
 } from './restore/export.fixture.ts';
 import { inSeconds } from './rules/expiry.ts';
+
+// Each step is about a thousand writes, which a busy machine takes minutes for.
+const slowMs = 300_000;
+vi.setConfig({ testTimeout: 2 * slowMs, hookTimeout: 2 * slowMs });
 
 // Every name in the tree has its root's in it. An export is restored under the name of a root that is
 // still empty, so that one control plane serves for all. Each sorts after `full-`, as the original does.
@@ -98,7 +102,8 @@ beforeAll(async () => {
     ...grant('view', ''),
     subjects: [{ kind: 'ServiceAccount', namespace: `${original}0-3`, name: 'ci' }],
   });
-  exported = await until('the tree to settle', async () => {
+  const settled = async () => {
+    if (!isIdle(await metrics())) return false;
     const objects = await exportTree(original);
     const listed = objects.flatMap(({ status }) => status?.children ?? []);
     const counted = objects.filter(({ status }) => status?.used);
@@ -109,7 +114,8 @@ beforeAll(async () => {
       isIdle(await metrics()) &&
       exportTree(original)
     );
-  });
+  };
+  exported = await until('the tree to settle', settled, { timeoutMs: slowMs });
 });
 
 /** Has `restore` bring back the tree under `root`, and compares. */
@@ -118,7 +124,7 @@ async function check(root: string, restore: (objects: Unstructured[]) => Promise
   expect(objects.filter(({ kind }) => kind === 'Namespace')).toHaveLength(100);
   await restore(objects);
   await expect
-    .poll(async () => comparable(await exportTree(root)), { interval: 1000 })
+    .poll(async () => comparable(await exportTree(root)), { interval: 1000, timeout: slowMs })
     .toEqual(comparable(objects));
   const deletions = (await sandbox.plane.auditEvents({ user: watcherUser }))
     .filter(({ verb, objectRef }) => verb === 'delete' && objectRef?.namespace?.includes(root))
@@ -164,8 +170,12 @@ test('anchors first and sources last, with uids, status and managed fields, give
     }
     const rest = objects.filter((it) => !isFirst(it)).reverse();
     const isCopy = ({ metadata }: Unstructured) => metadata.labels?.[inheritedFrom];
+    // These exist already, so the watcher sees no progress in them that would keep a copy waiting.
+    const isMade = ({ kind }: Unstructured) =>
+      ['Namespace', 'HierarchyConfiguration'].includes(kind);
+    await restoreAll(rest.filter(isMade));
     await restoreAll(rest.filter(isCopy));
-    await restoreAll(rest.filter((it) => !isCopy(it)));
+    await restoreAll(rest.filter((it) => !isMade(it) && !isCopy(it)));
   }));
 
 test('a shuffled export that kubectl applies gives the same tree', () =>

@@ -21,6 +21,17 @@ test('a restored copy waits for its source until no other has come for a minute'
   expect(copies.waitMs(copy('a'))).toBe(0);
 });
 
+test('changes to the trees keep a restore going, and do not start one again', () => {
+  const { clock, copies, copy, now } = setUp();
+  copies.waitMs(copy('a', now));
+  clock.time = 50_000;
+  copies.noteProgress();
+  expect(copies.waitMs(copy('a'))).toBe(60_000);
+  clock.time = 110_000;
+  copies.noteProgress();
+  expect(copies.waitMs(copy('a'))).toBe(0);
+});
+
 test("no copy waits that has had its source, is the watcher's own, or was left by HNC", () => {
   const { copies, copy, now } = setUp();
   copies.noteSource(copy('a', now));

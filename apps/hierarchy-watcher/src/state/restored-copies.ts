@@ -2,7 +2,7 @@ import type { Clock } from '#base';
 import { LRUCache } from 'lru-cache';
 import { restoreLeftMs } from '../plan/restored.ts';
 
-/** A restore counts as over once no copy has come for this long. */
+/** A restore counts as over once no copy has come, and no tree has changed, for this long. */
 const quietMs = 60_000;
 const maxCopies = 200_000;
 
@@ -27,6 +27,12 @@ export class RestoredCopies {
 
   constructor(clock: Clock) {
     this.#clock = clock;
+  }
+
+  /** A large restore can bring nothing but namespaces, anchors and hierarchies for minutes. */
+  noteProgress(): void {
+    const now = this.#clock.now();
+    if (now < this.#lastArrival + quietMs) this.#lastArrival = now;
   }
 
   /** From now on, the copy goes as soon as its source does. */

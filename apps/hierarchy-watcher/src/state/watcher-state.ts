@@ -54,11 +54,13 @@ export async function openWatcherState(
   configuration.resolutionChanges.add(watchResources);
   settings.onChange(watchResources);
   watchResources();
+  const restored = new RestoredCopies(runtime.telemetry.clock);
+  trees.changes.add(() => restored.noteProgress());
   return {
     ...{ ownNamespace: runtime.namespace, trees, configuration, objects, watched, known },
     budgets: new SourceBudgets(objects, trees, configuration),
     budgeting,
-    restored: new RestoredCopies(runtime.telemetry.clock),
+    restored,
     checked: new CheckedCopies(),
     bodies: new SourceBodies(runtime, settings),
     bulkWrites: new BulkWrites(runtime.telemetry.clock),
