@@ -23,7 +23,8 @@
 
 {{/*
 The last part of the path of proposals, by which the watcher knows the API server. It is made once.
-`helm template` sees no cluster, and must give the same each time, so there it is no secret.
+`helm template` sees no cluster, and must give the same each time, so there it must be given. The watcher
+heeds no call to the path `public`.
 */}}
 {{- define "coppice.hierarchy.proposalsKey" -}}
 {{- $key := "public" }}
@@ -35,7 +36,7 @@ The last part of the path of proposals, by which the watcher knows the API serve
 {{- if and (eq $key "public") .Values.render.namespaced (lookup "v1" "Namespace" "" "kube-system") }}
 {{- $key = randAlphaNum 32 | lower }}
 {{- end }}
-{{- $key }}
+{{- .Values.webhook.pathKey | default $key }}
 {{- end }}
 
 {{- define "coppice.hierarchy.webhookMetadata" -}}

@@ -5,10 +5,10 @@ import { ValidatingWebhookConfiguration, type KubeObject } from 'coppice/kube';
 import { HierarchicalResourceQuota } from 'coppice/tenancy';
 import { webhookConfigurationName } from '../../names.ts';
 import type { WatcherState } from '../../state/watcher-state.ts';
-import { proposalsWebhookName } from '../names.ts';
 import { emptyLedger, type Proposal } from '../plan/ledger.ts';
 import { proposeBudget } from './budgets.ts';
 import { proposeMove } from './moves.ts';
+import { hasPathKey } from './path-key.ts';
 
 /** A change, and the holders in whose ledgers it is to be proposed. */
 export interface ProposedChange extends Pick<Proposal, 'limit' | 'move'> {
@@ -54,14 +54,7 @@ export async function enforceFirst(
   );
 }
 
-/**
- * Any pod can reach a webhook, and nothing that is stored vouches for a proposal. So the path ends in
- * a key, which only those who can read the webhook's configuration know.
- */
 async function isFromApiServer({ client, path }: AdmissionRequest<KubeObject>): Promise<boolean> {
   const name = webhookConfigurationName;
-  const { webhooks = [] } = await client.get(ValidatingWebhookConfiguration, { name });
-  const { url, service } =
-    webhooks.find((it) => it.name === proposalsWebhookName)?.clientConfig ?? {};
-  return (url ?? service?.path)?.endsWith(path) ?? false;
+  return hasPathKey(path, await client.get(ValidatingWebhookConfiguration, { name }));
 }
