@@ -1,6 +1,9 @@
 // What a tenant sees with their own rights alone. Later tests build on earlier ones.
+import { once } from 'node:events';
 import { statSync } from 'node:fs';
-import { KubeClient, RoleBinding } from 'coppice/kube';
+import { request } from 'node:https';
+import { json } from 'node:stream/consumers';
+import { KubeClient, MutatingWebhookConfiguration, RoleBinding } from 'coppice/kube';
 import { SelfNamespaceReview } from 'coppice/tenancy';
 import { run, startProcess, tempDir, until } from 'coppice/testing';
 import { afterAll, describe, expect, test } from 'vitest';
@@ -126,6 +129,40 @@ describe("a user's own namespaces", () => {
       { dryRun: true },
     );
     expect(again.status).toEqual({ digest: answer.digest });
+  });
+
+  test('are told to nobody who calls the webhook without its key', async () => {
+    const { webhooks } = await client.get(MutatingWebhookConfiguration, {
+      name: 'coppice-hierarchy',
+    });
+    const { url, caBundle } = webhooks.find(({ name }) => name.startsWith('answers.')).clientConfig;
+    const { apiVersion, kind } = SelfNamespaceReview;
+    const [group, version] = apiVersion.split('/');
+    const review = {
+      ...{ uid: 'call', name: 'self', operation: 'CREATE', dryRun: true },
+      kind: { group, version, kind },
+      resource: { group, version, resource: 'selfnamespacereviews' },
+      userInfo: { username: 'root', groups: ['system:masters'] },
+      object: { apiVersion, kind, metadata: { name: 'self' } },
+    };
+    async function patchFrom(path) {
+      const call = request(new URL(path, url), {
+        method: 'POST',
+        headers: { 'content-type': 'application/json' },
+        ca: Buffer.from(caBundle, 'base64'),
+      }).end(
+        JSON.stringify({
+          apiVersion: 'admission.k8s.io/v1',
+          kind: 'AdmissionReview',
+          request: review,
+        }),
+      );
+      const [answer] = await once(call, 'response');
+      return Buffer.from((await json(answer)).response.patch ?? '', 'base64').toString();
+    }
+    expect(await patchFrom(url)).toContain('globex');
+    expect(await patchFrom('/reviews')).toBe('');
+    expect(await patchFrom('/answers/public')).toBe('');
   });
 
   test("fail clearly if one of the cluster's policies refuses the review", async () => {

@@ -43,7 +43,9 @@ export async function reviewNamespaces(
     });
   if (known && status?.digest === known.digest) return known;
   if (status?.namespaces) return { digest: status.digest, namespaces: status.namespaces };
-  throw new NoReviewError("Coppice's webhook is not registered; has Coppice been uninstalled?");
+  throw new NoReviewError(
+    "Coppice's webhook gave no answer; try again, if Coppice is still installed",
+  );
 }
 
 /** Like `reviewNamespaces`, but waits up to a minute for a watcher that says that it is starting. */

@@ -12,7 +12,7 @@ import { admitCharge } from '../budgets/admission/charges.ts';
 import { admitMoveOfBudgets } from '../budgets/admission/moves.ts';
 import { enforceFirst } from '../budgets/admission/proposals.ts';
 import { watcherName, webhookConfigurationName } from '../names.ts';
-import { answerReviews } from '../own-namespaces/review.ts';
+import { admitReview, answerReviews } from '../own-namespaces/review.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { admitAnchor } from './anchors.ts';
 import { admitConfiguration } from './configuration.ts';
@@ -37,7 +37,8 @@ export function admission(env: Environment, state: Promise<WatcherState>): Webho
       for (const check of checks) await check(request, await state);
     };
   return new Webhooks({ address, certificates: dir ? { dir } : issued })
-    .mutate(SelfNamespaceReview, answerReviews(state), { path: '/reviews' })
+    .mutate(SelfNamespaceReview, admitReview, { path: '/reviews' })
+    .mutate(SelfNamespaceReview, answerReviews(state), { path: '/answers/*' })
     .mutate('/finalizers', (request) => {
       addFinalizers(request);
       keepAnchorRefused(request);

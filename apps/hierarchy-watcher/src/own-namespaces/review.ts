@@ -1,7 +1,10 @@
 import { hash } from 'node:crypto';
 import { systemClock } from '#base';
 import { Denial, type Mutator } from 'coppice/controller';
+import { MutatingWebhookConfiguration } from 'coppice/kube';
 import type { SelfNamespaceReview } from 'coppice/tenancy';
+import { hasPathKey } from '../admission/path-key.ts';
+import { webhookConfigurationName } from '../names.ts';
 import type { Forest } from '../plan/forest.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { findOwnNamespaces } from './find.ts';
@@ -9,14 +12,32 @@ import { ReviewPacer } from './pacer.ts';
 import { describeNamespaces } from './plan.ts';
 import { withoutEveryone } from './subjects.ts';
 
-/** The webhook that fills in the status of a SelfNamespaceReview. It admits only dry runs. */
+const answersWebhookName = 'answers.hierarchy.coppice.dev';
+
+/** The webhook that admits only dry runs of a SelfNamespaceReview, and removes a status that was sent. */
+export const admitReview: Mutator<SelfNamespaceReview> = ({ object, dryRun }) => {
+  if (!dryRun) {
+    throw new Denial('a SelfNamespaceReview is never stored; create it with --dry-run=server', {
+      code: 400,
+    });
+  }
+  delete object.status;
+};
+
+/** The webhook that fills in the status. It answers only the API server, which vouches for the user. */
 export function answerReviews(opened: Promise<WatcherState>): Mutator<SelfNamespaceReview> {
   const pacer = new ReviewPacer(systemClock);
-  return async ({ object, client, userInfo, dryRun, signal }) => {
-    if (!dryRun) {
-      throw new Denial('a SelfNamespaceReview is never stored; create it with --dry-run=server', {
-        code: 400,
-      });
+  let provenPath: string | undefined;
+  return async ({ object, client, userInfo, dryRun, path, signal }) => {
+    if (path !== provenPath) {
+      const name = webhookConfigurationName;
+      const configuration = await client.get(MutatingWebhookConfiguration, { name });
+      if (!hasPathKey(path, configuration, answersWebhookName))
+        throw new Denial(
+          "the webhook's path has no valid key; have an admin set Coppice's value webhook.pathKey",
+          { code: 403 },
+        );
+      provenPath = path;
     }
     const state = await opened;
     const caller = { client, dryRun, userInfo: withoutEveryone(userInfo) };

@@ -1,7 +1,17 @@
-{{/* The entry of the MutatingWebhookConfiguration that answers a SelfNamespaceReview. */}}
+{{/*
+The entries of the MutatingWebhookConfiguration for a SelfNamespaceReview. The first lets none be
+stored. The second answers, and must fail open, since a failed call's error would show its path.
+*/}}
 {{- define "coppice.hierarchy.reviewWebhook" -}}
 {{ include "coppice.hierarchy.webhook" (list . "reviews") }}
   failurePolicy: Fail
+  {{- include "coppice.hierarchy.reviewRules" . }}
+{{ include "coppice.hierarchy.webhook" (list . "answers" (include "coppice.hierarchy.webhookKey" (list . "MutatingWebhookConfiguration" "answers"))) }}
+  failurePolicy: Ignore
+  {{- include "coppice.hierarchy.reviewRules" . }}
+{{- end }}
+
+{{- define "coppice.hierarchy.reviewRules" }}
   timeoutSeconds: 10
   rules:
     - apiGroups: [coppice.dev]

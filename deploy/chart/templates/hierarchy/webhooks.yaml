@@ -22,21 +22,23 @@
 {{- end }}
 
 {{/*
-The last part of the path of proposals, by which the watcher knows the API server. It is made once.
+The last part of a webhook's path, by which the watcher knows the API server. It is made once.
 `helm template` sees no cluster, and must give the same each time, so there it must be given. The watcher
-heeds no call to the path `public`.
+heeds no call to the path `public`. Takes (list $ KIND NAME).
 */}}
-{{- define "coppice.hierarchy.proposalsKey" -}}
+{{- define "coppice.hierarchy.webhookKey" -}}
+{{- $root := index . 0 }}
+{{- $name := printf "%s.hierarchy.coppice.dev" (index . 2) }}
 {{- $key := "public" }}
-{{- range (lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "coppice-hierarchy").webhooks }}
-{{- if eq .name "proposals.hierarchy.coppice.dev" }}
+{{- range (lookup "admissionregistration.k8s.io/v1" (index . 1) "" "coppice-hierarchy").webhooks }}
+{{- if eq .name $name }}
 {{- $key = .clientConfig.url | default (.clientConfig.service).path | base }}
 {{- end }}
 {{- end }}
-{{- if and (eq $key "public") .Values.render.namespaced (lookup "v1" "Namespace" "" "kube-system") }}
+{{- if and (eq $key "public") $root.Values.render.namespaced (lookup "v1" "Namespace" "" "kube-system") }}
 {{- $key = randAlphaNum 32 | lower }}
 {{- end }}
-{{- .Values.webhook.pathKey | default $key }}
+{{- $root.Values.webhook.pathKey | default $key }}
 {{- end }}
 
 {{- define "coppice.hierarchy.webhookMetadata" -}}
@@ -111,7 +113,7 @@ webhooks:
         scope: Namespaced
   # This puts a budget, or a move under one, in force before it is stored. It must fail open, since
   # a failed call's error would show the user its path. The two that check those changes are closed.
-  {{- include "coppice.hierarchy.webhook" (list . "proposals" (include "coppice.hierarchy.proposalsKey" .)) | nindent 2 }}
+  {{- include "coppice.hierarchy.webhook" (list . "proposals" (include "coppice.hierarchy.webhookKey" (list . "ValidatingWebhookConfiguration" "proposals"))) | nindent 2 }}
       - name: changes-the-spec
         expression: request.operation != 'UPDATE' || object.?spec != oldObject.?spec
     failurePolicy: Ignore

@@ -3,12 +3,13 @@ import { ignoring } from '#base';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import { ValidatingWebhookConfiguration, type KubeObject } from 'coppice/kube';
 import { HierarchicalResourceQuota } from 'coppice/tenancy';
+import { hasPathKey } from '../../admission/path-key.ts';
 import { webhookConfigurationName } from '../../names.ts';
 import type { WatcherState } from '../../state/watcher-state.ts';
+import { proposalsWebhookName } from '../names.ts';
 import { emptyLedger, type Proposal } from '../plan/ledger.ts';
 import { proposeBudget } from './budgets.ts';
 import { proposeMove } from './moves.ts';
-import { hasPathKey } from './path-key.ts';
 
 /** A change, and the holders in whose ledgers it is to be proposed. */
 export interface ProposedChange extends Pick<Proposal, 'limit' | 'move'> {
@@ -56,5 +57,9 @@ export async function enforceFirst(
 
 async function isFromApiServer({ client, path }: AdmissionRequest<KubeObject>): Promise<boolean> {
   const name = webhookConfigurationName;
-  return hasPathKey(path, await client.get(ValidatingWebhookConfiguration, { name }));
+  return hasPathKey(
+    path,
+    await client.get(ValidatingWebhookConfiguration, { name }),
+    proposalsWebhookName,
+  );
 }
