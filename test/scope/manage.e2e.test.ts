@@ -80,7 +80,9 @@ describe.concurrent('held grants', () => {
 
       await scope.client.patch(gadget, { metadata: { finalizers: null } });
       await expect.poll(() => isGone(child)).toBe(true);
-      expect(JSON.stringify(await scope.status())).not.toContain(child);
+      const { deleted, ...status } = await scope.status();
+      expect(JSON.stringify(status)).not.toContain(child);
+      expect(deleted).toEqual([child]);
       await expect.poll(held).toEqual([0, 0]);
     },
   );
