@@ -2,9 +2,10 @@ import { Listeners } from '#base';
 import type { KubeClient } from 'coppice/kube';
 import type { Counter, Logger, Telemetry } from 'coppice/telemetry';
 
-const byClient = new WeakMap<KubeClient, Set<Restores>>();
+/** A client and its views share one `discovery`, so that stands for their connection. */
+const byConnection = new WeakMap<KubeClient['discovery'], Set<Restores>>();
 
-/** One cache's part in a restore of etcd. What one cache finds, every cache on its client is told. */
+/** One cache's part in a restore of etcd. What one cache finds, every cache on its connection is told. */
 export class Restores implements Disposable {
   readonly listeners: Listeners;
   readonly #peers: Set<Restores>;
@@ -14,8 +15,8 @@ export class Restores implements Disposable {
 
   constructor(client: KubeClient, { log, metrics }: Telemetry, restartStreams: () => void) {
     this.listeners = new Listeners(log);
-    this.#peers = (byClient.get(client) ?? new Set<Restores>()).add(this);
-    byClient.set(client, this.#peers);
+    this.#peers = (byConnection.get(client.discovery) ?? new Set<Restores>()).add(this);
+    byConnection.set(client.discovery, this.#peers);
     this.#restartStreams = restartStreams;
     this.#log = log;
     this.#counter = metrics.counter({
