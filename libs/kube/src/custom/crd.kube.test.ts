@@ -127,7 +127,8 @@ test('the API server enforces CEL rules and list keys, and prunes unknown fields
   await expect(admit({ min: 10 })).rejects.toThrow('min is above max');
   await expect(admit({}, 'reserved')).rejects.toThrow('that name is reserved');
   await expect(admit({ ports: [{ name: 'a' }, { name: 'a' }] })).rejects.toThrow('Duplicate');
-  expect((await admit({ typo: 1 })).spec).toEqual(defaults);
+  const lenient = { dryRun: true, fieldValidation: 'Ignore' };
+  expect((await client.create(gadget({ typo: 1 }), lenient)).spec).toEqual(defaults);
 });
 
 test('status is a subresource, and kubectl has the short name, columns and selector', async () => {
