@@ -18,6 +18,7 @@ import {
   SubnamespaceAnchor,
   tenancyBelow,
 } from 'coppice/tenancy';
+import { isAllowed } from '../access.ts';
 import { defaultReleaseNamespace } from '../installation.ts';
 import { asText, table } from '../output.ts';
 import { releaseSettings } from '../release.ts';
@@ -196,13 +197,12 @@ export async function findRoots(
  * their parents stop listing them long before they go.
  */
 async function listTerminating(client: KubeClient, top: string): Promise<Namespace[]> {
+  // A tenant's refused list of the whole cluster would look like probing in the audit log.
+  if (!(await isAllowed(client, { verb: 'list', resource: 'namespaces' }))) return [];
   const labelSelector = top + hnc.labels.depthSuffix;
-  const list = await client
-    .list(Namespace, { labelSelector, fieldSelector: 'status.phase=Terminating' })
-    .catch(ignoring(ForbiddenError));
-  return (list?.items ?? []).filter(
-    ({ metadata }) => !metadata.annotations?.[hnc.annotations.subnamespaceOf],
-  );
+  const fieldSelector = 'status.phase=Terminating';
+  const { items } = await client.list(Namespace, { labelSelector, fieldSelector });
+  return items.filter(({ metadata }) => !metadata.annotations?.[hnc.annotations.subnamespaceOf]);
 }
 
 function whatHolds({ status }: Namespace): string | undefined {
