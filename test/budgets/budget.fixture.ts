@@ -45,12 +45,23 @@ export const quotaIn = (namespace: string) => find(ResourceQuota, `${namespace}/
 export const quotaNamesIn = async (namespace: string) =>
   (await admin.list(ResourceQuota, { namespace })).items.map(({ metadata }) => metadata.name);
 
+/**
+ * What comes of a create. Kubernetes gives up on any quota, a plain one too, that its own recount
+ * changes three times during a charge, and tells the client to try again.
+ */
+export async function tryToCreate(client: KubeClient, object: KubeObject): Promise<string> {
+  for (;;) {
+    const answer = await outcome(client.create(object));
+    if (!answer.includes('Operation cannot be fulfilled on resourcequotas')) return answer;
+  }
+}
+
 export const addSecret = (client: KubeClient, key: string) =>
-  outcome(client.create(manifest(Secret, key)));
+  tryToCreate(client, manifest(Secret, key));
 
 export function addPod(client: KubeClient, key: string, requests: object, spec: object = {}) {
   const containers = [{ name: 'main', image: 'localhost/none', resources: { requests } }];
-  return outcome(client.create(manifest(Pod, key, { spec: { containers, ...spec } })));
+  return tryToCreate(client, manifest(Pod, key, { spec: { containers, ...spec } }));
 }
 
 /** Waits until a create is admitted. */

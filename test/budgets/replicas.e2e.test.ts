@@ -6,7 +6,6 @@ import {
   chain,
   create,
   manifest,
-  outcome,
   remove,
   sandbox,
   setSpec,
@@ -21,6 +20,7 @@ import {
   setBudget,
   subnamespace,
   team,
+  tryToCreate,
   untilAllowed,
 } from './budget.fixture.ts';
 
@@ -32,7 +32,7 @@ let user: KubeClient;
 
 const secretsOfTeam = async () => (await admin.list(Secret, { labelSelector: 'counted' })).items;
 const addCounted = (key: string) =>
-  outcome(user.create(manifest(Secret, key, { metadata: { labels: { counted: '' } } })));
+  tryToCreate(user, manifest(Secret, key, { metadata: { labels: { counted: '' } } }));
 
 async function empty() {
   await Promise.all((await secretsOfTeam()).map((it) => admin.delete(it)));
