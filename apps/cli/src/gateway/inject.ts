@@ -1,6 +1,4 @@
-import { buffer } from 'node:stream/consumers';
-import { readTextFile } from '#base';
-import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import { readSource } from '../read-sources.ts';
 import { ManifestFile } from './manifest-file.ts';
 import { planInjection, type GatewaySettings } from './plan.ts';
 import { parsePodSpec, type PodSpec } from './pod-spec.ts';
@@ -25,11 +23,7 @@ export async function injectFiles(files: string[], options: InjectOptions): Prom
   if (files.length === 0 && process.stdin.isTTY) {
     throw new Error('name the files of the manifests, or pipe them in');
   }
-  const read = async (file: string) =>
-    file === '-'
-      ? { name: 'standard input', text: legacyHookDecode(await buffer(process.stdin)) }
-      : { name: file, text: await readTextFile(file).catch((error: unknown) => fail(file, error)) };
-  return inject(await Promise.all((files.length > 0 ? files : ['-']).map(read)), options);
+  return inject(await Promise.all((files.length > 0 ? files : ['-']).map(readSource)), options);
 }
 
 /**
