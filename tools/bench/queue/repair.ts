@@ -36,7 +36,7 @@ export async function repair({ plane: { client } }: Sandbox): Promise<Figure[]> 
       name: 'The operator over kube-controller-manager',
       value: ours / theirs,
       unit: '×',
-      atMost: 2,
+      atMost: 1.3,
     },
   ];
 }
