@@ -1,3 +1,4 @@
+import { ignoring } from '#base';
 import { allNamespaces, type Cache, type Informer } from 'coppice/cache';
 import {
   controllerOf,
@@ -62,11 +63,7 @@ function isLeftOut(object: KubeObject, { parent, kept }: Pruning): boolean {
 
 /** What was read is the precondition, so an object that has since changed hands is left alone. */
 async function remove(child: KubeObject, { client }: Pruning): Promise<void> {
-  try {
-    await client.delete(child, { ifUnchanged: true });
-  } catch (error) {
-    if (!(error instanceof NotFoundError)) throw error;
-  }
+  await client.delete(child, { ifUnchanged: true }).catch(ignoring(NotFoundError));
 }
 
 /** Prunes a kind that is about to leave the record, and so asks the server for the whole truth. */
