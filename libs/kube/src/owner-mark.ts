@@ -36,7 +36,7 @@ export function wasMadeFor(object: KubeObject, owner: KubeObject): boolean {
 export function isRestoredFor(object: KubeObject, owner: KubeObject, manager: string): boolean {
   const { creationTimestamp = '', managedFields = [] } = object.metadata;
   const since = Date.parse(creationTimestamp) - admissionMs;
-  const isOurs = (managedFields as { manager?: string; time?: string }[]).some(
+  const isOurs = managedFields.some(
     (entry) => entry.manager === manager && Date.parse(entry.time ?? '') >= since,
   );
   return wasMadeFor(object, owner) && !isOurs;

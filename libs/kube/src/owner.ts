@@ -200,7 +200,7 @@ async function inOwnersNamespace<T extends KubeObject>(
 }
 
 function isWrittenBy({ metadata }: KubeObject, fieldManager: string): boolean {
-  const entries = (metadata.managedFields ?? []) as { manager?: string }[];
+  const entries = metadata.managedFields ?? [];
   return entries.some(({ manager }) => manager === fieldManager);
 }
 

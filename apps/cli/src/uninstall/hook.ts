@@ -25,7 +25,7 @@ export async function runHook(client: KubeClient, options: HookOptions): Promise
   async function work() {
     await linkHookObjects(client, objects);
     const job = objects.find(({ kind }) => kind === Job.kind);
-    const writers = (job?.metadata.managedFields ?? []) as { manager?: string }[];
+    const writers = job?.metadata.managedFields ?? [];
     const madeByHelm = writers.some(({ manager = '' }) => /helm/i.test(manager));
     if (await isBeingUninstalled(client, options, madeByHelm)) {
       await uninstall(client, { namespace, report });

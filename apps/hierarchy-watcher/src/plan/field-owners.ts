@@ -1,20 +1,9 @@
-import type { KubeObject } from 'coppice/kube';
-
-/** The fields that one writer owns, as `managedFields` has them: `{"f:data": {"f:key": {}}}`. */
-export interface FieldSet {
-  readonly [key: string]: FieldSet | undefined;
-}
+import type { FieldSet, KubeObject, ManagedFieldsEntry } from 'coppice/kube';
 
 /** Who has written a copy. Nobody owns a field that admission added or the server assigned. */
 export interface FieldOwners {
   readonly ours: readonly FieldSet[];
   readonly others: readonly FieldSet[];
-}
-
-interface ManagedFieldsEntry {
-  manager?: string;
-  subresource?: string;
-  fieldsV1?: FieldSet;
 }
 
 /** They fill in a copy's volume, node and the like, which is no drift. */
@@ -25,7 +14,7 @@ export function fieldOwnersOf(
   { metadata }: KubeObject,
   isOurs: (manager: string) => boolean,
 ): FieldOwners {
-  const entries = ((metadata.managedFields ?? []) as ManagedFieldsEntry[]).filter(
+  const entries = (metadata.managedFields ?? []).filter(
     ({ manager = '', subresource }) => subresource !== 'status' && !controlPlane.includes(manager),
   );
   const { ours = [], others = [] } = Object.groupBy(entries, ({ manager = '' }) =>

@@ -43,14 +43,10 @@ export function planMetadata(forest: Forest, name: string): NamespaceMetadata {
  * they are managed, unless an anchor or a hierarchy gives them a value.
  */
 export function keysFromAdmission({ metadata }: Namespace, field: MetadataField): string[] {
-  const owners = (metadata.managedFields ?? []) as ManagedFieldsEntry[];
+  const owners = metadata.managedFields ?? [];
   const isOwned = (key: string) =>
     owners.some(({ fieldsV1 }) => fieldsV1?.['f:metadata']?.[`f:${field}`]?.[`f:${key}`]);
   return owners.length > 0 ? Object.keys(metadata[field] ?? {}).filter((key) => !isOwned(key)) : [];
-}
-
-interface ManagedFieldsEntry {
-  fieldsV1?: { 'f:metadata'?: Partial<Record<`f:${MetadataField}`, Record<string, object>>> };
 }
 
 /**

@@ -1,20 +1,13 @@
 // How the watcher tells what a cluster admin has restored from what it made itself.
-import type { KubeObject, Namespace } from 'coppice/kube';
+import type { KubeObject, Namespace, ManagedFieldsEntry } from 'coppice/kube';
 import { hnc, type SubnamespaceAnchor } from 'coppice/tenancy';
 import { watcherName } from '../names.ts';
-import type { FieldSet } from './field-owners.ts';
 
 /** How long after its creation a restored object waits, at most, for the rest of the restore. */
 export const restoreWindowMs = 10 * 60_000;
 
 /** The server stamps a write before admission, and the object's creation after it. */
 const admissionMs = 5000;
-
-interface ManagedFieldsEntry {
-  manager?: string;
-  time?: string;
-  fieldsV1?: FieldSet;
-}
 
 /** The time that is left of an object's window. */
 export function restoreLeftMs(creationTimestamp: string | undefined, now: number): number {
@@ -26,7 +19,7 @@ export function restoreLeftMs(creationTimestamp: string | undefined, now: number
  * fields back, and those are older than the object.
  */
 export function isLabelledByAnother({ metadata }: KubeObject, label: string): boolean {
-  const entries = (metadata.managedFields ?? []) as ManagedFieldsEntry[];
+  const entries = metadata.managedFields ?? [];
   const createdAt = Date.parse(metadata.creationTimestamp ?? '');
   const isWatchers = ({ manager, time = '', fieldsV1 }: ManagedFieldsEntry) =>
     manager === watcherName &&

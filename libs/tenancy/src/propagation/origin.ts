@@ -2,11 +2,6 @@ import type { KubeObject } from 'coppice/kube';
 import { hnc } from '../hnc/index.ts';
 import { isMadeByKubernetes } from './built-in.ts';
 
-interface ManagedFieldsEntry {
-  manager?: string;
-  fieldsV1?: { 'f:metadata'?: { 'f:labels'?: Record<string, object> } };
-}
-
 /**
  * The namespace of a copy's source, or `undefined` for an object that is not a copy. Controllers put
  * a copy's labels on what they make for it, so an object with an owner is a copy only if the watcher
@@ -20,7 +15,7 @@ export function originOf(object: KubeObject): string | undefined {
 }
 
 function isLabelledByWatcher({ metadata }: KubeObject): boolean {
-  return ((metadata.managedFields ?? []) as ManagedFieldsEntry[]).some(
+  return (metadata.managedFields ?? []).some(
     ({ manager, fieldsV1 }) =>
       manager === 'coppice-hierarchy-watcher' &&
       fieldsV1?.['f:metadata']?.['f:labels']?.[`f:${hnc.labels.inheritedFrom}`] !== undefined,
