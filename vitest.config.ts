@@ -1,4 +1,14 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
+
+// One more than the cores of a small machine, since tests often wait.
+const maxWorkers = 3;
+
+// Kubernetes' programs take nearly half of the suite's CPU. They take less with fewer garbage
+// collections, and with no more threads than their worker's share of the cores.
+process.env.GOGC ??= '400';
+process.env.GOMEMLIMIT ??= '2GiB';
+process.env.GOMAXPROCS ??= String(Math.ceil(availableParallelism() / maxWorkers));
 
 const resolve = { conditions: ['coppice-source', 'node'] };
 const files = (suffix: string) => [`{libs,apps,tools,test,docs,deploy}/**/*${suffix}`];
@@ -20,8 +30,7 @@ export default defineConfig({
     retry: 0,
     // Clearing is global, so the start of one concurrent test would erase another's calls.
     clearMocks: false,
-    // One more than the cores of a small machine, since tests often wait.
-    maxWorkers: 3,
+    maxWorkers,
     projects: [
       project('unit', {
         include: files('.test.ts'),

@@ -9,7 +9,7 @@ export interface ProcessOptions {
   args?: readonly string[];
   /** What errors call it: the command's file name by default. */
   name?: string;
-  /** Its environment. Only PATH and NODE_COMPILE_CACHE are inherited. */
+  /** Its environment. Only PATH, NODE_COMPILE_CACHE and Go's runtime settings are inherited. */
   env?: Readonly<Record<string, string | undefined>>;
   cwd?: string;
   /** Output is appended to this file. Without one, the last 4 MB are kept in memory. */

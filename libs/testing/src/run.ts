@@ -5,7 +5,7 @@ import { inheritedEnvironment } from './environment.ts';
 export interface RunOptions {
   /** Standard input. */
   input?: string;
-  /** Its environment. Only PATH and NODE_COMPILE_CACHE are inherited. */
+  /** Its environment. Only PATH, NODE_COMPILE_CACHE and Go's runtime settings are inherited. */
   env?: Readonly<Record<string, string | undefined>>;
   cwd?: string;
   signal?: AbortSignal;
