@@ -195,8 +195,10 @@ describe.concurrent('what release 0.1 stored', () => {
     await expect.poll(() => it.sample('workqueue_depth')).toBe(1);
     it.backend('operator').queue('q');
     await expect.poll(() => it.admin.list()).toEqual([{ name: 'q', namespace: 'shop' }]);
-    await expect.poll(() => it.sample('workqueue_depth')).toBe(0);
-    expect(await it.root.keys(`${old}queue*`)).toEqual([]);
+    // A scrape that first sees the new queue halfway through leaves the removal to the next.
+    await expect
+      .poll(async () => [await it.sample('workqueue_depth'), await it.root.keys(`${old}queue*`)])
+      .toEqual([0, []]);
   });
 
   test("a map's entries are carried over, once", async ({ expect }) => {

@@ -9,6 +9,8 @@ const mostQueues = 500;
 const mostNamespaces = 10_000;
 /** After a search of all keys, its result is used for this many times as long as it took. */
 const scanReuseFactor = 100;
+/** A search also takes long when this process is busy, and a new namespace is unseen until the next. */
+const longestScanReuseMs = 15_000;
 
 /** Gives up to ARGV[1] members of a set, but none too long to be a name. Another type has none. */
 const readSetLua = /* lua */ `
@@ -136,7 +138,7 @@ export class QueueRegistry {
     scan.namespaces.then(
       () => {
         const now = systemClock.now();
-        scan.reuseUntil = now + Math.min((now - startedAt) * scanReuseFactor, 60_000);
+        scan.reuseUntil = now + Math.min((now - startedAt) * scanReuseFactor, longestScanReuseMs);
       },
       () => (scan.reuseUntil = 0),
     );
