@@ -33,17 +33,12 @@ async function startSentinel() {
 
 /** The writes that a run started after a later run of its key had begun. */
 function overtaken(journal: Step[]) {
-  const starts = new Map<string, Step>();
   const newest = new Map<string, string>();
   return journal
     .toSorted((a, b) => a.at - b.at)
-    .flatMap((step) => {
-      if (step.what === 'start') {
-        starts.set(step.id, step);
-        newest.set(step.key, step.id);
-      }
-      const late = step.what === 'write' && newest.get(step.key) !== step.id;
-      return late ? [{ ...step, startedAt: starts.get(step.id)!.at }] : [];
+    .filter((step) => {
+      if (step.what === 'start') newest.set(step.key, step.id);
+      return step.what === 'write' && newest.get(step.key) !== step.id;
     });
 }
 
@@ -57,7 +52,6 @@ test.concurrent(
     );
     const admin = new QueueAdmin(root);
     const status = () => admin.status(name);
-    const losses: number[] = [];
 
     /** Runs `fault` while objects change and `slow/run` is in progress, and waits for all to converge. */
     async function through(fault: (slow: Step) => Promise<unknown>) {
@@ -126,7 +120,6 @@ test.concurrent(
     await servers.first.stop();
     process.kill(servers.second.pid, 'SIGCONT');
     await until('a failover', () => servers.sentinel.output().includes('+switch-master'));
-    losses.push(now());
     await resume();
     await fleet.until('convergence', () => fleet.stale().every((key) => key === 'slow/run'));
     const logs = [...fleet.processes.values()].map((replica) => replica.output());
@@ -140,7 +133,6 @@ test.concurrent(
       await through(async (slow) => (run = slow));
       await pileUp();
       await lose();
-      losses.push(now());
       await refused(run!);
       await resume();
     }
@@ -151,10 +143,7 @@ test.concurrent(
         fleet.stale().length + depth + delayed + failing === 0 && running === 1 && workers === 2
       );
     });
-    // Only a run whose lock Redis forgot can overlap another, and then only until its deadline.
-    const excused = ({ startedAt, at }: { startedAt: number; at: number }) =>
-      losses.some((loss) => startedAt < loss + 1_000 && at < loss + deadlineMs);
-    expect(overtaken(fleet.journal()).filter((write) => !excused(write))).toEqual([]);
+    expect(overtaken(fleet.journal())).toEqual([]);
   },
 );
 

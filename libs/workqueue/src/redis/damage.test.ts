@@ -105,6 +105,15 @@ describe.concurrent('a damaged queue', () => {
     },
   );
 
+  test('takes a key when its last loss is in the future', async ({ expect }) => {
+    await using it = openRig(url);
+    const [queue, runs] = [it.queue(), it.runs()];
+    await inflict(prefixOf(it.name), [`hset state locksLostAt ${Date.now() + hour}`]);
+    queue.add('t/1');
+    queue.work(runs.handler, { concurrency: 1 });
+    expect(await runs.pass(1)).toEqual(['t/1']);
+  });
+
   test('takes a key whose lane, marker or versions have the wrong type', async ({ expect }) => {
     await using it = openRig(url);
     const [queue, runs] = [it.queue(), it.runs()];

@@ -180,6 +180,27 @@ describe.concurrent.for(modes)('losses, %s', (mode) => {
   });
 
   test.for(Object.keys(losses))(
+    'a run is aborted before its key runs again if Redis %s',
+    async (how, { expect }) => {
+      await using it = await setUp();
+      const [cutOff, other, runs] = [it.faulty(), it.queue(), it.runs()];
+      other.onReset((options) => other.add('t/key', options));
+      cutOff.work(runs.handler, { concurrency: 1 });
+      await it.reaches({ workers: 1 });
+      await losses[how](it, async () => {
+        other.add('t/key');
+        await Promise.all([other.flush(), runs.next()]);
+        it.proxy.reset(Infinity);
+      });
+      const wasAborted = Promise.withResolvers<boolean>();
+      other.work(async () => void wasAborted.resolve(runs.started[0].signal.aborted), {
+        concurrency: 1,
+      });
+      expect(await wasAborted.promise).toBe(true);
+    },
+  );
+
+  test.for(Object.keys(losses))(
     'every key is queued again if Redis %s',
     async (how, { expect }) => {
       await using it = await setUp();

@@ -94,7 +94,7 @@ end
 -- The tenant that gets the next start, if any, and the lane in which it won: in one shard, or with
 -- none named, in the whole queue.
 local function chooseTenant(shardId)
-  if paused then return nil end
+  if paused or lostLockMayBeValid(0) then return nil end
   local passedOver = shardId and shards[shardId].sinceLow or sinceLow
   local order = passedOver >= ${policy.lowEvery - 1} and { 'low', 'normal' } or { 'normal', 'low' }
   for _, lane in ipairs(order) do

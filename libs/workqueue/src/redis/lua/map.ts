@@ -21,6 +21,9 @@ local function readEpoch()
   return call('GET', prefix .. 'epoch') or ''
 end
 
+-- The replicas restore what is lost from their copies.
+local function noteLoss() end
+
 local function parseEntry(key, json)
   local entry = decodeTable(json)
   local isValid = entry and entry.key == key and type(entry.stamp) == 'number'

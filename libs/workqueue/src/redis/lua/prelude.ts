@@ -53,20 +53,24 @@ const refusals = 'OOM NOPERM ACL READONLY NOREPLICAS MISCONF TRYAGAIN cluster Cl
  *
  * - `readEpoch()` gives the epoch, which is a name for the data since its last rebuild.
  * - `rebuild()` makes the records consistent again, and begins a new epoch.
+ * - `noteLoss()` is told that Redis has lost calls which it had confirmed.
  */
 export const dispatch = /* lua */ `
 -- Says whether Redis still has every call that this client was told had run. Each call stores its
--- number, under the epoch, so that a rebuild looks like a loss to every client. A session that has
+-- number with the epoch, so that a rebuild looks like a loss to every client. A session that has
 -- lost a call stays lost, since the reply that says so can be lost too.
 local function recordCall(session, epoch)
-  local key = prefix .. 'session:' .. epoch .. ':' .. session.id
-  local stored = tonumber(call('GET', key)) or 0
-  if stored < session.confirmed then return false end
-  reply.previousCall = stored
+  local key = prefix .. 'session:' .. session.id
   -- A full Redis can refuse only a script's first write, and never refuses PEXPIRE. So everything
   -- but adds goes on, and the queue can drain.
   if request.op ~= 'add' then call('PEXPIRE', key, ${timing.sessionMs}) end
-  call('SET', key, math.max(stored, session.call), 'PX', ${timing.sessionMs})
+  local number, storedEpoch = string.match(call('GET', key) or '', '^(%d+) (.*)$')
+  local stored = tonumber(number) or 0
+  if stored < session.confirmed then noteLoss() end
+  if storedEpoch ~= epoch then stored = 0 end
+  if stored < session.confirmed then return false end
+  reply.previousCall = stored
+  call('SET', key, string.format('%d %s', math.max(stored, session.call), epoch), 'PX', ${timing.sessionMs})
   return true
 end
 

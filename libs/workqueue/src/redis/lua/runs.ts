@@ -61,7 +61,7 @@ local function takeKey(id, token, input)
   end
   call('SET', prefix .. id .. ':lock', token, 'PX', '${timing.lockMs}')
   local past, isPastDamaged = loadPast(key)
-  local justForgot = now - (forgotAt or 0) < ${policy.recoveringMs}
+  local justForgot = now - (forgotAt or 0) < ${policy.recoveringMs} or lostLockMayBeValid(${policy.recoveringMs})
   local unversioned
   for stream in pairs(past.unversioned) do
     unversioned = unversioned or {}

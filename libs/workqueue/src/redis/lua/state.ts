@@ -1,3 +1,5 @@
+import { timing } from '../timing.ts';
+
 /**
  * The hash `state`, which every call reads.
  *
@@ -21,6 +23,7 @@
  * | `knownKeys` | The most keys that the history has had at once |
  * | `refusedSince`, `refusedAt`, `refusal` | Since when Redis has refused adds, when a replica last said so, and why |
  * | `lostAt` | When a loss of data was last found |
+ * | `locksLostAt` | When a replica last found that Redis had lost its calls, and so perhaps locks. A rebuild keeps those |
  * | `description` | What the replicas say of the queue, in JSON |
  */
 export const state = /* lua */ `
@@ -34,7 +37,7 @@ local named = setmetatable({}, {
 local stateKey = prefix .. 'state'
 local epoch, records, sequence, sinceLow, slots, departures, paused, pausedAt, resumedAt
 local servedAt, served1, served2, hasSucceeded
-local forgotAt, storedRecords, storedSequence, exits, resetBy
+local forgotAt, storedRecords, storedSequence, exits, resetBy, locksLostAt
 local shards, storedShards, areShardsStale
 
 -- Gives nothing unless the field is a plausible count or time. A missing one is 0.
@@ -59,7 +62,7 @@ end
 local function loadState()
   local fields = call('HMGET', stateKey, 'epoch', 'records', 'turn', 'sinceLow', 'slots',
     'departures', 'paused', 'pausedAt', 'resumedAt', 'forgotAt', 'servedAt', 'served1', 'served2',
-    'exits', 'resetBy', 'shards')
+    'exits', 'resetBy', 'shards', 'locksLostAt')
   servedAt, served1, served2 = parseCount(fields[11]) or 0, fields[12], fields[13]
   storedRecords, storedSequence = parseCount(fields[2]), parseCount(fields[3])
   -- Without its sequence number, the queue needs a rebuild to put its keys in order again.
@@ -71,6 +74,17 @@ local function loadState()
   paused = fields[7] ~= false or pausedAt > resumedAt
   exits, resetBy = parseCount(fields[14]) or 0, fields[15]
   loadShards(fields[16])
+  locksLostAt = parseCount(fields[17]) or 0
+end
+
+local function noteLoss()
+  call('HSET', stateKey, 'locksLostAt', wholeNowText)
+end
+
+-- Says whether a lock that Redis has lost would still be valid, or would have been this long ago.
+-- Its run may be going on, and nothing says on which key. A time in the future is damage.
+local function lostLockMayBeValid(agoMs)
+  return locksLostAt <= now and now - agoMs < locksLostAt + ${timing.lockMs}
 end
 
 local function noteSuccess(tenant)
