@@ -43,8 +43,10 @@ export async function startOperator(
     starting.use(
       await serveProbes({ address: metricsAddress, metrics: telemetry.metrics, ready: problem }),
     );
+  const shard = new LocalShard(sharding, redis !== undefined, telemetry.log);
+  const tenantOf = (it: string) => shard.tenants.tenantOf(it);
   const webhookServer = starting.use(
-    await webhooks?.serve({ client, namespace, telemetry, env, signal: cancel }),
+    await webhooks?.serve({ client, namespace, telemetry, env, tenantOf, signal: cancel }),
   );
   const { durationMs } = options.lease ?? {};
   const leadership = starting.use(
@@ -53,8 +55,6 @@ export async function startOperator(
   const scope = new ScopeFollower(telemetry.log);
   // The cache asks the server on a run's behalf when it lags.
   const traced = client.with({ onRequest: traceRequest });
-  const shard = new LocalShard(sharding, redis !== undefined, telemetry.log);
-  const tenantOf = (it: string) => shard.tenants.tenantOf(it);
   const events = starting.use(new EventRecorder(client, name, telemetry));
   const openCache = (part: Shard) => {
     const opened = new Cache({

@@ -167,8 +167,10 @@ test('a handler on a path takes any kind', async () => {
   await expect(client.create(configMap('denied'))).rejects.toThrow('no configmaps by that name');
 });
 
-test("a handler's own failure is left to the failure policy", async () => {
-  await expect(client.create(door('bug'))).rejects.toThrow(/failed calling webhook.*a bug/);
+test("a handler's own failure is left to the failure policy, and is not quoted", async () => {
+  const refusal = await client.create(door('bug')).catch(String);
+  expect(refusal).toMatch(/failed calling webhook.*its log says why/);
+  expect(refusal).not.toContain('a bug');
   expect((await client.create(configMap('bug'))).metadata).toHaveProperty('uid');
 });
 

@@ -62,7 +62,8 @@ const reasons: Record<number, string> = {
 
 /**
  * Throw this from a handler to deny the request, with a message for the user. Any other error is a
- * failure of the webhook, and its `failurePolicy` then decides whether the request is admitted.
+ * failure of the webhook, and its `failurePolicy` then decides whether the request is admitted. Such
+ * an error is logged and never sent, since it could hold a credential.
  */
 export class Denial extends Error {
   override readonly name = 'Denial';

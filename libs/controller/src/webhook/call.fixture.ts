@@ -4,9 +4,25 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
 import { issueCertificate } from '#base';
+import { ConfigMap } from 'coppice/kube';
 
 export const host = '127.0.0.1';
 export const address = { host, port: 0 };
+
+/** An AdmissionReview of a new ConfigMap. */
+export const review = (fields = {}) => ({
+  apiVersion: 'admission.k8s.io/v1',
+  kind: 'AdmissionReview',
+  request: {
+    uid: 'u',
+    operation: 'CREATE',
+    kind: { group: '', version: 'v1', kind: 'ConfigMap' },
+    resource: { group: '', version: 'v1', resource: 'configmaps' },
+    userInfo: {},
+    object: { ...ConfigMap, metadata: { name: 'c' } },
+    ...fields,
+  },
+});
 
 /** Issues a certificate into `dir`, and gives it. */
 export async function writeCertificate(dir: string) {

@@ -4,6 +4,7 @@ import { freePort, sharedControlPlane, until } from 'coppice/testing';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { z } from 'zod';
 import { Operator, rbacOf, type RunningOperator } from '../index.ts';
+import { Denial } from './admission.ts';
 import { host } from './call.fixture.ts';
 import { Webhooks } from './webhooks.ts';
 
@@ -41,7 +42,8 @@ const webhooks = new Webhooks({
   .convert(V2, V1, {
     toHub({ spec }) {
       const [host = '', port] = spec.address.split(':');
-      if (!port) throw new Error('the address has no port');
+      if (host === 'bug') throw new Error('a password');
+      if (!port) throw new Denial('the address has no port');
       return { spec: { host, port: Number(port), id: spec.id } };
     },
     fromHub: ({ spec }) => ({ spec: { address: `${spec.host}:${spec.port}`, id: spec.id } }),
@@ -121,5 +123,12 @@ test('a failed conversion names the object and the cause', async () => {
   const bad = link(other, 'bad', 'nowhere');
   await expect(admin.create(bad).then(() => admin.get(V2, bad.metadata))).rejects.toThrow(
     `cannot convert Link "${other}/bad" to ${V2.apiVersion}: the address has no port`,
+  );
+});
+
+test('an error that is no denial is kept from the user', async () => {
+  const bug = link(other, 'bug', 'bug:1');
+  await expect(admin.create(bug).then(() => admin.get(V2, bug.metadata))).rejects.toThrow(
+    `cannot convert Link "${other}/bug" to ${V2.apiVersion}: the webhook's log says why`,
   );
 });

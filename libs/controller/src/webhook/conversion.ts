@@ -1,5 +1,6 @@
-import { describeKind, groupOf, keyOf, messageOf, type Kind, type KubeObject } from 'coppice/kube';
+import { describeKind, groupOf, keyOf, type Kind, type KubeObject } from 'coppice/kube';
 import { z } from 'zod';
+import { Denial } from './admission.ts';
 import { parseReview, type CallContext } from './route.ts';
 
 /**
@@ -10,7 +11,10 @@ export type Converted<T extends KubeObject> = Omit<T, keyof KubeObject> & {
   metadata?: Pick<KubeObject['metadata'], 'labels' | 'annotations'>;
 };
 
-/** How to convert between a kind's hub version and one other. A round trip must lose nothing. */
+/**
+ * How to convert between a kind's hub version and one other. A round trip must lose nothing. Any
+ * error fails the conversion, and the user sees its message only if it is a {@link Denial}.
+ */
 export interface Conversion<Hub extends KubeObject, Spoke extends KubeObject> {
   toHub(object: Spoke, context: CallContext): Converted<Hub> | Promise<Converted<Hub>>;
   fromHub(object: Hub, context: CallContext): Converted<Spoke> | Promise<Converted<Spoke>>;
@@ -69,7 +73,8 @@ export class Converter {
       } catch (err) {
         const key = keyOf(object.metadata);
         context.log.error({ err, kind: describeKind(object), key }, 'conversion failed');
-        const message = `cannot convert ${object.kind} "${key}" to ${desiredAPIVersion}: ${messageOf(err)}`;
+        const why = err instanceof Denial ? err.message : "the webhook's log says why";
+        const message = `cannot convert ${object.kind} "${key}" to ${desiredAPIVersion}: ${why}`;
         return { ...envelope, response: { uid, result: { status: 'Failure', message } } };
       }
     }
@@ -82,7 +87,7 @@ export class Converter {
     const { kind } = object;
     const spoke = (apiVersion: string) => {
       const found = this.#spokes.get(describeKind({ apiVersion, kind }));
-      if (!found) throw new Error(`no conversion is registered for ${apiVersion}`);
+      if (!found) throw new Denial(`no conversion is registered for ${apiVersion}`);
       return found;
     };
     const fromHub = object.apiVersion === hub;

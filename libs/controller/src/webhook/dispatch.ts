@@ -1,12 +1,14 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { messageOf, parseJson, stringifyJson, type KubeClient } from 'coppice/kube';
+import { parseJson, stringifyJson, type KubeClient } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
+import { z } from 'zod';
 import { HttpError, type Route } from './route.ts';
 
 export interface DispatchOptions {
   routes: ReadonlyMap<string, Route>;
   timeoutMs: number;
   client: KubeClient;
+  tenantOf: (namespace: string) => string;
   telemetry: Telemetry;
 }
 
@@ -15,6 +17,11 @@ const callerLeft = 499;
 
 /** Made once, since a stack trace for each call would be a tenth of the cost of answering it. */
 const answered = new Error('the call has been answered');
+
+/** An error's own message could hold a credential, or what the handler read of another tenant. */
+const handlerFailed = new HttpError(500, "the webhook's handler failed; its log says why");
+
+const namespacedReview = z.object({ request: z.object({ namespace: z.string() }) });
 
 /**
  * Passes each call to the route for its path, enforces the size and time limits, and records
@@ -87,9 +94,9 @@ export class Dispatcher implements Disposable {
     this.#inFlight.add(call);
     const log = telemetry.log.child(call);
     try {
-      const context = { client: this.#options.client.with(ended), log, path, signal: ended.signal };
+      const { signal } = ended;
       const answer = readJson(request, route.maxBodyBytes).then((body) =>
-        route.answer(body, context),
+        route.answer(body, { client: this.#clientFor(body, signal), log, path, signal }),
       );
       const text = stringifyJson(await Promise.race([aborted.promise, answer]));
       response.writeHead(200, { 'content-type': 'application/json' }).end(text);
@@ -100,10 +107,7 @@ export class Dispatcher implements Disposable {
         log.error({ err }, 'webhook handler failed');
         this.#panics.inc({});
       }
-      respondWithError(
-        response,
-        err instanceof HttpError ? err : new HttpError(500, messageOf(err)),
-      );
+      respondWithError(response, err instanceof HttpError ? err : handlerFailed);
     } finally {
       cancelTimer();
       response.off('close', onClose);
@@ -116,6 +120,13 @@ export class Dispatcher implements Disposable {
 
   [Symbol.dispose](): void {
     this.#gauge[Symbol.dispose]();
+  }
+
+  /** Its lists count against the review's tenant. Reviews that have no namespace share one limit. */
+  #clientFor(review: unknown, signal: AbortSignal): KubeClient {
+    const { client, tenantOf } = this.#options;
+    const namespace = namespacedReview.safeParse(review).data?.request.namespace;
+    return client.with({ signal, tenant: namespace ? tenantOf(namespace) : '' });
   }
 }
 

@@ -6,6 +6,7 @@ import { z } from 'zod';
 export interface CallContext {
   /**
    * Reads from the API server: a call can concern any namespace, and can come before caches sync.
+   * Its lists share the limit on memory of the request's tenant, as a reconcile's do.
    */
   readonly client: KubeClient;
   readonly log: Logger;

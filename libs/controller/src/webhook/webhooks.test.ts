@@ -6,23 +6,10 @@ import { createLogger, createTelemetry } from 'coppice/telemetry';
 import { tempDir } from 'coppice/testing';
 import { describe, expect, test } from 'vitest';
 import type { Validator } from './admission.ts';
-import { address, call, presented, writeCertificate } from './call.fixture.ts';
+import { address, call, presented, review, writeCertificate } from './call.fixture.ts';
 import { Webhooks, type WebhookOptions } from './webhooks.ts';
 
 const path = '/validate--v1-configmap';
-const review = (fields = {}) => ({
-  apiVersion: 'admission.k8s.io/v1',
-  kind: 'AdmissionReview',
-  request: {
-    uid: 'u',
-    operation: 'CREATE',
-    kind: { group: '', version: 'v1', kind: 'ConfigMap' },
-    resource: { group: '', version: 'v1', resource: 'configmaps' },
-    userInfo: {},
-    object: { ...ConfigMap, metadata: { name: 'c' } },
-    ...fields,
-  },
-});
 /** Certificates from files need no API server. */
 const client = { with: () => client } as unknown as KubeClient;
 

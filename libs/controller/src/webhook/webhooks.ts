@@ -47,6 +47,12 @@ export interface ServeOptions {
   env?: Environment;
   /** Cancels the wait for a first certificate. It does not stop a server that has started. */
   signal?: AbortSignal;
+  /**
+   * Whose limit a handler's lists count against. By default each namespace is its own tenant.
+   *
+   * @internal
+   */
+  tenantOf?: (namespace: string) => string;
 }
 
 /** A running webhook server. Disposing of it lets the calls in progress finish. */
@@ -155,6 +161,7 @@ export class Webhooks {
     ...options
   }: ServeOptions): Promise<WebhookServer> {
     const { certificates, timeoutMs } = this.#options;
+    const { tenantOf = (it: string) => it } = options;
     const address = this.address ?? parseAddress(env.WEBHOOK_ADDRESS ?? ':9443', 'WEBHOOK_ADDRESS');
     const telemetry = createTelemetry(options.telemetry);
     await using stack = new AsyncDisposableStack();
@@ -162,7 +169,7 @@ export class Webhooks {
       await watchCertificate(certificates, { client, namespace, telemetry }, options.signal),
     );
     const dispatcher = stack.use(
-      new Dispatcher({ routes: this.#routes, timeoutMs, client, telemetry }),
+      new Dispatcher({ routes: this.#routes, timeoutMs, client, tenantOf, telemetry }),
     );
     const server = stack.use(
       await startHttpsServer({

@@ -54,7 +54,7 @@ export async function watchCertificate(
   const recordFailure = (err: unknown) => {
     errors.inc({});
     if (!failures++ || messageOf(err) !== messageOf(lastError)) {
-      log.warn({ err, location }, 'webhook certificate check recordFailure; trying again');
+      log.warn({ err, location }, 'webhook certificate check failed; trying again');
     }
     lastError = err;
   };
