@@ -163,6 +163,9 @@ networkPolicy:
   # Who may scrape the metrics, as NetworkPolicy peers. Empty means any pod outside the trees.
   # In follow mode its namespace must also be one that HNC or hierarchy.excludedNamespaces excludes.
   metricsFrom: []
+  # Who may call the watcher's and the operators' webhooks, as NetworkPolicy peers. Empty means anyone.
+  # They must cover where the API server's calls come from: its addresses, or its tunnel's pods.
+  webhooksFrom: []
 
 uninstallHook:
   # Has `helm uninstall` run `coppice uninstall` first, under an account that exists only then.

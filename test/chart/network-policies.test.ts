@@ -69,6 +69,17 @@ test('metricsFrom replaces the default, and the policies can be turned off', asy
   expect(await policies({ networkPolicy: { enabled: false } })).toEqual([]);
 });
 
+test("webhooksFrom limits the watcher's webhooks and the operators', and may be absent", async () => {
+  const callers = async (webhooksFrom) =>
+    (await policies({ networkPolicy: { webhooksFrom } }))
+      .flatMap(({ spec }) => spec.ingress)
+      .filter(({ ports }) => ports.some(({ port }) => port === 'webhook'))
+      .map(({ from }) => from);
+  const peers = [{ ipBlock: { cidr: '192.0.2.0/24' } }];
+  expect(await callers(peers)).toEqual([peers, peers]);
+  expect(await callers(null)).toEqual([undefined, undefined]);
+});
+
 test("the example's pods and rendered ones are covered, and their webhooks stay open", async () => {
   const policy = (await policies()).find(({ metadata }) => metadata.namespace === 'bundles-system');
   const selects = parseSelector(policy.spec.podSelector);

@@ -32,8 +32,16 @@ in follow mode, where HNC cuts the tree labels short in an orphan and whenever i
 {{- .Values.networkPolicy.metricsFrom | default $peers | toJson }}
 {{- end }}
 
+{{- /* The ingress rule of a webhook's port, in JSON. By default it admits anyone, since no selector can name the API server. */}}
+{{- define "coppice.webhookRule" -}}
+{{- $rule := dict "ports" (list (dict "port" "webhook")) }}
+{{- with .Values.networkPolicy.webhooksFrom }}{{ $_ := set $rule "from" . }}{{ end }}
+{{- toJson $rule }}
+{{- end }}
+
 {{- if and .Values.render.namespaced .Values.networkPolicy.enabled }}
 {{- $metricsPeers := include "coppice.metricsPeers" . }}
+{{- $webhookRule := include "coppice.webhookRule" . }}
 {{- range $app := splitList " " (include "coppice.apps" .) }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -49,8 +57,7 @@ spec:
     - ports: [{port: metrics}]
       from: {{ $metricsPeers }}
     {{- if include "coppice.servesWebhook" (list $ $app) }}
-    # No selector can name the API server.
-    - ports: [{port: webhook}]
+    - {{ $webhookRule }}
     {{- end }}
 {{- end }}
 {{- range uniq .Values.scope.operatorNamespaces }}
@@ -72,6 +79,6 @@ spec:
   ingress:
     - ports: [{port: metrics}, {port: gateway-metrics}]
       from: {{ $metricsPeers }}
-    - ports: [{port: webhook}]
+    - {{ $webhookRule }}
 {{- end }}
 {{- end }}
