@@ -1,6 +1,6 @@
 import { createServer as createTlsServer } from 'node:https';
 import { issueCertificate } from '#base';
-import { ClusterRole, Event, KubeClient, RoleBinding, Secret } from 'coppice/kube';
+import { ClusterRole, Event, KubeClient, Pod, RoleBinding, Secret } from 'coppice/kube';
 import { connectRedis } from 'coppice/redis';
 import { HealthCheck } from 'coppice/sources';
 import { SubnamespaceAnchor } from 'coppice/tenancy';
@@ -299,7 +299,7 @@ describe.concurrent('a HealthCheck', () => {
     await client.delete(extra);
   });
 
-  test('can be written by a namespace admin, but for its status', async (t) => {
+  test("can be written by a namespace admin, who can forge neither its status nor a Pod's", async (t) => {
     const { name, status } = await setUp(t, 'admins');
     const { kubeconfig } = await sandbox.plane.serviceAccount('admins', 'ann');
     await client.create({
@@ -313,6 +313,9 @@ describe.concurrent('a HealthCheck', () => {
     await t.expect.poll(() => status()).toMatchObject({ health: 'Healthy' });
     const forged = ann.patch(check, { status: { health: 'Unknown' } }, { subresource: 'status' });
     await t.expect(forged).rejects.toThrow('403');
+    const [pod] = (await ann.list(Pod, { namespace: 'admins' })).items;
+    const addressed = ann.patch(pod, { status: { podIP: '127.0.0.1' } }, { subresource: 'status' });
+    await t.expect(addressed).rejects.toThrow('403');
   });
 
   test('is the only cause for a watch of Pods and Services', async (t) => {
