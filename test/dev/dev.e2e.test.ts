@@ -198,8 +198,6 @@ test('kubectl applies the manifests again without wiping a caBundle, and can dro
   // With the operator stopped, nothing puts a wiped bundle back.
   await dev.after(() => project.write('src/main.ts', ''), /pools ended with status 0/);
   await admin('delete pool/a -n dev-tenant');
-  // These have the port that `dev` chose.
-  await admin('delete deployment/pools service/pools -n pools-system');
   await admin('apply -f two-versions.yaml');
   const conversion = { webhook: { clientConfig: { caBundle } } };
   await admin(`patch ${crd} --type=merge -p ${JSON.stringify({ spec: { conversion } })}`);

@@ -69,18 +69,25 @@ test("a new operator reconciles a tenant's object, and its manifests apply", asy
   symlinkSync('../.sandbox', `${workDir}/hello/.sandbox`);
   await write.follow(sh, 'Start a project');
 
+  const [start = '', greet = ''] = write.blocks('Run it');
+  const ready = (dev: ReturnType<typeof sh.start>) =>
+    dev.until('the operator', () => dev.output().includes('hello is ready'));
+  const greetNobody = () => sh(greet.replace('world', 'nobody')).catch(String);
   {
-    const [start = '', greet = ''] = write.blocks('Run it');
     await using dev = sh.start(start);
-    await dev.until('the operator', () => dev.output().includes('hello is ready'));
+    await ready(dev);
     expect(await sh(greet)).toContain('Hello, world!');
+
+    expect(await write.follow(sh, 'Deploy it')).toMatch(/operatorNamespaces:\s+- hello-system/);
+    const pod = (await find(Deployment, 'hello-system/hello'))?.spec?.template.spec;
+    expect(pod?.containers[0]?.image).toBe('registry.example.com/hello:0.1.0');
+    expect(await greetNobody()).toMatch(/must be for somebody/);
   }
 
-  // These have the port that `dev` chose, which a cluster of one's own would not.
-  await sh('kubectl delete deployment/hello service/hello -n hello-system');
-  expect(await write.follow(sh, 'Deploy it')).toMatch(/operatorNamespaces:\s+- hello-system/);
-  const pod = (await find(Deployment, 'hello-system/hello'))?.spec?.template.spec;
-  expect(pod?.containers[0]?.image).toBe('registry.example.com/hello:0.1.0');
+  // The next run has another port, and installs over what kubectl applied.
+  await using dev = sh.start(start);
+  await ready(dev);
+  await expect.poll(greetNobody).toMatch(/must be for somebody/);
 });
 
 test('no command of these guides was left out', () => {

@@ -27,7 +27,7 @@ test('a Database goes from v1alpha1 to its finalizer, with only the rendered rig
   const { client } = plane;
   const webhookPort = await freePort();
   const code = { access, kinds: Object.values(kinds), crds: [] };
-  const manifests = renderManifests(code, { webhookPort });
+  const manifests = renderManifests(code, { localWebhookPort: webhookPort });
   for (const object of manifests.objects)
     if (!['OperatorScope', 'Deployment'].includes(object.kind)) await client.apply(object);
 

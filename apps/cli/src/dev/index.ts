@@ -44,7 +44,7 @@ export async function runDev(files: string[], flags: DevFlags, cancel: AbortSign
 
   const metricsAddress = `127.0.0.1:${await freePort()}`;
   const webhookPort = await freePort();
-  const request = { files, settings: { namespace, webhookPort, subtrees: [info.root] } };
+  const settings = { namespace, localWebhookPort: webhookPort, subtrees: [info.root] };
   const targetsFile = path.join(info.prometheusTargets, `${process.pid}.json`);
   stack.defer(() => rmSync(targetsFile, { force: true }));
   const kubectl = (kubeconfig: string) =>
@@ -65,7 +65,7 @@ export async function runDev(files: string[], flags: DevFlags, cancel: AbortSign
 
   /** The old process runs on until the new code has loaded and been installed. */
   async function restart() {
-    const manifests = await renderModules(request, signal);
+    const manifests = await renderModules({ files, settings }, signal);
     const { name } = manifests;
     if (!isDeepStrictEqual(manifests, installed)) {
       say(`Installing ${name} in ${manifests.namespace}.`);

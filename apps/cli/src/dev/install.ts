@@ -30,7 +30,12 @@ export async function install(
   }
   for (const object of manifests.objects) {
     if (isCrd(object)) await dropUnusedConversion(client, object);
-    await client.apply(object);
+    await client.apply(object).catch(async (error: unknown) => {
+      // A Pod's ports cannot be changed, and each run has another.
+      if (object.kind !== kube.Pod.kind || !(error instanceof kube.InvalidError)) throw error;
+      await client.delete(object).catch(ignoring(kube.NotFoundError));
+      await client.apply(object);
+    });
   }
   await prune(client, manifests.objects, names);
   await waitForCrds(client, signal);
@@ -60,6 +65,7 @@ const prunedKinds: kube.Kind<kube.KubeObject>[] = [
   kube.MutatingWebhookConfiguration,
   kube.ValidatingWebhookConfiguration,
   kube.Service,
+  kube.Pod,
   kube.ClusterRoleBinding,
   kube.ClusterRole,
   kube.RoleBinding,

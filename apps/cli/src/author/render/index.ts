@@ -12,7 +12,7 @@ import { resourcesOf } from './admission.ts';
 import { crdsOf } from './crds.ts';
 import { renderTenantRoles } from './tenant-roles.ts';
 import { renderWebhooks, webhookServerOf, type WebhookServer } from './webhooks.ts';
-import { operatorLabel, renderWorkload } from './workload.ts';
+import { operatorLabel, renderLocalPod, renderWorkload } from './workload.ts';
 
 /** What an operator's code declares. */
 export interface OperatorCode {
@@ -32,8 +32,11 @@ export interface RenderSettings {
   /** 2 by default. */
   replicas?: number;
   env?: Readonly<Record<string, string>>;
-  /** For webhooks whose code gives no address: 9443 by default. */
-  webhookPort?: number;
+  /**
+   * Where a process on this machine serves webhooks whose code gives no address. It adds a Pod that
+   * stands for the process, and changes no other object.
+   */
+  localWebhookPort?: number;
 }
 
 /** The entries that an operator needs in the lists under the chart's value `scope`. */
@@ -56,17 +59,19 @@ export interface Manifests {
   notes: string[];
 }
 
+const defaultWebhookPort = 9443;
+
 /** Needs no cluster. Throws, saying what to change, if the result could not work. */
 export function renderManifests(code: OperatorCode, settings: RenderSettings = {}): Manifests {
   const { access } = code;
   const { name } = access;
   const { namespace = `${name}-system`, image = `${name}:latest`, replicas = 2 } = settings;
-  const { env = {}, webhookPort = 9443 } = settings;
+  const { env = {}, localWebhookPort } = settings;
   const subtrees = [...new Set(settings.subtrees ?? ['tenants'])];
   const rbac = rbacOf(access, { namespace, mode: 'OperatorScope' });
   checkNamespace(namespace, subtrees);
 
-  const server = webhookServerOf(access, { namespace, webhookPort });
+  const server = webhookServerOf(access, namespace);
   const routes = server?.registrations ?? [];
   const conversions = routes.filter((route) => route.type === 'conversion');
   const rights = [access, access.own, access.cluster];
@@ -93,6 +98,7 @@ export function renderManifests(code: OperatorCode, settings: RenderSettings = {
   };
   OperatorScope.parse(operatorScope);
 
+  const workload = { name, namespace, image, replicas, env };
   const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
   const objects = [
     { ...Namespace, metadata: { name: namespace, labels } },
@@ -101,7 +107,10 @@ export function renderManifests(code: OperatorCode, settings: RenderSettings = {
     ...tenants.roles,
     operatorScope,
     ...(server ? renderWebhooks(server, { name, crds, subtrees }) : []),
-    ...renderWorkload({ name, namespace, image, replicas, env, webhookPort: server?.port }),
+    ...renderWorkload({ ...workload, webhookPort: server && (server.port ?? defaultWebhookPort) }),
+    ...(server && !server.port && localWebhookPort
+      ? [renderLocalPod({ ...workload, webhookPort: localWebhookPort })]
+      : []),
   ].map((object: KubeObject) => ({
     ...object,
     metadata: { ...object.metadata, labels: { ...object.metadata.labels, [operatorLabel]: name } },

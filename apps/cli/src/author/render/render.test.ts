@@ -41,8 +41,21 @@ test('the hub is stored, and the Service leads to the port in the code before po
   });
   expect(find('Service').spec).toMatchObject({
     publishNotReadyAddresses: true,
-    ports: [{ port: 443, targetPort: 8443 }],
+    ports: [{ port: 443, targetPort: 'webhook' }],
   });
+  expect(find('Deployment').spec.template.spec.containers[0].ports).toContainEqual({
+    name: 'webhook',
+    containerPort: 8443,
+  });
+});
+
+test('a local port adds a Pod and changes nothing else, unless the code has a port of its own', () => {
+  const settings = { localWebhookPort: 40123 };
+  const webhooks = hooks().validate(Pool, allow);
+  const { objects, find } = render({ webhooks, settings });
+  expect(objects).toEqual([...render({ webhooks }).objects, find('Pod')]);
+  expect(find('Pod').spec.containers[0].ports[1].containerPort).toBe(40123);
+  expect(render({ webhooks: hooks(everything, ':8443'), settings }).find('Pod')).toBeUndefined();
 });
 
 test("a webhook on another's kind is called once in each subtree, and nowhere else", () => {

@@ -9,15 +9,13 @@ import { podSelector } from './workload.ts';
 /** An operator's webhooks, and where the API server reaches them. */
 export interface WebhookServer extends Pick<Webhooks, 'registrations'> {
   service: { namespace: string; name: string };
-  port: number;
+  /** Undefined if the code gives no address, so that WEBHOOK_ADDRESS can. */
+  port?: number;
   inject: IssuedCertificates['inject'];
 }
 
 /** Undefined if `access` has no webhooks. Throws if they cannot be reached through a Service. */
-export function webhookServerOf(
-  access: Access,
-  { namespace, webhookPort }: { namespace: string; webhookPort: number },
-): WebhookServer | undefined {
+export function webhookServerOf(access: Access, namespace: string): WebhookServer | undefined {
   if (!access.webhooks) return undefined;
   const webhooks: Pick<Webhooks, 'certificates'> & Partial<Webhooks> = access.webhooks;
   const { certificates, registrations, address } = webhooks;
@@ -31,7 +29,7 @@ export function webhookServerOf(
     );
   }
   const { service: name, inject } = certificates;
-  const port = address?.port ?? webhookPort;
+  const port = address?.port;
   if (port === 0) throw new Error('the webhooks have the port 0; leave their address out');
   return { registrations, service: { namespace, name }, port, inject };
 }
@@ -49,7 +47,7 @@ export function renderWebhooks(
   server: WebhookServer,
   operator: { name: string; crds: CustomResourceDefinition[]; subtrees: readonly string[] },
 ): KubeObject[] {
-  const { service, port, inject } = server;
+  const { service, inject } = server;
   const { name, crds, subtrees } = operator;
   const converted = crds.filter((crd) => isConvertedBy(service, crd));
   for (const { metadata } of converted) {
@@ -68,7 +66,8 @@ export function renderWebhooks(
   });
   const spec: Service['spec'] = {
     selector: podSelector(name),
-    ports: [{ name: 'webhook', port: 443, targetPort: port }],
+    // By name, so that each pod is called on its own port while a new one rolls out.
+    ports: [{ name: 'webhook', port: 443, targetPort: 'webhook' }],
     // A pod is ready once it has listed its kinds, and that list may itself need conversion.
     ...(converted.length > 0 && { publishNotReadyAddresses: true }),
   };

@@ -1,4 +1,4 @@
-import { Deployment, type KubeObject } from 'coppice/kube';
+import { Deployment, Pod, type KubeObject } from 'coppice/kube';
 
 /** Every rendered object has this label, with the operator's name. So do its pods, for the PodMonitor. */
 export const operatorLabel = 'coppice.dev/operator';
@@ -28,35 +28,10 @@ export function renderWorkload(settings: WorkloadSettings): KubeObject[] {
   const { name, namespace, replicas } = settings;
   const metadata = { namespace, name };
   const selector = { matchLabels: podSelector(name) };
-  // The chart's NetworkPolicy selects the last. It opens the ports named "metrics" and "webhook".
-  const labels = {
-    ...podSelector(name),
-    [operatorLabel]: name,
-    'coppice.dev/restrict-ingress': 'true',
-  };
   const deployment: Deployment = {
     ...Deployment,
     metadata,
-    spec: {
-      replicas,
-      selector,
-      template: {
-        metadata: { labels },
-        spec: {
-          serviceAccountName: name,
-          securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
-          topologySpreadConstraints: [
-            {
-              topologyKey: 'kubernetes.io/hostname',
-              maxSkew: 1,
-              whenUnsatisfiable: 'ScheduleAnyway',
-              labelSelector: selector,
-            },
-          ],
-          containers: [containerOf(settings)],
-        },
-      },
-    },
+    spec: { replicas, selector, template: templateOf(settings) },
   };
   const budget = {
     apiVersion: 'policy/v1',
@@ -65,6 +40,40 @@ export function renderWorkload(settings: WorkloadSettings): KubeObject[] {
     spec: { selector, maxUnavailable: 1, unhealthyPodEvictionPolicy: 'AlwaysAllow' },
   };
   return [deployment, budget];
+}
+
+/**
+ * A Pod that stands for a process on this machine. It never starts, but a local control plane looks
+ * up a Service's named port in Pods first. The Deployment so keeps the port that it has anywhere else.
+ */
+export function renderLocalPod(settings: WorkloadSettings): Pod {
+  const { name, namespace } = settings;
+  const { metadata, spec } = templateOf(settings);
+  return { ...Pod, metadata: { ...metadata, namespace, name }, spec };
+}
+
+function templateOf(settings: WorkloadSettings) {
+  const { name } = settings;
+  // The chart's NetworkPolicy selects the last. It opens the ports named "metrics" and "webhook".
+  const labels = {
+    ...podSelector(name),
+    [operatorLabel]: name,
+    'coppice.dev/restrict-ingress': 'true',
+  };
+  const spec: Pod['spec'] = {
+    serviceAccountName: name,
+    securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
+    topologySpreadConstraints: [
+      {
+        topologyKey: 'kubernetes.io/hostname',
+        maxSkew: 1,
+        whenUnsatisfiable: 'ScheduleAnyway',
+        labelSelector: { matchLabels: podSelector(name) },
+      },
+    ],
+    containers: [containerOf(settings)],
+  };
+  return { metadata: { labels }, spec };
 }
 
 function containerOf({ image, env, webhookPort }: WorkloadSettings) {
