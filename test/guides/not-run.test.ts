@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { globSync, readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { packageFile } from '../../apps/cli/src/installation.ts';
 import { notRun } from './not-run.fixture.ts';
@@ -8,4 +8,17 @@ const guides = readdirSync(dir).map((file) => readFileSync(`${dir}/${file}`, 'ut
 
 test.each(notRun)('some guide still has $pattern, which is not run', ({ pattern }) => {
   expect(guides.join('\n').match(pattern)).not.toBeNull();
+});
+
+test('each guide is followed by a test', () => {
+  const tests = globSync(`${import.meta.dirname}/*.e2e.test.ts`);
+  const source = tests.map((file) => readFileSync(file, 'utf8')).join('\n');
+  const followed = [...source.matchAll(/^const \w+ = readGuide\('(.+)'\);$/gm)];
+  expect(followed.map(([, name]) => `${name}.md`).sort()).toEqual(readdirSync(dir).sort());
+});
+
+test('no guide has commands in a block that the tests would overlook', () => {
+  const blocks = [...guides.join('\n').matchAll(/^( *```.*)\n[^]*?```/gm)];
+  const openings = new Set(blocks.map(([, opening]) => opening));
+  expect(openings).toEqual(new Set(['```sh', '```console', '```ts']));
 });
