@@ -274,7 +274,7 @@ test('a replica that cannot read its settings gives the Lease up', async () => {
   await sandbox.startApp(app);
 });
 
-test("roots and adopt change with no restart, and removing a root takes away only Coppice's rights", async () => {
+test('roots and adopt change with no restart, and removing a root revokes what was inherited below it', async () => {
   const pids = () => sandbox.processes.map(({ pid }) => pid);
   await expect.poll(pids).toHaveLength(2);
   const before = pids();
@@ -289,6 +289,11 @@ test("roots and adopt change with no restart, and removing a root takes away onl
   await expect.poll(() => reasonsOf('full-of-default')).toContain('ActivitiesHalted/IllegalParent');
   await expect.poll(coppiceBindings('full-c')).toHaveLength(3);
   await expect.poll(coppiceBindings('second-a')).toHaveLength(3);
+  for (const key of ['second/guest', 'second/held', 'second-a/own'])
+    await create(RoleBinding, key, grant('view', 'x'));
+  for (const key of ['second-a/guest', 'second-a/held', 'full-c/guest', 'full-c/held'])
+    await appears(RoleBinding, key);
+  await patch(RoleBinding, 'second-a/held', { metadata: { finalizers: ['example.com/x'] } });
 
   expect(pids()).toEqual(before);
 
@@ -298,9 +303,21 @@ test("roots and adopt change with no restart, and removing a root takes away onl
   await expect
     .poll(() => outcome(watcher.delete(manifest(Role, 'second-a/kept'), dryRun)))
     .toMatch(/fenced out/);
+  const [own, guest] = await Promise.all(
+    ['own', 'guest'].map((name) => appears(RoleBinding, `second-a/${name}`)),
+  );
+  expect(await outcome(watcher.delete(own))).toMatch(/fenced out/);
+  for (const changed of [
+    { ...own, subjects: [] },
+    { ...guest, ...grant('view', 'y') },
+  ])
+    await expect.poll(() => outcome(watcher.update(changed, dryRun))).toMatch(/fenced out/);
   await sandbox.startApp(app);
   for (const name of ['second', 'second-a']) await expect.poll(coppiceBindings(name)).toEqual([]);
   await expect.poll(coppiceBindings('full-c')).toEqual([watcherName]);
+  for (const key of ['second-a/guest', 'full-c/guest']) await vanishes(RoleBinding, key);
+  expect(await appears(RoleBinding, 'second-a/held')).not.toHaveProperty('subjects');
+  expect(await find(RoleBinding, 'second-a/own')).toEqual(own);
   expect(await labelsOf('full-c')).toHaveProperty([depth('second')]);
   for (const [name, parent] of Object.entries(hncLeftOut)) {
     expect(await labelsOf(name)).toHaveProperty([depth(parent)]);
@@ -317,6 +334,9 @@ test("roots and adopt change with no restart, and removing a root takes away onl
   await expect
     .poll(() => outcome(admin.delete(manifest(Role, 'second-a/kept'), dryRun)))
     .toBe('allowed');
+
+  await sandbox.upgrade({ hierarchy: { roots: ['org', 'second'] } });
+  for (const key of ['second-a/guest', 'full-c/guest']) await appears(RoleBinding, key);
 });
 
 test('deleting the CRDs deletes no namespace and no copy', async () => {

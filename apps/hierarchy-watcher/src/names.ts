@@ -4,9 +4,6 @@ export const watcherName = 'coppice-hierarchy-watcher';
 /** The ClusterRole that those bindings grant. */
 export const treeRoleName = 'coppice-hierarchy-watcher-tree';
 
-/** The chart's RoleBindings in each root, whose copies give the other apps their rights in a tree. */
-export const appBindingNames = ['coppice-health-observer', 'coppice-scope-controller'];
-
 /** On an anchor that lost a race for its name, and is to get it once it is free. */
 export const waitingAnnotation = 'coppice.dev/waiting-for-name';
 

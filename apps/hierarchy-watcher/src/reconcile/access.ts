@@ -1,7 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import { RoleBinding } from 'coppice/kube';
-import { hnc } from 'coppice/tenancy';
-import { appBindingNames } from '../names.ts';
 import { accessBinding } from '../plan/access.ts';
 import { retryWhileNew, type NamespaceRun } from './run.ts';
 
@@ -18,23 +15,6 @@ export async function ensureAccessBinding(run: NamespaceRun): Promise<void> {
   } else if (isDeepStrictEqual(existing?.subjects, wanted.subjects)) return;
   // An update creates a missing binding, and unlike a create it can be allowed for one name alone.
   await retryWhileNew(run, () => client.update(wanted));
-}
-
-/**
- * Deletes the copies of Coppice's other bindings where their root is a root no more, and propagation
- * will not: in a namespace that has left the trees, or that is halted for want of that root.
- */
-export async function removeAppBindings(run: NamespaceRun): Promise<void> {
-  const { name: namespace, forest, client, state } = run;
-  if (!state.trees.accessBindingIn(namespace) || forest.isTerminating(namespace)) return;
-  if (forest.has(namespace)) {
-    const hasRoot = [namespace, ...forest.lineageOf(namespace)].some((it) => forest.isRoot(it));
-    if (hasRoot || !forest.ancestryOf(namespace).brokenLink) return;
-  }
-  for (const name of appBindingNames) {
-    const binding = await client.find(RoleBinding, { namespace, name });
-    if (binding?.metadata.labels?.[hnc.labels.inheritedFrom]) await client.delete(binding);
-  }
 }
 
 /** Gives up the watcher's rights in a namespace where it has no more to do. */

@@ -58,6 +58,7 @@ export function copyInputs(
 /**
  * The inputs where the ancestors are halted or unknown: each copy is judged by the namespace that it
  * came from, and by that alone. One whose origin cannot be read is left out, and so left as it is.
+ * An origin that is gone, or outside the trees, grants nothing.
  */
 export async function inputsByOrigin(
   run: CopyRun,
@@ -103,7 +104,7 @@ async function objectsOfOrigin(
   copies: readonly Copy[],
 ): Promise<ObjectSummary[] | undefined> {
   const { forest, client, state } = run;
-  const isGone = !forest.records.namespace(origin) || forest.isTerminating(origin);
+  const isGone = !forest.has(origin) || forest.isTerminating(origin);
   if (isGone) return isRoleBindings(kind) ? [] : undefined;
   if (!isHalted(run) && !forest.ancestryOf(run.name).line.includes(origin, 1)) return [];
   const watched = state.objects.of(kind, origin);

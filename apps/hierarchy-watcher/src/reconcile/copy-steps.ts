@@ -111,7 +111,7 @@ function deletionCheck(run: CopyRun, kind: PropagatedResource, inputs: CopyInput
   };
 }
 
-/** A source that goes with its namespace keeps its copies, unless it is a RoleBinding. */
+/** A source that goes with its namespace, or leaves the trees with it, keeps its copies, unless it is a RoleBinding. */
 async function isSourceConfirmed(
   { client, forest }: CopyRun,
   kind: PropagatedResource,
@@ -120,7 +120,8 @@ async function isSourceConfirmed(
 ): Promise<boolean> {
   const isOriginGone = async () => {
     const origin = await client.find(Namespace, { name: namespace }, { metadataOnly: true });
-    return !origin || origin.metadata.deletionTimestamp !== undefined;
+    const live = forest.with([[namespace, { namespace: origin }]]);
+    return !live.has(namespace) || live.isTerminating(namespace);
   };
   const cached = inputs.above.find(
     ({ metadata: it }) => it.name === name && it.namespace === namespace,

@@ -6,12 +6,13 @@ import { needsAccess } from '../plan/access.ts';
 import { planHierarchy } from '../plan/hierarchy.ts';
 import { metadataPatch, planMetadata, type NamespaceMetadata } from '../plan/namespace-metadata.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
-import { ensureAccessBinding, removeAccessBinding, removeAppBindings } from './access.ts';
+import { ensureAccessBinding, removeAccessBinding } from './access.ts';
 import { allNamesOf } from './all-names.ts';
 import { createSubnamespace, reconcileAnchor } from './anchors.ts';
 import { writeMetadata } from './metadata.ts';
 import { deleteOrphans } from './orphans.ts';
 import { propagate } from './propagate.ts';
+import { revokeAllCopies } from './revocations.ts';
 import { attempt, resultOf, retryWhileNew } from './run.ts';
 import type { NamespaceRun, PendingNamespaces } from './run.ts';
 import { affectedNamespaces } from './sources.ts';
@@ -76,10 +77,8 @@ async function reconcileExisting(run: NamespaceRun): Promise<boolean> {
     return false;
   }
   const hierarchy = attempt(run, () => writeHierarchy(run));
-  const hasNoAppBindingsLeft = await attempt(run, () => removeAppBindings(run));
-  if (!forest.has(name)) {
-    if (hasNoAppBindingsLeft) await attempt(run, () => removeAccessBinding(run));
-  } else if (forest.isTerminating(name)) await attempt(run, () => deleteOrphans(run, forest));
+  if (!forest.has(name)) await attempt(run, () => leave(run));
+  else if (forest.isTerminating(name)) await attempt(run, () => deleteOrphans(run, forest));
   if (!forest.has(name) || forest.isTerminating(name) || forest.records.isHierarchyCrdDeleted()) {
     await hierarchy;
     return false;
@@ -94,6 +93,13 @@ async function reconcileExisting(run: NamespaceRun): Promise<boolean> {
     isIncluded && propagateInto(run, wanted, { hasMoved: patch !== undefined }),
   ]);
   return done.every(Boolean);
+}
+
+/** No revocation reaches a namespace outside the trees, so its inherited rights go before the watcher's. */
+async function leave(run: NamespaceRun): Promise<void> {
+  if (!run.state.trees.accessBindingIn(run.name)) return;
+  await revokeAllCopies(run);
+  await removeAccessBinding(run);
 }
 
 async function writeHierarchy(run: NamespaceRun): Promise<void> {

@@ -1,5 +1,6 @@
 import type { KeyedControllerOptions, Runtime } from 'coppice/controller';
 import { hnc } from 'coppice/tenancy';
+import pMap from 'p-map';
 import { planCopies } from '../plan/copies.ts';
 import { planMetadata } from '../plan/namespace-metadata.ts';
 import { isRoleBindings, type PropagatedResource } from '../plan/resources.ts';
@@ -79,12 +80,25 @@ export async function reconcileBindings(run: CopyRun, kind: PropagatedResource):
   await takeSteps(run, kind, inputs, steps);
 }
 
+/** Deletes every copy of a RoleBinding in a namespace. Rejects if one may still grant access. */
+export async function revokeAllCopies(run: CopyRun): Promise<void> {
+  const kind = run.state.configuration.resolution.propagated.find(isRoleBindings);
+  if (!kind) throw new Error('the API server has not said that it serves RoleBindings');
+  const writer = new CopyWriter(run, kind);
+  const copies = (await listCopies(run, kind)).filter(isCopy);
+  await pMap(copies, (copy) => writer.delete(copy), { concurrency: 4 });
+}
+
 /** A tenant can fill its namespace until the watch cannot list it, so the copies are then listed alone. */
 async function bindingsHere(run: CopyRun, kind: PropagatedResource): Promise<ObjectSummary[]> {
-  const { name: namespace, client, forest, state } = run;
+  const { name: namespace, state } = run;
   const watched = state.objects.of(kind, namespace);
   if (watched || state.objects.isListing(kind, namespace)) return watched ?? [];
   run.requeueAfterMs = unwatchedPollMs;
+  return listCopies(run, kind);
+}
+
+function listCopies({ name: namespace, client, forest }: CopyRun, kind: PropagatedResource) {
   const options = { namespace, labelSelector: hnc.labels.inheritedFrom };
   return listSummaries({ client, settings: forest.settings }, kind, options, isCopy);
 }

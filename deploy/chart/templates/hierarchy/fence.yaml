@@ -1,6 +1,7 @@
 {{- if include "coppice.hierarchy.clusterScoped" . }}
 {{- $watcher := include "coppice.hierarchy.watcher" . }}
 {{- $included := dict "matchLabels" (dict "hnc.x-k8s.io/included-namespace" "true") }}
+{{- $isCopiedBinding := "request.resource.resource == 'rolebindings' && oldObject.metadata.?labels[?'hnc.x-k8s.io/inherited-from'].hasValue()" }}
 # The fence: what the watcher's own token cannot do, whoever holds it. It changes only namespaces
 # that are in a tree already, and creates only ones that are born in a tree.
 {{ include "coppice.hierarchy.policy" (list . "coppice-fence-namespaces") }}
@@ -113,11 +114,12 @@ spec:
       expression: >-
         request.namespace == {{ toJson .Release.Namespace }} &&
         request.resource.resource in ['leases', 'events', 'secrets']
-    # All that it may change in a namespace that has left the trees is its finalizers.
+    # In a namespace that has left the trees it may only remove its finalizers, and empty a copied binding.
     - name: lettingGo
       expression: >-
-        request.operation == 'UPDATE' && request.resource.group == 'hnc.x-k8s.io' &&
-        object.?spec == oldObject.?spec && object.?status == oldObject.?status &&
+        request.operation == 'UPDATE' && (request.resource.group == 'hnc.x-k8s.io'
+          ? object.?spec == oldObject.?spec && object.?status == oldObject.?status
+          : {{ $isCopiedBinding }} && object.?subjects.orValue([]).size() == 0) &&
         {{ include "coppice.hierarchy.keeps" "ownerReferences" }} &&
         {{ include "coppice.hierarchy.addsNo" "finalizers" }}
   validations:
@@ -152,11 +154,11 @@ spec:
       expression: request.userInfo.username == {{ $watcher }}
   validations:
     - reason: Forbidden
-      message: the watcher is fenced out of namespaces that are outside the trees, and deletes only Coppice's own bindings there
+      message: the watcher is fenced out of namespaces that are outside the trees, and deletes only its own binding and the copies of bindings there
       expression: >-
-        {{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }} || (
-          request.resource.resource == 'rolebindings' &&
-          oldObject.metadata.name in ['coppice-hierarchy-watcher', 'coppice-health-observer', 'coppice-scope-controller'])
+        {{ include "coppice.hierarchy.isMember" (list . "namespaceObject") }} ||
+        (request.resource.resource == 'rolebindings' && oldObject.metadata.name == 'coppice-hierarchy-watcher') ||
+        ({{ $isCopiedBinding }})
 ---
 # A webhook sees every object that its rules match, so the watcher must not widen its own.
 {{ include "coppice.hierarchy.policy" (list . "coppice-fence-webhooks") }}
