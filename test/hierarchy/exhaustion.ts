@@ -184,9 +184,18 @@ export function exhaustionCases(watcherEnv: () => Promise<Environment>) {
     await until('the anchor to be admitted', () => create(SubnamespaceAnchor, 'calm/wanted'));
     await expect.poll(() => statusOf('calm/wanted')).toBe('Forbidden');
 
-    await make(RoleBinding, 'flood/meanwhile', guests);
+    // Too much for the first list after a restart, which the anchors are waiting for.
+    flood.push(await wide('flood/w2'));
+    await make(RoleBinding, 'flood/meanwhile', { ...guests, subjects: [account('coveted')] });
+    await running[Symbol.asyncDispose]();
+    await create(SubnamespaceAnchor, 'calm/coveted');
+    await using _restarted = await manageOperator({ env, tenantBytes: 200_000 }).start();
+    await expect.poll(() => statusOf('calm/coveted')).toBe('Forbidden');
+    await grow('calm', 'calm-b');
+
     for (const object of flood) await tenant.delete(object);
     await appears(RoleBinding, 'flood-b/meanwhile');
-    expect(await statusOf('calm/wanted')).toBe('Forbidden');
+    for (const name of ['wanted', 'coveted'])
+      expect(await statusOf(`calm/${name}`)).toBe('Forbidden');
   });
 }

@@ -7,6 +7,8 @@ import { z } from 'zod';
 /** The chart's `hierarchy` values, as the watcher uses them. */
 export interface HierarchySettings extends TreeRules {
   readonly roots: readonly string[];
+  /** Where OperatorScopes count. It is a value under `scope`. */
+  readonly operatorNamespaces: readonly string[];
   /** Levels below the top of a tree. */
   readonly maxDepth: number;
   readonly maxNamespacesPerTenant: number;
@@ -55,6 +57,7 @@ const names = z.array(z.string()).default([]);
 
 const schema = z.object({
   roots: names,
+  operatorNamespaces: names,
   adopt: pattern,
   excluded: pattern,
   reserved: pattern,

@@ -1,10 +1,12 @@
-import { KubeClient, Namespace } from 'coppice/kube';
-import { SubnamespaceAnchor } from 'coppice/tenancy';
+import { KubeClient, Namespace, Role, RoleBinding } from 'coppice/kube';
+import { OperatorScope, SubnamespaceAnchor } from 'coppice/tenancy';
 import { test } from 'vitest';
 import {
   admin,
+  create,
   dryRun,
   find,
+  grant,
   grow,
   manifest,
   outcome,
@@ -57,6 +59,62 @@ export function nameRules() {
     await expect.poll(() => claim(planter, 'tenants/fir-x')).toBe('allowed');
     expect(await claim(planter, 'tenants/yew')).toBe('allowed');
     expect(warnings.join()).toContain('begin with "yew-" (yew-old)');
+  });
+
+  test('a RoleBinding reserves every name that it mentions', async ({ expect }) => {
+    await Promise.all([grow('tenants', 'alder'), grow('tenants', 'hazel')]);
+    const subjects = Array.from({ length: 1000 }, (_, index) => ({
+      kind: 'ServiceAccount',
+      name: 'ci',
+      namespace: `mentioned-${index}`,
+    }));
+    await create(RoleBinding, 'alder/wide', { ...grant('view', ''), subjects });
+    await expect
+      .poll(() => claim(admin, 'hazel/mentioned-999'))
+      .toMatch(/403.*has a subject in "mentioned-999"/);
+    expect(await claim(admin, 'alder/mentioned-999')).toBe('allowed');
+  });
+
+  test("a tenant cannot gain an operator by taking a name in that operator's scope", async ({
+    expect,
+  }) => {
+    await Promise.all([grow('tenants', 'aspen'), grow('tenants', 'rowan')]);
+    const [aspen, rowan] = await Promise.all(['aspen', 'rowan'].map((it) => userOf(it, [it])));
+    await create(OperatorScope, 'bundles-system/ahead', {
+      spec: {
+        ...{ serviceAccountName: 'operator', clusterRoles: ['view'] },
+        ...{ subtrees: ['rowan', 'payroll'], namespaces: ['ledger', 'aspen-db'] },
+      },
+    });
+    for (const name of ['payroll', 'ledger']) {
+      await expect
+        .poll(() => claim(aspen, `aspen/${name}`))
+        .toMatch(new RegExp(`403.*an OperatorScope lists.*such as "aspen-${name}"`));
+    }
+    expect(await claim(aspen, 'aspen/aspen-db')).toBe('allowed');
+    expect(await claim(rowan, 'rowan/ledger')).toBe('allowed');
+    expect(await claim(admin, 'aspen/ledger')).toBe('allowed');
+  });
+
+  test("a tenant cannot gain or escape a root's objects by taking a name in their selectors", async ({
+    expect,
+  }) => {
+    await grow('tenants', 'birch');
+    const birch = await userOf('birch', ['birch']);
+    for (const [name, selector, text] of [
+      ['vault', 'treeSelect', 'vault'],
+      ['exempt', 'treeSelect', 'birch, !exempt'],
+      ['safe', 'select', 'kubernetes.io/metadata.name in (safe, birch-safe)'],
+    ]) {
+      const annotations = { [`propagate.hnc.x-k8s.io/${selector}`]: text };
+      await create(Role, `tenants/for-${name}`, { metadata: { annotations } });
+      await expect
+        .poll(() => claim(birch, `birch/${name}`))
+        .toMatch(/403.*in "tenants" singles out/);
+      expect(await claim(admin, `birch/${name}`)).toBe('allowed');
+    }
+    for (const name of ['birch-safe', 'unselected'])
+      expect(await claim(birch, `birch/${name}`)).toBe('allowed');
   });
 
   test('admission reads a free name once, and afresh for the next anchor', async ({ expect }) => {

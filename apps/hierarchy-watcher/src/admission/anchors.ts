@@ -61,7 +61,7 @@ async function findNamespace(
 
 async function admitCreation(
   caller: AdmissionRequest<SubnamespaceAnchor>,
-  { trees: { forest: cached }, objects, census }: WatcherState,
+  { trees: { forest: cached }, objects, scopes, census }: WatcherState,
   anchor: SubnamespaceAnchor,
   namespace: Namespace | undefined,
 ): Promise<void> {
@@ -80,7 +80,7 @@ async function admitCreation(
   }
   // The census has a parent that is not cached yet as a tenant of its own.
   const pending = census.countPending([forest.tenantOf(parent), cached.tenantOf(parent)], name);
-  const claim = { anchor, forest, objects, pending };
+  const claim = { anchor, forest, objects, scopes, pending };
   await requireName(caller, claim);
   const warning = !namespace && sharedPrefixWarning(claim);
   if (warning) caller.warn(warning);

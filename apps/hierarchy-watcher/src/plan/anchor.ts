@@ -47,6 +47,9 @@ export function anchorStateOf(
   if (settings.isReserved(name)) {
     return forbidden(`the name "${name}" is reserved for a platform's own use; ${anotherName}`);
   }
+  if (records.labelledWith(name).some((it) => forest.managerOf(it) !== undefined)) {
+    return forbidden(`an external hierarchy uses "${name}" in its tree labels; ${anotherName}`);
+  }
   const binding = records.bindingWithSubjectIn(name);
   if (binding !== undefined) {
     return forbidden(

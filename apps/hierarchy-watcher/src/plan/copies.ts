@@ -113,7 +113,10 @@ function sourcesFor(inputs: CopyInputs): Map<string, SourceObject> {
 }
 
 /** Whether a source is for the namespace. A selector that does not parse rules no namespace out. */
-export function selects(object: SourceObject, { mode, labels }: CopyInputs): boolean {
+export function selects(
+  object: SourceObject,
+  { mode, labels }: Pick<CopyInputs, 'mode' | 'labels'>,
+): boolean {
   const { source } = object;
   if (!isPropagated(object, mode)) return false;
   if (!source.isExplicit) return true;

@@ -68,11 +68,9 @@ export type SourceObject = ObjectSummary & { readonly source: SourceSummary };
 
 export type SummarySettings = Pick<
   HierarchySettings,
-  'roots' | 'noPropagationLabels' | 'unpropagatedLabels' | 'unpropagatedAnnotations'
+  'noPropagationLabels' | 'unpropagatedLabels' | 'unpropagatedAnnotations'
 >;
 
-/** Outside the roots, one RoleBinding reserves at most this many names. */
-const maxReservedNames = 256;
 const maxFinalizersKept = 5;
 
 export const isCopy = (object: ObjectSummary): object is Copy => object.copy !== undefined;
@@ -90,8 +88,7 @@ export function summarize(object: Unstructured, settings: SummarySettings): Obje
   if (origin !== undefined)
     return { apiVersion, kind, metadata, copy: copySummary(object, origin) };
 
-  const names = kind === 'RoleBinding' ? [...new Set(subjectNamespacesOf(object))] : [];
-  const reserved = settings.roots.includes(namespace) ? names : names.slice(0, maxReservedNames);
+  const reserved = kind === 'RoleBinding' ? [...new Set(subjectNamespacesOf(object))] : [];
   // A part of a string keeps the whole string in memory, and a clone of it does not.
   return structuredClone({
     ...{ apiVersion, kind },

@@ -17,6 +17,12 @@ function prefixOwnerOf(forest: Forest, name: string, own?: string): string | und
   return prefixesOf(name).findLast((it) => it === own || isTenant(forest, it));
 }
 
+/** Whether `name` has the prefix of the tenant that a child of `parent` joins. */
+export function hasOwnPrefix(forest: Forest, parent: string, name: string): boolean {
+  const tenant = tenantBelow(forest, parent);
+  return tenant !== undefined && prefixOwnerOf(forest, name, tenant) === tenant;
+}
+
 /** What comes before each hyphen of a name, the shortest first. */
 export function prefixesOf(name: string): string[] {
   return Array.from(name.matchAll(/-/g), ({ index }) => name.slice(0, index));

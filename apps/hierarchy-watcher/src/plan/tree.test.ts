@@ -106,6 +106,7 @@ test.each([
   ['root', 'kube-new', 'Forbidden', 'excluded'],
   ['root', 'openshift-new', 'Forbidden', 'reserved'],
   ['root', 'absent-root', 'Forbidden', 'that of a root'],
+  ['root', 'company', 'Forbidden', 'an external hierarchy'],
   ['root', 'powerful', 'Forbidden', 'ClusterRoleBinding "everything"'],
   ['b', 'new', 'Forbidden', 'hierarchy.maxDepth is 2'],
   ['a', 'new', 'Forbidden', 'hierarchy.maxNamespacesPerTenant is 2'],
@@ -116,6 +117,10 @@ test.each([
       a: { sub: 'root' },
       b: { sub: 'a', labels: { [depth('a')]: '1' } },
       'x-out': { sub: 'root' },
+      external: {
+        labels: { [depth('company')]: '1' },
+        annotations: { 'hnc.x-k8s.io/managed-by': 'another' },
+      },
     },
     { roots: ['root', 'absent-root'], maxDepth: 2, maxNamespacesPerTenant: 2 },
   );

@@ -18,7 +18,7 @@ import { deleteOrphans } from './orphans.ts';
 import { reservedNameRefusal } from '../plan/reserved-names.ts';
 import { laterTenantRefusal } from '../plan/tenant-names.ts';
 import { holdersOf } from '../plan/termination.ts';
-import { isStale, type NamespaceRun } from './run.ts';
+import { isStale, staleRetryMs, type NamespaceRun } from './run.ts';
 
 type AnchorStatus = NonNullable<SubnamespaceAnchor['status']>['status'];
 
@@ -48,6 +48,10 @@ export async function createSubnamespace(run: NamespaceRun): Promise<void> {
       return isLive && currentStateOf(run, it).state === 'Missing';
     });
   if (!anchor) return;
+  if (run.state.objects.isReadingReservations) {
+    run.requeueAfterMs = staleRetryMs;
+    return;
+  }
   const { namespace: parent = '' } = anchor.metadata;
   pending.set(name, parent);
   try {

@@ -10,14 +10,14 @@ interface Reservations {
 }
 
 /**
- * The names that RoleBindings reserved when their namespaces were parked. Without these, another
+ * The names that RoleBindings have reserved while their namespaces are parked. Without these, another
  * tenant could take such a name, and with it the rights of its service accounts.
  */
 export class ParkedReservations {
   readonly #byNamespace = new Map<string, Reservations>();
   readonly #countByTenant = new Map<string, number>();
 
-  /** Call it with each binding that is evicted from a parked namespace. */
+  /** Call it with each binding that is evicted from a parked namespace, or seen in one. */
   keep(
     tenant: string,
     { apiVersion, kind, metadata, subjectNamespaces = [] }: ObjectSummary,

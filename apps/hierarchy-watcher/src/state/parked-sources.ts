@@ -1,6 +1,6 @@
 import { backoffMs, sleep } from '#base';
 import type { Runtime } from 'coppice/controller';
-import type { Resource } from 'coppice/kube';
+import type { KubeObject, Resource } from 'coppice/kube';
 import { LRUCache } from 'lru-cache';
 import type { ObjectSummary } from '../plan/summary.ts';
 
@@ -11,6 +11,12 @@ export interface ParkedSourcesOptions {
   readonly isParked: (namespace: string) => boolean;
   /** Called when a source that has been read may be different. */
   readonly report: (namespace: string) => void;
+  /** Is shown each whole object of every parked namespace, and each later version of one. */
+  readonly reader?: {
+    visit(object: KubeObject): void;
+    /** Called after each try to list a namespace, whatever came of it. */
+    hasTried(namespace: string): void;
+  };
 }
 
 interface NamespaceWatch {
@@ -57,11 +63,13 @@ export class ParkedSources implements Disposable {
     return answer;
   }
 
-  /** Call it when a namespace may have stopped being parked. */
+  /** Call it when a namespace may have been parked, or have stopped being so. */
   recheck(namespace: string): void {
-    if (!this.#watches.has(namespace) || this.#options.isParked(namespace)) return;
-    this.#watches.get(namespace)?.stop.abort();
-    this.#watches.delete(namespace);
+    const { isParked, reader } = this.#options;
+    if (!isParked(namespace)) {
+      this.#watches.get(namespace)?.stop.abort();
+      this.#watches.delete(namespace);
+    } else if (reader && !this.#watches.has(namespace)) this.#start(namespace);
   }
 
   [Symbol.dispose](): void {
@@ -93,9 +101,11 @@ export class ParkedSources implements Disposable {
 
   async #watch(namespace: string, watch: NamespaceWatch, signal: AbortSignal): Promise<void> {
     const { client } = this.#runtime;
-    const { resource, report } = this.#options;
-    const options = { namespace, metadataOnly: true, signal };
-    const { resourceVersion } = await client.list(resource, { ...options, limit: 1 });
+    const { resource, report, reader } = this.#options;
+    const options = { namespace, metadataOnly: !reader, signal };
+    const { resourceVersion } = await client
+      .listEach(resource, reader ? options : { ...options, limit: 1 }, (it) => reader?.visit(it))
+      .finally(() => reader?.hasTried(namespace));
     const open = { id: ++this.#lastId, names: new Set<string>() };
     const onOpen = () => {
       watch.open = open;
@@ -103,7 +113,9 @@ export class ParkedSources implements Disposable {
       report(namespace);
     };
     for await (const event of client.watch(resource, { ...options, resourceVersion, onOpen })) {
-      if (event.type === 'BOOKMARK' || !open.names.delete(event.object.metadata.name)) continue;
+      if (event.type === 'BOOKMARK') continue;
+      reader?.visit(event.object);
+      if (!open.names.delete(event.object.metadata.name)) continue;
       this.#answers.delete(`${open.id}/${event.object.metadata.name}`);
       report(namespace);
     }

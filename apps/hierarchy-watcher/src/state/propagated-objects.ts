@@ -6,7 +6,7 @@ import type { Unstructured } from 'coppice/kube';
 import { isRoleBindings, type PropagatedResource } from '../plan/resources.ts';
 import { summarize, type ObjectSummary, type SummarySettings } from '../plan/summary.ts';
 import { ParkedReservations } from './parked-reservations.ts';
-import { ParkedSources, type ReadSource } from './parked-sources.ts';
+import { ParkedSources, type ParkedSourcesOptions, type ReadSource } from './parked-sources.ts';
 import type { TreeWatch } from './tree-watch.ts';
 import { WatchOutages } from './watch-outages.ts';
 
@@ -49,6 +49,8 @@ export class PropagatedObjects {
   readonly #extra = new Map<string, ReadonlySet<string>>();
   #bindings: Record<'byOrigin' | 'bySubject', Index<ObjectSummary>> | undefined;
   readonly #reservations = new ParkedReservations();
+  /** The namespaces that the watch of RoleBindings began with, until theirs have been read. */
+  #unread = new Set<string>();
   /** The settings that the present summaries depend on. */
   #summarizedWith: unknown;
 
@@ -134,6 +136,16 @@ export class PropagatedObjects {
     return informer?.state(namespace) === 'synced' ? informer.list({ namespace }) : undefined;
   }
 
+  /** A namespace's known objects of every resource, once no first list is under way there. */
+  async allIn(namespace: string, signal: AbortSignal): Promise<ObjectSummary[]> {
+    const watches = () => [...this.#watches.values()];
+    this.prioritize(namespace);
+    await Promise.allSettled(
+      watches().map(({ informer }) => informer.settled({ namespace, signal })),
+    );
+    return watches().flatMap(({ kind }) => this.of(kind, namespace) ?? []);
+  }
+
   /** A source in a namespace whose objects are not known. `read` must ask the server. */
   readSource(
     kind: PropagatedResource,
@@ -174,6 +186,15 @@ export class PropagatedObjects {
     return [...watched, ...this.#reservations.bindingsReserving(namespace)];
   }
 
+  /** Whether a namespace was parked during the lists of the start, and may reserve names not yet known. */
+  get isReadingReservations(): boolean {
+    return this.#unread.values().some((it) => this.#hasBindingsParked(it));
+  }
+
+  #hasBindingsParked(namespace: string): boolean {
+    return this.bindingInformer?.state(namespace) === 'parked';
+  }
+
   #isWanted(kind: PropagatedResource, namespace: string): boolean {
     const level = this.#levels.get(namespace);
     if (level === 'parent' || (level && isRoleBindings(kind))) return true;
@@ -196,6 +217,7 @@ export class PropagatedObjects {
     parked.recheck(namespace);
     const state = informer.state(namespace);
     if (!isRoleBindings(kind) || (state !== 'synced' && state !== undefined)) return;
+    this.#unread.delete(namespace);
     const names = this.#reservations.release(namespace);
     if (names.length > 0) this.releasedNames.emit(names);
   }
@@ -214,6 +236,7 @@ export class PropagatedObjects {
       },
     );
     if (affectsBindings) {
+      this.#unread = new Set(this.#levels.keys());
       this.#bindings = {
         byOrigin: informer.index(({ copy }) => (copy ? [copy.origin] : [])),
         bySubject: informer.index(({ subjectNamespaces = [] }) => subjectNamespaces),
@@ -244,6 +267,7 @@ export class PropagatedObjects {
     });
     const parked = new ParkedSources(this.#runtime, {
       resource: kind.resource,
+      reader: affectsBindings ? this.#reservationReader() : undefined,
       isParked: (namespace) => informer.state(namespace) === 'parked',
       report: (namespace) =>
         this.changes.emit({ namespace, isInherited: true, isListing: false, affectsBindings }),
@@ -251,6 +275,18 @@ export class PropagatedObjects {
     const watch = { kind, informer, outages, parked };
     informer.onStateChange((namespace) => namespace && this.#recheckParking(watch, namespace));
     return watch;
+  }
+
+  #reservationReader(): ParkedSourcesOptions['reader'] {
+    return {
+      visit: (binding) => {
+        const { namespace = '' } = binding.metadata;
+        if (!this.#hasBindingsParked(namespace)) return;
+        const summary = summarize(binding as Unstructured, this.#settings.current);
+        this.#reservations.keep(this.#trees.tenantOf(namespace), summary);
+      },
+      hasTried: (namespace) => this.#unread.delete(namespace),
+    };
   }
 }
 

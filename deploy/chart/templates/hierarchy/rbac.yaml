@@ -178,4 +178,30 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: coppice-hierarchy}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+{{- range uniq .Values.scope.operatorNamespaces }}
+---
+# The names that OperatorScopes list are kept from tenants.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: coppice-hierarchy-scopes
+  namespace: {{ quote . }}
+  labels:
+    {{- include "coppice.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [coppice.dev]
+    resources: [operatorscopes]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: coppice-hierarchy-scopes
+  namespace: {{ quote . }}
+  labels:
+    {{- include "coppice.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: coppice-hierarchy-scopes}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
 {{- end }}

@@ -12,6 +12,7 @@
 {{- $_ = set $settings "tenantPrefix" ($values.tenantPrefix | default "reserved") }}
 {{- $_ = mustRegexMatch $values.namePattern "" }}
 {{- $_ = set $settings "namePattern" $values.namePattern }}
+{{- $_ = set $settings "operatorNamespaces" (.Values.scope.operatorNamespaces | default list | uniq) }}
 {{- $_ = set $settings "excluded" $excluded }}
 {{- $_ = set $settings "reserved" (include "coppice.hierarchy.reserved" .) }}
 {{- $_ = set $settings "adopt" (include "coppice.hierarchy.pattern" (list $values.adopt)) }}
