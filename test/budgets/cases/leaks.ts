@@ -27,6 +27,7 @@ import {
   setSpec,
   userOf,
   vanishes,
+  watcher,
 } from '../../hierarchy/cluster.fixture.ts';
 import {
   addPod,
@@ -294,6 +295,11 @@ export function leakTests() {
       .poll(async () => (await eventsIn('stuck-b')).join())
       .toContain('CannotEnforceBudget');
     expect(await find(RoleBinding, 'stuck-b/stuck-admin')).toBeUndefined();
+
+    // Admission would wait 20 s for a new limit, and the watcher's own writes pass it by.
+    const stricter = { spec: { hard: { services: 1 } } };
+    await watcher.patch(manifest(Budget, 'stuck/total'), stricter);
+    await expect.poll(() => eventsIn('stuck')).toContain('hnc.x-k8s.io BudgetNotInForce total');
 
     await remove(RoleBinding, 'stuck/guest');
     await vanishes(RoleBinding, 'stuck-a/guest');

@@ -4,7 +4,7 @@ import { attempt, resultOf, type PendingNamespaces } from '../../reconcile/run.t
 import { repeatMs, type WarningEvents } from '../../reconcile/warnings.ts';
 import type { WatcherState } from '../../state/watcher-state.ts';
 import { settleAccount } from '../plan/accounts.ts';
-import { accountOf, type Ledger, type Proposal } from '../plan/ledger.ts';
+import { accountOf, type Account, type Ledger, type Proposal } from '../plan/ledger.ts';
 import { keysOf, limitOf, nearlyUsedKeys, type Limit } from '../plan/limits.ts';
 import { planStatus } from '../plan/status.ts';
 import { expireReservations, liftNarrowing, requestRecounts } from './corrections.ts';
@@ -18,6 +18,8 @@ const proposalMs = 10_000;
 const stallMs = 30_000;
 /** A deleted ledger took its reservations along. Their charges get this long to show in the totals. */
 const lostMs = 2000;
+/** A stored budget that is still being counted after this long gets a Warning. */
+const countingMs = 2000;
 
 /** The controller that keeps each ledger's totals, and its budgets' status. Its keys are the holders. */
 export function ledgerController(
@@ -42,6 +44,7 @@ export function ledgerController(
       if (!isComplete(run)) return resultOf(run);
       await expireReservations(run);
       await writeLedger(run, assertHeld);
+      warnWhileCounting(run);
       if (run.timers.size > 0) timers.set(name, run.timers);
       else timers.delete(name);
       await Promise.all([writeStatus(run), liftNarrowing(run), requestRecounts(run)]);
@@ -143,12 +146,29 @@ function areInForce(run: LedgerRun, wanted: readonly Limit[], top: string): bool
   return hasLasted(run, subject, stallMs, lacking.length);
 }
 
+function isCounted({ hard }: Limit, account: Account | undefined): boolean {
+  return Object.keys(hard).every((key) => account?.counted.includes(key));
+}
+
+/** Admission has warned whoever wrote the budget, but a pipeline shows that to nobody. */
+function warnWhileCounting(run: LedgerRun): void {
+  const { limits, ledgers } = run.state.budgeting;
+  for (const budget of limits.budgetsIn(run.name)) {
+    const limit = limitOf(budget);
+    if (isCounted(limit, accountOf(ledgers.get(run.name), limit.quota))) continue;
+    if (!hasLasted(run, `counting ${limit.name}`, countingMs)) continue;
+    const message =
+      'the namespaces that Kubernetes has yet to count are not limited; the status shows the limits once they are in force';
+    run.warnings.push({ object: budget, reason: 'BudgetNotInForce', message });
+  }
+}
+
 async function writeStatus(run: LedgerRun): Promise<void> {
   const { limits, ledgers } = run.state.budgeting;
   const writes = limits.budgetsIn(run.name).map(async (budget) => {
     const limit = limitOf(budget);
     const account = accountOf(ledgers.get(run.name), limit.quota);
-    if (Object.keys(limit.hard).some((key) => !account?.counted.includes(key))) return;
+    if (!isCounted(limit, account)) return;
     for (const key of nearlyUsedKeys(limit, account?.used ?? {})) {
       const message = `90% or more of the limit ${key}=${limit.hard[key] ?? ''} is used`;
       run.warnings.push({ object: budget, reason: 'BudgetNearlyUsed', message });
