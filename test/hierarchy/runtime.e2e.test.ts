@@ -1,7 +1,9 @@
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
-import { Namespace, Role, ValidatingWebhookConfiguration } from 'coppice/kube';
+import { ConfigMap, Lease, Namespace, Role, ValidatingWebhookConfiguration } from 'coppice/kube';
 import { HierarchyConfiguration, HNCConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
+import { snapshotEtcd, until } from 'coppice/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { followOperator } from '../../apps/hierarchy-watcher/src/follow/operator.ts';
 import { manageOperator } from '../../apps/hierarchy-watcher/src/operator.ts';
@@ -134,6 +136,84 @@ test("an anchor and a hierarchy keep the users' metadata, which the watcher does
   await expect
     .poll(() => find(HierarchyConfiguration, 'team/hierarchy'))
     .toMatchObject({ metadata, status: { children: expect.arrayContaining(['noted']) } });
+});
+
+const lease = `coppice-system/${watcherName}`;
+const renewal = async () => (await find(Lease, lease))?.spec?.renewTime;
+
+/** Stops the watcher's process for as long as `work` takes. */
+async function whileSuspended(work: () => Promise<unknown>) {
+  const [{ pid }] = sandbox.processes;
+  process.kill(pid, 'SIGSTOP');
+  try {
+    await work();
+  } finally {
+    process.kill(pid, 'SIGCONT');
+  }
+}
+
+describe('a leader that has missed its renewals', () => {
+  const leaves = Array.from({ length: 20 }, (_, index) => `leaf-${index}`);
+  const terms = () => sandbox.logs('hierarchy-watcher').split('became the leader').length;
+  const listsInLeaves = async () =>
+    (await sandbox.plane.auditEvents({ user: watcherUser })).filter(
+      ({ verb, objectRef: it }) =>
+        verb === 'list' && it?.resource === 'roles' && leaves.includes(it.namespace ?? ''),
+    ).length;
+
+  /** Resolves once the watcher has begun another term, and has run every namespace in it. */
+  async function missRenewals(meanwhile?: () => Promise<unknown>) {
+    await expect.poll(async () => isIdle(await metrics())).toBe(true);
+    const runs = async () => count(await metrics(), 'total', 'namespaces');
+    const [termsBefore, runsBefore] = [terms(), await runs()];
+    await whileSuspended(async () => {
+      await until('the Lease to expire', async () => {
+        const { renewTime = '', leaseDurationSeconds = 0 } = (await find(Lease, lease))?.spec ?? {};
+        return Date.now() > Date.parse(renewTime) + leaseDurationSeconds * 1000;
+      });
+      await meanwhile?.();
+    });
+    await expect.poll(terms).toBeGreaterThan(termsBefore);
+    await expect.poll(runs).toBeGreaterThan(runsBefore + leaves.length);
+    await expect.poll(async () => isIdle(await metrics())).toBe(true);
+  }
+
+  test('does not list the copies again if nobody else has led', async () => {
+    async function listsOfOneMiss() {
+      const before = await listsInLeaves();
+      await missRenewals();
+      return (await listsInLeaves()) - before;
+    }
+    // On a busy machine, runs can begin before the watch of the Lease has shown the new term.
+    await expect.poll(listsOfOneMiss).toBeLessThan(leaves.length / 2);
+  });
+
+  test('finds what another leader has changed', async () => {
+    await missRenewals(async () => {
+      await patch(Lease, lease, { spec: { holderIdentity: 'another', leaseDurationSeconds: 1 } });
+      await remove(Role, 'leaf-0/inherited');
+    });
+    await appears(Role, 'leaf-0/inherited');
+  });
+});
+
+test('a restore of etcd is noticed though it undid only renewals, and the versions have caught up', async () => {
+  await expect.poll(async () => isIdle(await metrics())).toBe(true);
+  await using snapshot = await snapshotEtcd(sandbox.plane);
+  for (let renewals = 0; renewals < 2; renewals++)
+    await expect.poll(renewal).not.toBe(await renewal());
+  await whileSuspended(async () => {
+    const versionAfterWrite = async (name: string) =>
+      Number((await create(ConfigMap, `default/${name}`)).metadata.resourceVersion);
+    const reached = await versionAfterWrite('before');
+    await snapshot.restore();
+    await until(
+      'the versions to catch up',
+      async () => (await versionAfterWrite(randomUUID())) > reached + 20,
+    );
+  });
+  await expect.poll(metrics).toMatch(/^coppice_cache_restores_total\S* 1$/m);
+  await grow('team', 'after-restore');
 });
 
 describe('a tenant that would fill the watcher', () => exhaustionCases(watcherEnv));

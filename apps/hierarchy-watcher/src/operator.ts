@@ -63,6 +63,7 @@ export function manageOperator({ env, timeoutMs = 60_000, tenantBytes }: ManageO
     const warnings = new WarningEvents(runtime);
     runtime.cache.onRestore(() => {
       pending.clear();
+      state.known.clear();
       forgetWrites(state);
     });
     operator
@@ -73,6 +74,7 @@ export function manageOperator({ env, timeoutMs = 60_000, tenantBytes }: ManageO
       .keyedController({ ...common, ...ledgerController(runtime, state, pending, warnings) })
       .keyedController({ ...common, ...pathKeyController(runtime) })
       .whileLeader(async (_, term) => {
+        using _term = state.lease.during(term);
         using _quotas = state.budgeting.quotas.open();
         using _budgetGauges = exportBudgetGauges(runtime.telemetry.metrics, state);
         using _feed = publishTrees(state, runtime, term);

@@ -32,6 +32,8 @@ export class KnownCopies {
   readonly countChanges: Listeners<[string]>;
   readonly #clock: Runtime['telemetry']['clock'];
   readonly #namespaces = new Map<string, NamespaceCopies>();
+  /** The namespaces whose copies are from an earlier term, so that another leader may have written. */
+  #doubted = new Set<string>();
   #size = 0;
 
   constructor({ clock, log }: Runtime['telemetry']) {
@@ -39,11 +41,12 @@ export class KnownCopies {
     this.#clock = clock;
   }
 
-  /** Call it as a run starts. It forgets the copies if a sweep is due or the Namespace has changed. */
+  /** Call it as a run starts. It forgets the copies if they are doubted or due for a sweep, or the Namespace has changed. */
   open({ metadata: { name, resourceVersion: version } }: Namespace): void {
     const old = this.#namespaces.get(name);
     const now = this.#clock.now();
-    if (old && old.version === version && now < old.expiresAt) return;
+    const isDoubted = this.#doubted.delete(name);
+    if (old && old.version === version && now < old.expiresAt && !isDoubted) return;
     const periodMs = Math.max(sweepMs, this.#namespaces.size * sweepMsPerNamespace);
     const expiresAt = now + periodMs * (0.7 + Math.random() / 4);
     const counts = old?.counts ?? new Map<string, number>();
@@ -95,6 +98,20 @@ export class KnownCopies {
   forget(namespace: string): void {
     this.#size -= sizeOf(this.#namespaces.get(namespace));
     this.#namespaces.delete(namespace);
+  }
+
+  /** Call it as a term ends. Until the copies are confirmed, a run lists them again. */
+  doubt(): void {
+    this.#doubted = new Set(this.#namespaces.keys());
+  }
+
+  confirmDoubted(): void {
+    this.#doubted.clear();
+  }
+
+  forgetDoubted(): void {
+    for (const namespace of this.#doubted) this.forget(namespace);
+    this.#doubted.clear();
   }
 
   clear(): void {

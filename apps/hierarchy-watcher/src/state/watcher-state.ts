@@ -6,10 +6,12 @@ import { BulkWrites } from './bulk-writes.ts';
 import { CheckedCopies } from './checked-copies.ts';
 import { FreeNames } from './free-names.ts';
 import { KnownCopies } from './known-copies.ts';
+import { LeaseWatch } from './lease-watch.ts';
 import { NewNamespaces } from './new-namespaces.ts';
 import { PropagatedObjects } from './propagated-objects.ts';
 import { PropagationConfig } from './propagation-config.ts';
 import { RestoredCopies } from './restored-copies.ts';
+import { ScopeNames } from './scope-names.ts';
 import { SourceBodies } from './source-bodies.ts';
 import { SourceBudgets } from './source-budgets.ts';
 import { TreeCensus } from './tree-census.ts';
@@ -29,7 +31,9 @@ export interface WatcherState {
   /** The HierarchicalResourceQuotas, and what enforces them. */
   readonly budgeting: BudgetState;
   readonly freeNames: FreeNames;
-  /** The rest are empty except on the leader. */
+  readonly scopes: ScopeNames;
+  readonly lease: LeaseWatch;
+  /** The rest are of use only on the leader. */
   readonly restored: RestoredCopies;
   readonly known: KnownCopies;
   readonly checked: CheckedCopies;
@@ -49,7 +53,12 @@ export async function openWatcherState(
 ): Promise<WatcherState> {
   const trees = new TreeWatch(runtime, settings);
   const configuration = new PropagationConfig(runtime, settings);
-  await Promise.all([trees.start(runtime.signal), configuration.start()]);
+  const scopes = new ScopeNames(runtime, settings);
+  await Promise.all([
+    trees.start(runtime.signal),
+    configuration.start(),
+    scopes.start(runtime.signal),
+  ]);
   const census = new TreeCensus(trees);
   const budgeting = await openBudgetState(runtime, trees);
 
@@ -71,6 +80,8 @@ export async function openWatcherState(
     budgeting,
     census,
     freeNames: new FreeNames(runtime.telemetry.clock),
+    scopes,
+    lease: new LeaseWatch(runtime, known),
     restored,
     checked: new CheckedCopies(),
     bodies: new SourceBodies(runtime, settings),
@@ -80,9 +91,9 @@ export async function openWatcherState(
   };
 }
 
-/** Drops what a leader has learnt from its own writes, which another's make untrue. */
+/** Drops what a leader has learnt from its own writes, which another's make untrue, but for `known`. */
 export function forgetWrites(state: WatcherState): void {
-  const { objects, known, checked, bodies, anchorWrites } = state;
+  const { objects, checked, bodies, anchorWrites } = state;
   objects.clearExtraWatches();
-  for (const memory of [known, checked, bodies, anchorWrites]) memory.clear();
+  for (const memory of [checked, bodies, anchorWrites]) memory.clear();
 }
