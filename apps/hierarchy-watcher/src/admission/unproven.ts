@@ -1,7 +1,7 @@
 // A pod that calls a webhook directly can claim to be anyone. So unless a call has a path key, its
 // check changes nothing, and its answer has no name that the request did not have.
 import { Denial, type AdmissionRequest } from 'coppice/controller';
-import { messageOf, type KubeObject } from 'coppice/kube';
+import type { KubeObject } from 'coppice/kube';
 import type { WatcherState } from '../state/watcher-state.ts';
 import type { CallerCheck } from './path-key.ts';
 
@@ -28,10 +28,9 @@ export function unproven<T extends KubeObject>(check: Check<T>): Check<T> {
     try {
       await check({ ...request, dryRun: true, warn }, state);
     } catch (error) {
-      if (!namesOthers(messageOf(error), request, state)) throw error;
-      if (error instanceof Denial) throw new Denial(withheld, error);
-      request.log.error({ err: error }, 'a check has failed');
-      throw new Error("a check has failed; the watcher's log says why", { cause: error });
+      if (error instanceof Denial && namesOthers(error.message, request, state))
+        throw new Denial(withheld, error);
+      throw error;
     }
   };
 }
