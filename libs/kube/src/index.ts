@@ -18,6 +18,7 @@ export {
   UnknownKindError,
   type ApiStatus,
 } from './errors.ts';
+export { EventRecorder } from './events.ts';
 export { parseJson, stringifyJson } from '#base';
 export * from './kind.ts';
 export * from './object.ts';

@@ -1,4 +1,5 @@
-import { AlreadyExistsError, Event, Namespace } from 'coppice/kube';
+import { recordParking } from 'coppice/cache';
+import { EventRecorder } from 'coppice/kube';
 import type { Context } from '../context.ts';
 import type { Views } from './views.ts';
 
@@ -10,18 +11,19 @@ export interface Parking {
 }
 
 const checkMs = 1_000;
-const component = 'coppice-gateway';
 
 /** Reports each namespace that becomes parked, and has it join again once room has been made anywhere. */
-export class Parkings implements Disposable {
+export class Parkings implements AsyncDisposable {
   readonly #context: Context;
   readonly #views: Views;
+  readonly #events: EventRecorder;
   #parked = new Map<string, Parking>();
   #cancel: () => void;
 
   constructor(context: Context, views: Views) {
     this.#context = context;
     this.#views = views;
+    this.#events = new EventRecorder(context.client, 'coppice-gateway', context);
     this.#cancel = context.clock.after(checkMs, () => this.#check());
   }
 
@@ -29,8 +31,9 @@ export class Parkings implements Disposable {
     return this.#parked.values();
   }
 
-  [Symbol.dispose](): void {
+  [Symbol.asyncDispose](): Promise<void> {
     this.#cancel();
+    return this.#events[Symbol.asyncDispose]();
   }
 
   #check(): void {
@@ -47,37 +50,21 @@ export class Parkings implements Disposable {
         const known = before.get(key) ?? this.#parked.get(key);
         const parking = known ?? { kind: view.resourceName, namespace, since: clock.now() };
         this.#parked.set(key, parking);
-        if (!known) void this.#report(parking);
+        if (!known) this.#report(parking);
       }
     }
     for (const namespace of fitting) this.#views.stateListeners.emit(namespace);
   }
 
   /** The gateway has only its operator's rights, which may not include Events. */
-  async #report({ kind, namespace }: Parking): Promise<void> {
-    const { client, log } = this.#context;
+  #report(parking: Parking): void {
+    const { kind, namespace } = parking;
     const tenant = this.#views.shown.shares.tenantOf(namespace);
-    log.warn({ kind, namespace, tenant }, 'a namespace is parked, since its tenant has no room');
-    const now = new Date().toISOString();
-    const event: Event = {
-      apiVersion: Event.apiVersion,
-      kind: Event.kind,
-      metadata: { namespace, name: `${component}.${kind}`.slice(0, 253) },
-      involvedObject: { apiVersion: 'v1', kind: Namespace.kind, namespace, name: namespace },
-      type: 'Warning',
-      reason: 'NamespaceParked',
-      message: `an operator no longer sees changes to ${kind} in ${namespace}: this tenant's objects take more than its share of the gateway's memory. Delete or shrink some, and it resumes by itself`,
-      firstTimestamp: now,
-      lastTimestamp: now,
-      source: { component },
-    };
-    const repeat = (error: unknown) => {
-      if (error instanceof AlreadyExistsError) return client.patch(event, { lastTimestamp: now });
-      throw error;
-    };
-    await client
-      .create(event)
-      .catch(repeat)
-      .catch((err: unknown) => log.info({ err, namespace }, 'cannot record an Event'));
+    this.#context.log.warn(
+      { kind, namespace, tenant },
+      'a namespace is parked, since its tenant has no room',
+    );
+    const why = "this tenant's objects take more than its share of an operator's gateway";
+    recordParking(this.#events, parking, why);
   }
 }
