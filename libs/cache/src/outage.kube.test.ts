@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { ConfigMap } from 'coppice/kube';
 import { sharedControlPlane, until } from 'coppice/testing';
-import { describe, test } from 'vitest';
+import { describe, test, vi } from 'vitest';
 import { configMap, namespaces, openCache, ours, record } from './cache.fixture.ts';
 import { isList, isWatch, startRelay } from './relay.fixture.ts';
 
@@ -113,4 +113,15 @@ describe.concurrent('many watches', () => {
     await until('every watch', () => stages.length === 0 && it.informer.state() === 'synced');
     expect(tooEarly).toEqual([]);
   });
+});
+
+test('watches list again if their process was suspended, since it may have missed a restore', async ({
+  expect,
+}) => {
+  await using relay = await startRelay(plane, () => undefined);
+  await using it = await watching(relay);
+  const { now } = Date;
+  using _slept = vi.spyOn(Date, 'now').mockImplementation(() => now() + 11_000);
+  relay.cut();
+  await expect.poll(() => it.metric('coppice_cache_lists_total', 'relist')).toBe(20);
 });

@@ -17,6 +17,7 @@ import type { Outage } from './outage.ts';
 import type { RestoreCheck } from './restore-check.ts';
 import type { StreamState } from './state.ts';
 import type { Store } from './store.ts';
+import { relistAfterOutageMs } from './suspensions.ts';
 import type { Usage } from './usage.ts';
 import { versionPrecedes } from './version.ts';
 import { waitForRoom } from './wait-for-room.ts';
@@ -55,11 +56,6 @@ export interface ReflectorHost<T extends KubeObject> {
 const backoff = { baseMs: 10, maxMs: 15_000 };
 /** This many failures take about two seconds, after which the cause is unlikely to be temporary. */
 const warnAfterFailures = 8;
-/**
- * In an outage this long, etcd may have been restored and have passed our version again. If nothing
- * that we cache was undone, no check can show that, and a resumed watch would skip the new writes.
- */
-const relistAfterOutageMs = 10_000;
 
 /**
  * Keeps one namespace of the store, or all of it, equal to the server. It decides when its `ListWatch`

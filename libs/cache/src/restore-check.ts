@@ -9,6 +9,7 @@ import {
   type SelectOptions,
 } from 'coppice/kube';
 import { nameSelector } from './name-selector.ts';
+import { countSuspensions } from './suspensions.ts';
 import { versionPrecedes, versionReaches } from './version.ts';
 
 /** Watches that the server ends in good order share one check for this long. */
@@ -48,23 +49,28 @@ interface RestoreCheckOptions<T> {
 export class RestoreCheck<T extends KubeObject> {
   /** The highest version that any stream has reached. */
   highest = '';
-  /**
-   * How often a version has turned out to have other content. That proves nothing, since a new default
-   * does it too, but a stream that has not listed since must not resume.
-   */
-  doubts = 0;
   readonly #options: RestoreCheckOptions<T>;
   /** The newest write that any stream has seen. */
   #newest: T | undefined;
   #checkedAt = -Infinity;
   #invalidations = 0;
   #resets = 0;
+  #mismatches = 0;
   #timeoutMs = firstTimeoutMs;
   readonly #waiting = new Set<WaitingStream>();
   #isChecking = false;
 
   constructor(options: RestoreCheckOptions<T>) {
     this.#options = options;
+  }
+
+  /**
+   * How often a version has turned out to have other content, as it also does after a new default, or
+   * the process was suspended. Neither proves a restore, but a stream that has not listed since must
+   * not resume.
+   */
+  get doubts(): number {
+    return this.#mismatches + countSuspensions();
   }
 
   sawVersion(version: string): void {
@@ -187,7 +193,7 @@ export class RestoreCheck<T extends KubeObject> {
     if (!found || found.metadata.uid !== uid || found.metadata.resourceVersion !== resourceVersion)
       return `the write of ${keyOf(written.metadata)} at version ${resourceVersion} has been undone`;
     const { apiVersion, kind } = resource;
-    if (!this.#options.matches({ ...found, apiVersion, kind }, written)) this.doubts++;
+    if (!this.#options.matches({ ...found, apiVersion, kind }, written)) this.#mismatches++;
     return undefined;
   }
 
