@@ -1,4 +1,4 @@
-import { Listeners } from '#base';
+import { ByteBudget, Listeners } from '#base';
 import {
   describeKind,
   formatSelector,
@@ -8,7 +8,6 @@ import {
   type Unstructured,
 } from 'coppice/kube';
 import { createTelemetry } from 'coppice/telemetry';
-import { ByteBudget } from './byte-budget.ts';
 import { Informer } from './informer.ts';
 import { KindCache, type Parking, type SharedByKinds } from './kind-cache.ts';
 import { ListLimiter } from './list-limiter.ts';
@@ -21,7 +20,7 @@ import { undivided } from './shard.ts';
 
 /** One set of watches, and the informers that share it. */
 interface SharedKind {
-  /** Equal for informers that can share watches. A narrowed one has none, and shares with no other. */
+  /** Equal for informers that can share watches. One with its own namespaces or client has none. */
   signature: string | undefined;
   kind: KindCache<KubeObject>;
   informers: Set<Informer<KubeObject>>;
@@ -150,7 +149,7 @@ export class Cache implements AsyncDisposable {
       keepManagedFields,
       parkable,
     ];
-    const signature = onlyNamespaces ? undefined : JSON.stringify(spelling);
+    const signature = onlyNamespaces || options.client ? undefined : JSON.stringify(spelling);
     const shared = this.#kinds
       .values()
       .find(

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { Listeners, type WaitLimits } from '#base';
+import { Listeners, type ByteBudget, type Excess, type WaitLimits } from '#base';
 import {
   describeKind,
   formatSelector,
@@ -12,7 +12,6 @@ import {
   type SelectOptions,
 } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
-import type { ByteBudget, Excess } from './byte-budget.ts';
 import type { CacheEvent } from './event.ts';
 import { KindDiscovery } from './kind-discovery.ts';
 import type { ListLimiter } from './list-limiter.ts';
@@ -118,13 +117,13 @@ export class KindCache<T extends KubeObject> implements ReflectorHost<T>, KindSt
     const log = parts.telemetry.log.child({ kind: describeKind(ref) });
     const { labelSelector, fieldSelector, metadataOnly } = options;
     ({
-      client: this.client,
       limiter: this.limiter,
       pageSize: this.pageSize,
       counters: this.counters,
       shard: this.shard,
       outage: this.outage,
     } = parts);
+    this.client = options.client ?? parts.client;
     this.telemetry = { ...parts.telemetry, log };
     this.options = options;
     this.#parkingListeners = parts.parkingListeners;

@@ -43,6 +43,8 @@ export interface WatchOptions<T> {
    * owners and finalizers unless the result has lists of its own.
    */
   transform?: (object: T) => T;
+  /** Lists and watches with this client, in place of the cache's. It must lead to the same cluster. */
+  client?: KubeClient;
   /** They are dropped by default, being often half of an object. */
   keepManagedFields?: boolean;
   /**

@@ -1,5 +1,5 @@
+import type { Account, ByteBudget, Excess } from '#base';
 import type { KubeObject } from 'coppice/kube';
-import type { Account, ByteBudget, Excess } from './byte-budget.ts';
 import { keptBytesOf } from './prepare.ts';
 
 type Park = (namespace: string, excess: Excess) => void;
@@ -21,7 +21,7 @@ class NamespaceAccount implements Account {
     this.#park = park;
   }
 
-  park(excess: Excess): void {
+  evict(excess: Excess): void {
     this.#park(this.namespace, excess);
   }
 }

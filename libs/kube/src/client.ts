@@ -237,6 +237,14 @@ export class KubeClient implements AsyncDisposable {
   }
 
   /**
+   * Like `request`, for one page of a list or a Table, however large. It hands each item or row to
+   * `visit` as `listEach` does, and resolves with the rest of the answer.
+   */
+  requestEach(request: RawRequest, visit: (item: unknown) => unknown): Promise<unknown> {
+    return this.#rest.requestEach(request, visit);
+  }
+
+  /**
    * For proxies: sends a request as it is, with this client's credentials, and resolves with the
    * answer as it is, whatever its status. It has no time limit and follows no Retry-After. Rejects
    * with `ConnectionError` if there is no answer, and with `TypeError` if both the request and the

@@ -1,19 +1,11 @@
-import { oldSpaceBytes, sizeOf } from '#base';
+import { ByteBudget, oldSpaceBytes, sizeOf, type Account } from '#base';
 import { ListTooLargeError } from './errors.ts';
 
-/** It takes three tenants to pass this, since each may have only half of it. */
-const maxTotalBytes = oldSpaceBytes() / 2;
-const maxTenantBytes = maxTotalBytes / 2;
-
-interface Tenant {
-  readonly name: string;
-  readonly lists: Set<ListBuffer<unknown>>;
-  bytes: number;
-}
-
-/** The tenants that have a list under way in this process, on any client. */
-const tenants = new Map<string, Tenant>();
-let totalBytes = 0;
+/** For the lists under way in this process, on any client. It takes three tenants to pass the total. */
+const budget = new ByteBudget({
+  tenantBytes: oldSpaceBytes() / 4,
+  totalBytes: oldSpaceBytes() / 2,
+});
 
 /**
  * Collects the items of one list that is made for a tenant. Its lists under way share one limit, since
@@ -22,48 +14,33 @@ let totalBytes = 0;
  */
 export class ListBuffer<T> implements Disposable {
   readonly #action: string;
-  readonly #tenant: Tenant;
+  readonly #account: Account;
   /** Missing once it has been refused, or disposed of. */
   #items: T[] | undefined = [];
-  #bytes = 0;
 
   /** `action` completes "cannot …" in the error. */
   constructor(action: string, tenant: string) {
     this.#action = action;
-    this.#tenant = tenants.get(tenant) ?? { name: tenant, lists: new Set(), bytes: 0 };
-    this.#tenant.lists.add(this);
-    tenants.set(tenant, this.#tenant);
+    // A list can span namespaces, so its tenant stands for them.
+    this.#account = { namespace: tenant, bytes: 0, evict: () => this[Symbol.dispose]() };
   }
 
   /** Throws `ListTooLargeError` if this list has been refused. */
   items(): T[] {
-    if (!this.#items) throw new ListTooLargeError(this.#action, maxTenantBytes);
+    if (!this.#items) throw new ListTooLargeError(this.#action, budget.tenantBytes);
     return this.#items;
   }
 
   /** Throws `ListTooLargeError` if this list has been refused, now or earlier. */
   add(item: T): void {
     this.items().push(item);
-    this.#charge(sizeOf(item));
-    while (this.#tenant.bytes > maxTenantBytes || totalBytes > maxTotalBytes) {
-      const { lists } = tenants.values().reduce((a, b) => (b.bytes > a.bytes ? b : a));
-      const largest = lists.values().reduce((a, b) => (b.#bytes > a.#bytes ? b : a));
-      largest[Symbol.dispose]();
-    }
+    budget.resize(this.#account, this.#account.bytes + sizeOf(item));
+    budget.enforce(this.#account);
     this.items();
   }
 
   [Symbol.dispose](): void {
-    const { name, lists } = this.#tenant;
-    if (!lists.delete(this)) return;
-    if (lists.size === 0) tenants.delete(name);
-    this.#charge(-this.#bytes);
+    budget.resize(this.#account, 0);
     this.#items = undefined;
-  }
-
-  #charge(bytes: number): void {
-    this.#bytes += bytes;
-    this.#tenant.bytes += bytes;
-    totalBytes += bytes;
   }
 }

@@ -191,7 +191,28 @@ export class Rest {
     }
   }
 
-  request({ method = 'GET', ...request }: RawRequest): Promise<unknown> {
+  request(request: RawRequest): Promise<unknown> {
+    return this.#raw(request, (call) => this.connection.transport.send(call));
+  }
+
+  requestEach(request: RawRequest, visit: (item: unknown) => unknown): Promise<unknown> {
+    const visitAll = async (items: unknown[]) => {
+      for (const item of items) await visit(item);
+    };
+    return this.#raw(request, async (call) => {
+      const { items, rows, ...rest } = await this.connection.transport.list(
+        { ...call, bulk: true },
+        visitAll,
+      );
+      await visitAll(items ?? rows ?? []);
+      return rest;
+    });
+  }
+
+  #raw(
+    { method = 'GET', ...request }: RawRequest,
+    send: (call: Call) => Promise<unknown>,
+  ): Promise<unknown> {
     const call = {
       ...request,
       method,
@@ -199,8 +220,7 @@ export class Rest {
       signals: this.#signals(request),
       beforeSend: method === 'GET' ? undefined : this.#beforeWrite,
     };
-    const target = { verb: method.toLowerCase() };
-    return this.#announce(call, target, this.connection.transport.send(call));
+    return this.#announce(call, { verb: method.toLowerCase() }, send(call));
   }
 
   #announce<T>(

@@ -36,9 +36,9 @@ test('the pieces add up to the list, wherever its text is cut and whatever its i
   );
 });
 
-test('items are given before the list has ended', () => {
+test.for(['items', 'rows'])('%s are given before the list has ended', (field) => {
   const splitter = new ListSplitter();
-  expect(splitter.push(Buffer.from('{"items":[{"a":1},{"a":2},{"a"'))).toEqual([
+  expect(splitter.push(Buffer.from(`{"${field}":[{"a":1},{"a":2},{"a"`))).toEqual([
     { a: 1 },
     { a: 2 },
   ]);

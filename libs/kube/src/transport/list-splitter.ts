@@ -4,6 +4,8 @@ import { maxObjectBytes } from './body.ts';
 /** The last piece of a page: its metadata, and the items that no earlier piece had. */
 export interface ListPiece {
   items?: unknown[] | null;
+  /** A Table's items. */
+  rows?: unknown[] | null;
   metadata?: { resourceVersion: string; continue?: string };
 }
 
@@ -71,5 +73,7 @@ export class ListSplitter {
 }
 
 function opensItems(text: Buffer, index: number): boolean {
-  return /"items"\s*:\s*\[$/.test(text.toString('latin1', Math.max(index - 64, 0), index + 1));
+  return /"(items|rows)"\s*:\s*\[$/.test(
+    text.toString('latin1', Math.max(index - 64, 0), index + 1),
+  );
 }

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { sizeOf } from '#base';
 import { expect, test } from 'vitest';
 import { ByteBudget } from './byte-budget.ts';
+import { sizeOf } from './size.ts';
 
 /** A budget in which the tenant of `a1` is `a`, unless `moved` says otherwise. */
 function open(limits) {
@@ -11,7 +11,7 @@ function open(limits) {
     const account = (accounts[namespace] ??= {
       namespace,
       bytes: 0,
-      park({ limit }) {
+      evict({ limit }) {
         parked.push(`${namespace} ${limit}`);
         budget.resize(account, 0);
       },

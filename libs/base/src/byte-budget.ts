@@ -1,24 +1,32 @@
-import { oldSpaceBytes } from '#base';
-import type { CacheOptions } from './options.ts';
+import { oldSpaceBytes } from './heap.ts';
 
 const defaultTenantBytes = 256 * 2 ** 20;
 
-/** Which limit a namespace was parked for. */
+interface BudgetOptions {
+  /** 256 MiB by default, or half of the total if that is less. */
+  tenantBytes?: number;
+  /** Budgets that name none share half of the heap. */
+  totalBytes?: number;
+  /** Each namespace is its own tenant by default. */
+  tenantOf?: (namespace: string) => string;
+}
+
+/** Which limit an account was evicted for. */
 export interface Excess {
   readonly tenant: string;
-  /** `tenant` if it passed its own budget. `total` if the cache was full, and it had the most. */
+  /** `tenant` if it passed its own budget. `total` if all together were too much, and it had the most. */
   readonly limit: 'tenant' | 'total';
   readonly limitBytes: number;
 }
 
-/** The memory of one kind in one namespace. */
+/** Memory that can be freed in one piece, such as one kind's objects in a namespace, or one list. */
 export interface Account {
   readonly namespace: string;
   /** Only the budget changes this and `tenant`. */
   bytes: number;
   tenant?: Tenant;
   /** Must bring `bytes` to zero before it returns. */
-  park(excess: Excess): void;
+  evict(excess: Excess): void;
 }
 
 interface Tenant {
@@ -35,14 +43,13 @@ interface Total {
 
 const newTotal = (limit: number): Total => ({ limit, bytes: 0, tenants: new Set() });
 
-/** Caches share one heap, so those with no total of their own share this one. */
 const processTotal = newTotal(oldSpaceBytes() / 2);
 
 function largest<T extends { bytes: number }>(items: Set<T>): T {
   return items.values().reduce((most, it) => (it.bytes > most.bytes ? it : most));
 }
 
-/** Keeps each tenant's objects in one cache, and all tenants' together, within their limits. */
+/** Keeps each tenant's accounts, and all tenants' together, within their limits. */
 export class ByteBudget {
   readonly tenantBytes: number;
   readonly #total: Total;
@@ -50,7 +57,7 @@ export class ByteBudget {
   readonly #tenants = new Map<string, Tenant>();
 
   /** Throws `RangeError` for a limit that is not above zero. */
-  constructor(options: Pick<CacheOptions, 'tenantBytes' | 'totalBytes' | 'tenantOf'>) {
+  constructor(options: BudgetOptions) {
     const { tenantBytes, totalBytes, tenantOf = (namespace: string) => namespace } = options;
     for (const [name, bytes] of Object.entries({ tenantBytes, totalBytes })) {
       if (bytes !== undefined && !(bytes > 0))
@@ -64,7 +71,7 @@ export class ByteBudget {
     this.#tenantOf = tenantOf;
   }
 
-  /** Records an account's size. It parks nothing, so it is safe in the middle of a change. */
+  /** Records an account's size. It evicts nothing, so it is safe in the middle of a change. */
   resize(account: Account, bytes: number): void {
     const before = account.tenant;
     const after = bytes > 0 ? this.#tenantIn(account.namespace) : undefined;
@@ -82,7 +89,7 @@ export class ByteBudget {
   }
 
   /**
-   * Call it after `account` has grown. It parks the largest accounts of whoever has too much, which
+   * Call it after `account` has grown. It evicts the largest accounts of whoever has too much, which
    * need not be the one that grew: a small namespace does not pay for a large one.
    */
   enforce({ tenant }: Account): void {
@@ -94,12 +101,12 @@ export class ByteBudget {
         limit: 'tenant',
         limitBytes: this.tenantBytes,
       } as const;
-      while (tenant.bytes > this.tenantBytes) largest(tenant.accounts).park(excess);
+      while (tenant.bytes > this.tenantBytes) largest(tenant.accounts).evict(excess);
     }
     const total = this.#total;
     while (total.bytes > total.limit) {
       const { name, accounts } = largest(total.tenants);
-      largest(accounts).park({ tenant: name, limit: 'total', limitBytes: total.limit });
+      largest(accounts).evict({ tenant: name, limit: 'total', limitBytes: total.limit });
     }
   }
 
