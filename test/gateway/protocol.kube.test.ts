@@ -3,8 +3,9 @@ import { on, once, EventEmitter } from 'node:events';
 import { statSync } from 'node:fs';
 import { createServer, request } from 'node:https';
 import { buffer, text } from 'node:stream/consumers';
-import { issueCertificate } from '#base';
-import { allNamespaces } from 'coppice/cache';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { issueCertificate, systemClock } from '#base';
+import { allNamespaces, Cache } from 'coppice/cache';
 import { ConfigMap, Event, KubeClient, Namespace, Pod, RoleBinding } from 'coppice/kube';
 import { createLogger, Metrics } from 'coppice/telemetry';
 import { findProgram, run, sharedControlPlane, tempDir, until } from 'coppice/testing';
@@ -12,6 +13,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { startGateway } from '../../apps/gateway/src/index.ts';
 import { writtenVersion } from '../../apps/gateway/src/plan/written-version.ts';
 import { customKind } from '../../libs/cache/src/cache.fixture.ts';
+import { isList, isWatch, startRelay } from '../../libs/cache/src/relay.fixture.ts';
 import { accepts, callerOf, streaming } from './caller.fixture.ts';
 import { sumOf } from './world.fixture.ts';
 
@@ -23,10 +25,16 @@ const configMap = (namespace, name, data = {}, metadata = {}) => ({
   metadata: { namespace, name, labels: { test: name }, ...metadata },
   data,
 });
+const filler = (namespace, name, bytes) => configMap(namespace, name, { text: 'x'.repeat(bytes) });
+const createSecret = (send, namespace) =>
+  send(`/api/v1/namespaces/${namespace}/secrets`, {
+    method: 'POST',
+    body: Buffer.from(JSON.stringify({ metadata: { generateName: 'written-' } })),
+  });
 const names = ({ json }) => json.items.map(({ metadata }) => metadata.name);
 
 /** A gateway over namespaces `a` and `b`. Its account also has `role` in `c`. Each has one ConfigMap. */
-async function setUp({ role = 'cluster-admin', ...options } = {}) {
+async function setUp({ role = 'cluster-admin', clock, ...options } = {}) {
   const stack = new AsyncDisposableStack();
   onTestFinished(() => stack.disposeAsync());
   const [a, b, c] = await Promise.all(
@@ -53,7 +61,7 @@ async function setUp({ role = 'cluster-admin', ...options } = {}) {
     yield [a, b];
     for await (const [namespaces] of later) yield namespaces;
   }
-  const telemetry = { metrics: new Metrics(), log: createLogger({ level: 'error' }) };
+  const telemetry = { metrics: new Metrics(), log: createLogger({ level: 'error' }), clock };
   stack.defer(() => gateway.stopped);
   const gateway = stack.use(await startGateway({ client, scope, telemetry, ...options }));
   const dir = stack.use(await tempDir()).path;
@@ -61,6 +69,8 @@ async function setUp({ role = 'cluster-admin', ...options } = {}) {
   const metric = async (series) => sumOf(await telemetry.metrics.text(), series);
   return {
     ...{ a, b, c, account, gateway, dir, grant, metric, ...caller },
+    upstream: client,
+    metrics: telemetry.metrics,
     kubectl: async (...args) =>
       run(await findProgram('kubectl'), args, {
         env: { KUBECONFIG: caller.kubeconfig, HOME: dir },
@@ -139,6 +149,8 @@ test('pages are of one moment', async () => {
   expect(names(second)).toEqual(['b']);
   expect(second.json.metadata).toEqual({ resourceVersion: first.json.metadata.resourceVersion });
   expect((await send(`${maps}&limit=2&continue=unknown`)).status).toBe(410);
+  // Nothing of the list is held after its last page.
+  expect((await send(`${maps}&limit=2&continue=${first.json.metadata.continue}`)).status).toBe(410);
 });
 
 test("tables have the server's columns, and their ages go on", async () => {
@@ -223,6 +235,93 @@ test("a namespace that cannot be read is named and joins later, and a kind that 
   expect((await send(maps)).headers.warning).toBeUndefined();
 });
 
+test.for([
+  { rightsVary: undefined, status: 503 },
+  { rightsVary: true, status: 201 },
+])(
+  'where a watched kind is forbidden, a write of another gets $status (rightsVary: $rightsVary)',
+  async ({ rightsVary, status }) => {
+    const { a, account, upstream, send, watch, setScope, grant } = await setUp({ rightsVary });
+    const partial = await plane.createNamespace('gw-partial');
+    const inPartial = (...args) => plane.kubectl([...args, '-n', partial]);
+    await inPartial('create', 'role', 'writer', '--verb=create,list', '--resource=secrets');
+    await inPartial(
+      'create',
+      'rolebinding',
+      'writer',
+      '--role=writer',
+      `--user=${account.username}`,
+    );
+    await until('the grant', () => upstream.list('secrets', { namespace: partial }));
+    await setScope(a, partial);
+    await watch(`${maps}&watch=1`);
+    expect((await createSecret(send, partial)).status).toBe(status);
+    expect((await createSecret(send, a)).status).toBe(201);
+    await grant(partial);
+    await expect.poll(async () => (await createSecret(send, partial)).status).toBe(201);
+  },
+);
+
+test('writes wait until clients have read a kind that comes late', async () => {
+  // The pause after a wave never ends.
+  const after = (ms, callback) => systemClock.after(ms === 25 ? 600_000 : ms, callback);
+  const { a, b, send, watch } = await setUp({
+    limits: { tenantBytes: 50_000 },
+    clock: { ...systemClock, after },
+  });
+  await admin.create({ ...configMap(b, 'owner'), kind: 'Secret' });
+  const large = await admin.create(filler(b, 'large', 100_000));
+  await watch('/api/v1/secrets?watch=1');
+  const watching = await watch(`${maps}&watch=1`);
+  await admin.delete(large);
+  await expect.poll(watching.changes).toContain('ADDED b');
+  expect((await createSecret(send, b)).json.message).toContain('still joining');
+  expect((await createSecret(send, a)).status).toBe(201);
+});
+
+/** A gateway whose requests pass `intercept`. Its clock is at `time.now`, until that is cleared. */
+async function setUpRelayed(intercept) {
+  const time = { now: 0 };
+  const relay = await startRelay(
+    plane,
+    (url, response) => isList(url) && intercept(url.pathname.split('/')[4], response),
+  );
+  const client = await KubeClient.connect({ kubeconfig: relay.kubeconfig, env: {} });
+  onTestFinished(async () => {
+    await client[Symbol.asyncDispose]();
+    await relay[Symbol.asyncDispose]();
+  });
+  const clock = { ...systemClock, now: () => time.now ?? systemClock.now() };
+  const world = await setUp({ client, clock, limits: { syncMs: 100, forbiddenMs: 0 } });
+  const isWatched = (namespace) =>
+    relay.requests.some((url) => isWatch(url) && url.pathname.includes(namespace));
+  return { ...world, time, isWatched };
+}
+
+test('a first list waits for as long as namespaces keep syncing', async () => {
+  const { a, b, c, send, setScope, time, isWatched } = await setUpRelayed(async (namespace) => {
+    if (namespace === a) return;
+    await until('its turn', () => isWatched(namespace === b ? a : b));
+    time.now += 75;
+    // The server is slower than any timer of the wait.
+    await sleep(200);
+  });
+  await setScope(a, b, c);
+  expect(names(await send(maps))).toEqual(['a', 'b', 'c']);
+});
+
+test('a first list goes without a namespace that fails, unless the whole server does', async () => {
+  let isOverloaded = true;
+  const { a, b, send, time, isWatched } = await setUpRelayed(async (namespace, response) => {
+    if (namespace === b) await until('the other namespace', () => isWatched(a));
+    if (isWatched(a)) time.now = undefined;
+    if (namespace === b || (isOverloaded && isWatched(a))) response.writeHead(500).end();
+  });
+  expect((await send(maps)).status).toBe(500);
+  isOverloaded = false;
+  await expect.poll(async () => String((await send(maps)).headers.warning)).toContain(b);
+});
+
 test('an empty scope lists nothing, and its watch gets what joins', async () => {
   const { a, send, watch, setScope } = await setUp();
   await setScope();
@@ -282,10 +381,21 @@ test('a parked namespace is not deleted: it keeps its last state until it fits a
   await expect.poll(watching.changes).toContain('ADDED other');
   expect(names(await send(maps))).toContain('b');
   const write = await send(`/api/v1/namespaces/${b}/configmaps/b`, { method: 'DELETE' });
-  expect(write.status).toBeGreaterThanOrEqual(400);
+  expect(write.status).toBe(503);
+  expect((await createSecret(send, b)).json.message).toContain('configmaps can be read (parked)');
   await admin.delete(large);
   const others = () => watching.changes().filter((it) => !it.endsWith('large'));
   await expect.poll(others).toEqual(['ADDED other', 'ADDED during']);
+});
+
+test('what is kept outlasts a restore of etcd', async () => {
+  using onRestore = vi.spyOn(Cache.prototype, 'onRestore');
+  const { a, send, watch, setScope } = await setUp();
+  const watching = await watch(`${maps}&watch=1&sendInitialEvents=false`);
+  await setScope(a);
+  for (const [listener] of onRestore.mock.calls) listener();
+  await expect.poll(watching.changes).toEqual(['ERROR 410']);
+  expect(names(await send(maps))).toEqual(['a', 'b']);
 });
 
 test('what is kept outlasts its view and the process, until the namespace is back', async () => {
@@ -361,8 +471,6 @@ test('a namespace that leaves, or cannot be read, while the gateway is down is n
   await expect.poll(resumed.changes).toEqual(['DELETED gone']);
 });
 
-const filler = (namespace, name, bytes) => configMap(namespace, name, { text: 'x'.repeat(bytes) });
-
 /** Gives the first tenant `a` and `b`, and the second `c`. The first also writes with its own rights. */
 async function setUpTenants(options) {
   const world = await setUp({ role: 'admin', ...options });
@@ -418,6 +526,52 @@ test('nothing that is kept is forgotten: it counts against its tenant, and no ot
   await tenant.delete(kept);
   await changeScope({ [a]: 'first', [b]: 'first', [c]: 'second' });
   await expect.poll(listed).toEqual(['a', 'more', 'b', 'c', 'other']);
+});
+
+test("tenants that flood together fill the cache no further than the gateway's room, Tables included", async () => {
+  const { a, b, c, send, watch, setScope, metrics } = await setUp({
+    limits: { totalBytes: 200_000 },
+  });
+  await setScope(a, b, c);
+  await watch(`${maps}&watch=1`);
+  await watch(`${maps}&watch=1&includeObject=Object`, { headers: { accept: accepts.table } });
+  for (const namespace of [a, b, c]) await admin.create(filler(namespace, 'flood', 40_000));
+  await expect.poll(() => metrics.text()).toMatch(/^coppice_cache_streams\{.*"parked".*\} [1-9]/m);
+  const [, bytes] = /^coppice_cache_bytes.* (\d+)$/m.exec(await metrics.text());
+  expect(Number(bytes)).toBeLessThanOrEqual(200_000);
+  expect(names(await send(maps))).toEqual(expect.arrayContaining(['a', 'b', 'c']));
+});
+
+test.for(['application/json', accepts.table])(
+  "a list past the views counts against each tenant's share while it is answered, as %s",
+  async (accept) => {
+    const { a, b, upstream, send } = await setUp({ limits: { tenantBytes: 50_000 } });
+    const resource = await upstream.discovery.resolve(ConfigMap);
+    vi.spyOn(upstream.discovery, 'resolve').mockResolvedValue({ ...resource, canWatch: false });
+    await admin.create(filler(a, 'fits', 30_000));
+    for (const name of ['x', 'y']) await admin.create(filler(b, name, 30_000));
+    for (let round = 0; round < 3; round++) {
+      await expect
+        .poll(async () => {
+          const { headers, json } = await send(`${maps}&includeObject=Object&limit=1`, {
+            headers: { accept },
+          });
+          const objects = json.items ?? json.rows?.map((row) => row.object);
+          return [objects?.map((it) => it.metadata.name), headers.warning];
+        })
+        .toEqual([['a', 'fits'], expect.stringContaining(b)]);
+    }
+  },
+);
+
+test('the answer to a deletion of a collection is passed on as it comes', async () => {
+  const { a, send } = await setUp();
+  await send(maps);
+  const deleted = await send(`/api/v1/namespaces/${a}/configmaps?labelSelector=test`, {
+    method: 'DELETE',
+  });
+  expect([names(deleted), deleted.headers['content-length']]).toEqual([['a'], undefined]);
+  expect(names(await send(maps))).toEqual(['b']);
 });
 
 test('no more is shown than can be stored for a restart', async () => {

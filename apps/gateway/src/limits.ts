@@ -19,12 +19,15 @@ export const defaultLimits = {
   /** Lists that are being read in pages, and how long each waits for its next request. */
   pagedLists: 32,
   pagedListMs: 60_000,
-  /** How long a first answer, or a join, waits for a namespace that is slow or failing. */
+  /** How long a join waits for a slow or failing namespace, and a first answer once no other syncs. */
   syncMs: 20_000,
   /** The same for one that is forbidden: a new grant takes effect well within this. */
   forbiddenMs: 1_000,
-  /** The heap for the objects that clients have been shown, kept ones included. See `Shares`. */
-  totalBytes: oldSpaceBytes() / 2,
+  /**
+   * The heap for the objects that clients have been shown, kept ones included: see `Shares`. The cache
+   * may hold as much. Its objects are mostly the same ones, but under a flood they can all be others.
+   */
+  totalBytes: oldSpaceBytes() / 3,
   /** One tenant's part of that, past which its namespaces are parked: by default at most half. */
   tenantBytes: undefined as number | undefined,
   /** Those objects as JSON, if they are stored for a restart: by default what the volume has room for. */

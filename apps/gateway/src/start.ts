@@ -17,21 +17,19 @@ import { PagedLists } from './serve/paged-lists.ts';
 import { Router } from './serve/router.ts';
 import { listen } from './serve/server.ts';
 import { digest } from './serve/token.ts';
-import { Membership, type OnLeave } from './state/membership.ts';
+import { Membership, type MembershipOptions } from './state/membership.ts';
 import { Parkings } from './state/parkings.ts';
 import { ScopeDetails } from './state/scope-details.ts';
 import { ShownObjects } from './state/shown-objects.ts';
 import { Views } from './state/views.ts';
 
-export interface GatewayOptions {
+export interface GatewayOptions extends MembershipOptions {
   /** Makes every request to the API server. It stays yours to close, after the gateway. */
   client: KubeClient;
   /** An OperatorScope also says which kinds are the operator's own, and which namespaces were deleted. */
   scope: ScopeSource | { operatorScope: string };
   /** Where the OperatorScope is: the client's namespace by default. */
   namespace?: string;
-  /** `keep` by default. */
-  onLeave?: OnLeave;
   /** On 127.0.0.1. A free one by default. */
   port?: number;
   /** For a gateway whose clients outlive it. By default it makes a certificate of its own. */
@@ -88,7 +86,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     new ShownObjects(context, onLeave === 'keep' ? options.stateDir : undefined),
   );
   const views = starting.use(new Views(context, details, shown, identity?.isInherited ?? false));
-  const membership = starting.use(new Membership(context, views, details, onLeave));
+  const membership = starting.use(new Membership(context, views, details, options));
   const parkings = starting.use(new Parkings(context, views));
   starting.use(gatewayGauges(telemetry, views, membership, parkings));
 

@@ -239,7 +239,7 @@ describe('a pod', () => {
 
   test('that has a gateway keeps what the flags do not change', () => {
     const first = injected(operatorYaml, { image: 'mine:1', onLeave: 'drop' }).text;
-    const tuned = first.replace('512Mi', '2Gi');
+    const tuned = first.replace('768Mi', '2Gi');
     expect(injected(tuned).text).toBe(tuned);
     const changed = {
       scope: 'no',
@@ -249,7 +249,7 @@ describe('a pod', () => {
       metricsPort: 2001,
     };
     expect(valuesOf(injected(tuned, changed).text)).toEqual(
-      valuesOf(injected(operatorYaml, changed).text.replace('512Mi', '2Gi')),
+      valuesOf(injected(operatorYaml, changed).text.replace('768Mi', '2Gi')),
     );
   });
 

@@ -41,7 +41,8 @@ export function sidecarOf({ image, env, metricsPort, accountMount, isPodRoot }: 
     startupProbe: { ...probe('/readyz'), periodSeconds: 1, failureThreshold: 300 },
     readinessProbe: probe('/readyz'),
     livenessProbe: { ...probe('/healthz'), failureThreshold: 6 },
-    resources: { requests: { cpu: '50m', memory: '128Mi' }, limits: { memory: '512Mi' } },
+    // Node takes half of the limit as its heap, and the state volume counts against the other half.
+    resources: { requests: { cpu: '50m', memory: '128Mi' }, limits: { memory: '768Mi' } },
     securityContext: {
       runAsNonRoot: true,
       ...(isPodRoot && { runAsUser: 1000 }),

@@ -38,6 +38,7 @@ export async function runProxy([program, ...args]: string[], options: ProxyOptio
     namespace,
     scope: await chooseScope(client, namespace, options.scope),
     onLeave: options.onLeave ?? (options.scope ? 'keep' : 'drop'),
+    rightsVary: !options.scope,
     telemetry: { log: createLogger({ level, destination: process.stderr }) },
   });
 

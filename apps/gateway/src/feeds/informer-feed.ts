@@ -22,6 +22,7 @@ export class InformerFeed implements Feed {
     const { form, labelSelector, fieldSelector } = options.selection;
     this.#options = options;
     this.#informer = options.cache.watch<KubeObject>(options.resource, {
+      client: options.client,
       namespaces: [],
       labelSelector,
       fieldSelector,

@@ -19,10 +19,14 @@ import type { TableItem } from '../plan/encoder.ts';
 import type { Selection } from '../plan/query.ts';
 import { collectionRequest } from './collection.ts';
 
+interface Row {
+  object: KubeObject;
+}
+
 interface Table {
   metadata: { resourceVersion: string; continue?: string };
   columnDefinitions?: object[] | null;
-  rows?: { object: KubeObject }[] | null;
+  rows?: Row[] | null;
 }
 
 type TableEvent =
@@ -52,10 +56,13 @@ export class TableClient extends KubeClient {
     const request = collectionRequest(this.#resource, this.#selection, namespace);
     for (let token: string | undefined; ;) {
       const query = { ...request.query, limit: pageSize, continue: token };
-      const table = (await this.request({ ...request, query, signal }).catch((error: unknown) => {
-        throw error instanceof NotFoundError ? new UnknownKindError(this.#resource.kind) : error;
-      })) as Table;
-      for (const item of this.#itemsOf<T>(table)) await visit(item);
+      const visitRow = (row: unknown) => visit(this.#itemOf(row as Row) as T);
+      const table = (await this.requestEach({ ...request, query, signal }, visitRow).catch(
+        (error: unknown) => {
+          throw error instanceof NotFoundError ? new UnknownKindError(this.#resource.kind) : error;
+        },
+      )) as Table;
+      this.#noteColumns(table);
       token = table.metadata.continue;
       if (!token) return table.metadata;
     }
@@ -79,23 +86,22 @@ export class TableClient extends KubeClient {
       for await (const line of lines) {
         const { type, object } = parseJson(line) as TableEvent;
         if (type === 'ERROR') throw this.#errorFor(object);
-        for (const item of this.#itemsOf<T>(object)) yield { type, object: item };
+        this.#noteColumns(object);
+        for (const row of object.rows ?? []) yield { type, object: this.#itemOf(row) as T };
       }
     } finally {
       body.destroy();
     }
   }
 
-  #itemsOf<T extends KubeObject>({ columnDefinitions, rows }: Table): T[] {
+  #noteColumns({ columnDefinitions }: Table): void {
     if (columnDefinitions?.length) this.columns = columnDefinitions;
+  }
+
+  #itemOf(row: Row): KubeObject {
     const { apiVersion, kind } = this.#resource;
-    const items = rows?.map((row): TableItem => ({
-      apiVersion,
-      kind,
-      metadata: row.object.metadata,
-      row,
-    }));
-    return (items ?? []) as KubeObject[] as T[];
+    const item: TableItem = { apiVersion, kind, metadata: row.object.metadata, row };
+    return item;
   }
 
   #errorFor(status: ApiStatus): Error {

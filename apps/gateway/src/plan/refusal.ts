@@ -11,6 +11,7 @@ const answers = {
   'too-many-views': [429, 'TooManyRequests'],
   // With no Retry-After, client-go does not send the request again.
   joining: [503, 'ServiceUnavailable'],
+  unreadable: [503, 'ServiceUnavailable'],
   unavailable: [503, 'ServiceUnavailable'],
 } as const;
 

@@ -35,23 +35,29 @@ export async function forward(
     return;
   }
 
-  // Views need the version that the write gets, so the answer is read here.
   const ends = watching.map((view) => view.beginWrite(namespace));
+  const isRefused = (status: number) => status >= 400 && status < 500;
   let outcome = {};
-  let answer: WholeResponse;
   try {
-    answer = await readWhole(await sendUpstream(services, call, { body, accept: call.accept }));
+    if (call.method === 'DELETE') {
+      // Its answer has a version from before, and for a collection can be of any size.
+      const answer = await sendUpstream(services, call, { body });
+      outcome = { refused: isRefused(answer.status) };
+      relay(call, answer);
+      return;
+    }
+    // Views need the version that the write gets, so the answer is read here.
+    const answer = await readWhole(
+      await sendUpstream(services, call, { body, accept: call.accept }),
+    );
     const { status, headers } = answer;
-    // A deletion answers with a version from before.
-    const hasVersion = status < 300 && call.method !== 'DELETE';
-    const version = hasVersion
-      ? writtenVersion(headers['content-type'] ?? '', answer.body)
-      : undefined;
-    outcome = { refused: status >= 400 && status < 500, version };
+    const version =
+      status < 300 ? writtenVersion(headers['content-type'] ?? '', answer.body) : undefined;
+    outcome = { refused: isRefused(status), version };
+    call.send(status, answer.body, headers);
   } finally {
     for (const end of ends) end(outcome);
   }
-  call.send(answer.status, answer.body, answer.headers);
 }
 
 /**

@@ -1,12 +1,10 @@
-import { ApiError, ForbiddenError, keyOf, type KubeObject, type Resource } from 'coppice/kube';
-import pMap from 'p-map';
-import { TableClient } from '../feeds/table-client.ts';
-import { Encoder } from '../plan/encoder.ts';
+import { keyOf, type KubeObject, type Resource } from 'coppice/kube';
 import { isTable, type Query } from '../plan/query.ts';
 import { Refusal } from '../plan/refusal.ts';
 import { isNamespaces } from '../plan/target.ts';
 import type { View } from '../state/view.ts';
 import { inChunks, type Call } from './call.ts';
+import { listFromServer } from './direct-list.ts';
 import type { Snapshot } from './paged-lists.ts';
 import type { Services } from './services.ts';
 import { answerHeaders } from './warning.ts';
@@ -21,17 +19,18 @@ export async function serveList(
   const { clock, limits, pagedLists } = services;
   call.route = 'list';
   const snapshot = query.continue
-    ? pagedLists.get(call.path, query.continue)
+    ? pagedLists.take(call.path, query.continue)
     : await (resource.canWatch ? listFromView : listFromServer)(services, call, resource, query);
   const { objects, version, encoder, unreadable } = snapshot;
   if (query.isExact && query.resourceVersion !== version)
     throw new Refusal('expired', `only the present state is kept, which is at version ${version}`);
 
   // Like the API server, it takes a client that accepts any version to want one piece.
-  const limit = query.limit === 0 || query.resourceVersion === '0' ? Infinity : query.limit;
+  const isWhole = query.limit === 0 || query.resourceVersion === '0' || snapshot.isFromServer;
+  const limit = isWhole ? Infinity : query.limit;
   const rest = objects.slice(limit);
   const paging = rest.length > 0 && {
-    continue: pagedLists.add(call.path, { ...snapshot, objects: rest }, query.continue),
+    continue: pagedLists.add(call.path, { ...snapshot, objects: rest }),
     remainingItemCount: rest.length,
   };
   function* pieces() {
@@ -89,45 +88,6 @@ async function listFromView(
     version: view.journal.highest,
     encoder: view.encoder,
     unreadable: view.unreadable(),
+    isFromServer: hasOldRows,
   };
-}
-
-/** Lists each namespace now. Rejects with the server's error if none can be read. */
-async function listFromServer(
-  { client, views }: Services,
-  { signal }: Call,
-  resource: Resource,
-  query: Query,
-): Promise<Snapshot> {
-  const { form, labelSelector, fieldSelector } = query;
-  const tables = isTable(form) ? new TableClient(client, resource, query) : undefined;
-  const failures = new Map<string, ApiError>();
-  const listIn = async (namespace: string) => {
-    const options = {
-      namespace,
-      labelSelector,
-      fieldSelector,
-      metadataOnly: form === 'metadata',
-      signal,
-    };
-    const objects: KubeObject[] = [];
-    try {
-      await (tables ?? client).listEach<KubeObject>(resource, options, (it) => objects.push(it));
-      return objects;
-    } catch (error) {
-      if (
-        !(error instanceof ApiError) ||
-        (error.status < 500 && !(error instanceof ForbiddenError))
-      )
-        throw error;
-      failures.set(namespace, error);
-      return [];
-    }
-  };
-  const namespaces = [...views.namespaces].sort();
-  const lists = await pMap(namespaces, listIn, { concurrency: 16 });
-  const [failure] = failures.values();
-  if (failure && failures.size === namespaces.length) throw failure;
-  const encoder = new Encoder(resource, form, () => tables?.columns ?? []);
-  return { objects: lists.flat(), version: '', encoder, unreadable: [...failures.keys()].sort() };
 }

@@ -12,6 +12,8 @@ export interface Snapshot {
   readonly encoder: Encoder;
   /** The namespaces of the scope that are missing, or may be stale. */
   readonly unreadable: readonly string[];
+  /** Whether it has objects that were read for this call alone. They may not outlast it, so it has no pages. */
+  readonly isFromServer: boolean;
 }
 
 /** Keeps a list's snapshot between its pages, so that they are of one moment. */
@@ -23,16 +25,16 @@ export class PagedLists {
   }
 
   /** Gives the `continue` token for what remains of a list of `path`. */
-  add(path: string, snapshot: Snapshot, previous: string): string {
+  add(path: string, snapshot: Snapshot): string {
     const token = randomUUID();
-    this.#snapshots.delete(previous);
     this.#snapshots.set(token, { path, snapshot });
     return token;
   }
 
-  /** Throws a `Refusal` for a token that has expired, or is not of a list of `path`. */
-  get(path: string, token: string): Snapshot {
+  /** Throws a `Refusal` for a token that has expired or been used, or is not of a list of `path`. */
+  take(path: string, token: string): Snapshot {
     const found = this.#snapshots.get(token);
+    this.#snapshots.delete(token);
     if (found?.path === path) return found.snapshot;
     throw new Refusal(
       'expired',

@@ -12,6 +12,16 @@ import type { Views } from './views.ts';
 /** What clients see of a namespace that leaves the scope: its last state, or deletions. */
 export type OnLeave = 'keep' | 'drop';
 
+export interface MembershipOptions {
+  /** `keep` by default. */
+  onLeave?: OnLeave;
+  /**
+   * The caller has other rights in each namespace, as a person has. A kind that is forbidden in one is
+   * then no fault, and does not stop writes there.
+   */
+  rightsVary?: boolean;
+}
+
 /** Writes are allowed only while a namespace is `active`. */
 type Phase = 'joining' | 'active' | 'left';
 
@@ -40,16 +50,16 @@ export class Membership implements Disposable {
   readonly #context: Context;
   readonly #views: Views;
   readonly #details: ScopeDetails;
-  readonly #onLeave: OnLeave;
+  readonly #options: MembershipOptions;
   /** In the order in which their stays began. */
   readonly #members = new Map<string, Member>();
   #isScopeKnown = false;
 
-  constructor(context: Context, views: Views, details: ScopeDetails, onLeave: OnLeave) {
+  constructor(context: Context, views: Views, details: ScopeDetails, options: MembershipOptions) {
     this.#context = context;
     this.#views = views;
     this.#details = details;
-    this.#onLeave = onLeave;
+    this.#options = options;
     views.stateListeners.add((name) => this.#recheck(name));
     details.deletions.add((name) => this.#members.get(name)?.wakeup.wake());
   }
@@ -89,10 +99,17 @@ export class Membership implements Disposable {
     if (!phase || group === 'coordination.k8s.io' || group === 'authorization.k8s.io') return;
     if (phase === 'left')
       throw new Refusal('left', `the namespace "${namespace}" has left the scope`);
-    const isMissing = (view: View) =>
-      view.isOpen && view.pending.has(namespace) && view.state(namespace) !== 'forbidden';
-    if (phase === 'joining' || this.#views.of(target).some(isMissing))
+    if (phase === 'joining')
       throw new Refusal('joining', `the namespace "${namespace}" is still joining the scope`);
+    // A controller writes one kind because of what it sees of another.
+    for (const view of this.#pendingViews(namespace)) {
+      const state = view.state(namespace);
+      if (state === 'forbidden' && this.#options.rightsVary) continue;
+      throw new Refusal(
+        'unreadable',
+        `writes in "${namespace}" are refused until its ${view.resourceName} can be read (${state})`,
+      );
+    }
   }
 
   [Symbol.dispose](): void {
@@ -171,11 +188,11 @@ export class Membership implements Disposable {
     }
 
     const views = this.#pendingViews(name).filter((view) => view.state(name) === 'synced');
-    const wasKept = views.some((view) => view.objectsIn(name).length > 0);
+    const wasShown = this.#views.shown.has(name);
     const waves = this.#waves(name, views);
     await this.#inWaves(waves, (view) => view.publish(name), signal);
-    // Between a kept state and the present one, no order is right for every change.
-    if (wasKept && waves.length > 1) await this.#pauseAfter(waves.at(-1) ?? [], signal);
+    // A client may be acting on what it had there already, so it must read the last wave too.
+    if (wasShown) await this.#pauseAfter(waves.at(-1) ?? [], signal);
     signal.throwIfAborted();
     member.phase = 'active';
     if (hasViews) {
@@ -192,7 +209,7 @@ export class Membership implements Disposable {
       stop: { signal },
     } = member;
     log.info({ namespace: name }, 'a namespace has left');
-    if (this.#onLeave === 'keep') await this.#keepUntilDeleted(member);
+    if (this.#options.onLeave !== 'drop') await this.#keepUntilDeleted(member);
     signal.throwIfAborted();
     for (const view of this.#views.all) view.stopStream(name);
     await this.#inWaves(

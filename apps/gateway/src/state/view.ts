@@ -154,14 +154,10 @@ export class View {
     return sortedValues(this.#parts).flatMap((part) => sortedValues(this.#shown.in(part)));
   }
 
-  objectsIn(namespace: string): KubeObject[] {
-    return [...this.#shown.in({ view: this.#options.key, namespace }).values()];
-  }
-
   /** The kinds, as `group/Kind`, that own an object in `namespace`. Nothing if there is no object. */
   ownersIn(namespace: string): Set<string> | undefined {
     const objects = [
-      ...this.objectsIn(namespace),
+      ...this.#shown.in({ view: this.#options.key, namespace }).values(),
       ...(this.#parts.get(namespace)?.upstream?.values() ?? []),
     ];
     if (objects.length === 0) return undefined;

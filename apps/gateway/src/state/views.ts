@@ -46,6 +46,8 @@ export class Views implements AsyncDisposable {
   readonly #shared = new Map<string, SharedView>();
   /** The keys of an earlier process's views that have yet to open in this one. */
   readonly #awaited: Set<string>;
+  /** When a namespace last synced for a view that is starting. Their lists all wait in one line. */
+  #progressAt = -Infinity;
   #cancelWait: (() => void) | undefined;
 
   constructor(context: Context, details: ScopeDetails, shown: ShownObjects, isInherited: boolean) {
@@ -55,7 +57,19 @@ export class Views implements AsyncDisposable {
     this.#details = details;
     this.#isInherited = isInherited;
     this.stateListeners = new Listeners(context.log);
-    this.#cache = this.#newCache(context.client);
+    // Every informer names its own namespaces, so nothing is ever read across the cluster.
+    this.#cache = new Cache({
+      client: context.client,
+      telemetry: context,
+      namespaces: allNamespaces,
+      tenantBytes: context.limits.tenantBytes,
+      totalBytes: context.limits.totalBytes,
+      tenantOf: (namespace) => shown.shares.tenantOf(namespace),
+    });
+    // What was shown stays, so that a namespace which cannot be read again is not taken for empty.
+    this.#cache.onRestore(() => {
+      for (const view of this.all) view.close('resource versions went backwards');
+    });
   }
 
   get all(): View[] {
@@ -139,7 +153,7 @@ export class Views implements AsyncDisposable {
     const { client, clock } = context;
     const hasRows = isTable(selection.form) && !isNamespaces(resource);
     const tables = hasRows ? new TableClient(client, resource, selection) : undefined;
-    const ownCache = tables && this.#newCache(tables);
+    const unsynced = new Set(this.namespaces);
     const view: View = new View(context, {
       key,
       shown: this.shown,
@@ -149,11 +163,13 @@ export class Views implements AsyncDisposable {
         isNamespaces(resource)
           ? new NamespaceFeed(context, selection, listener)
           : new InformerFeed(
-              { client, cache: ownCache ?? this.#cache, resource, selection },
+              { client: tables ?? client, cache: this.#cache, resource, selection },
               listener,
             ),
       onState: (namespace) => {
         if (view.isOpen) this.stateListeners.emit(namespace);
+        else if (view.state(namespace) === 'synced' && unsynced.delete(namespace))
+          this.#progressAt = clock.now();
       },
       onKindGone: () => {
         if (!view.isClosed) this.#discard(key, 'the kind no longer exists');
@@ -161,7 +177,6 @@ export class Views implements AsyncDisposable {
       onClose: () => {
         shared.cancelDrop?.();
         this.#shared.delete(key);
-        void ownCache?.[Symbol.asyncDispose]();
       },
     });
     for (const namespace of this.namespaces) view.join(namespace);
@@ -174,31 +189,36 @@ export class Views implements AsyncDisposable {
     return shared;
   }
 
+  /** Leaves a namespace out only for a fault of its own, and not because the scope or the server is slow. */
   async #openWhenSynced(view: View, selection: Selection): Promise<void> {
     const { clock, limits } = this.#context;
-    const deadline = clock.now() + limits.syncMs;
-    const everyIs = (...states: string[]) =>
+    const startedAt = clock.now();
+    const settled = ['synced', 'forbidden', 'parked'];
+    const remainingMs = () => Math.max(startedAt, this.#progressAt) + limits.syncMs - clock.now();
+    const everyIs = (states: string[]) =>
       view.pending.values().every((it) => states.includes(view.state(it)));
-    const waitFor = (states: string[], maxMs = Infinity) =>
-      view.waiters.until(() => everyIs(...states), {
-        timeoutMs: Math.min(deadline - clock.now(), maxMs),
-      });
-    const noneIsReadable = () =>
-      view.pending.size > 0 && !view.pending.values().some((it) => view.state(it) === 'synced');
+    const waitFor = async (states: string[]) => {
+      while (remainingMs() > 0 && !everyIs(states))
+        await view.waiters.until(() => everyIs(states), { timeoutMs: remainingMs() });
+    };
+    const noneIsReadable = () => view.pending.size > 0 && firstSynced(view) === undefined;
 
-    await waitFor(['synced', 'forbidden', 'parked', 'disconnected']);
+    await waitFor([...settled, 'disconnected']);
     // Streams retry for ever, even after an invalid selector. The server's answer to one more list says why.
     if (noneIsReadable()) await this.#probe(view, selection).catch(ignoring(ForbiddenError));
-    await waitFor(['synced', 'forbidden', 'parked']);
-    await waitFor(['synced'], limits.forbiddenMs);
-    await waitFor(['synced', 'forbidden', 'parked']);
-    if (noneIsReadable()) await this.#probe(view, selection);
+    await waitFor(settled);
+    await view.waiters.until(() => everyIs(['synced']), { timeoutMs: limits.forbiddenMs });
+    await waitFor(settled);
+    if (noneIsReadable() || !everyIs(settled)) await this.#probe(view, selection);
     if (view.isClosed || noneIsReadable())
       throw new Refusal('unavailable', `cannot read ${view.resourceName} in any namespace yet`);
     view.open(this.#details.version, this.#isInherited);
   }
 
-  async #probe({ resource, pending: [namespace] }: View, selection: Selection): Promise<void> {
+  /** Rejects with the server's error if even the namespace that is likeliest to answer does not. */
+  async #probe(view: View, selection: Selection): Promise<void> {
+    const { resource } = view;
+    const namespace = firstSynced(view) ?? view.pending.values().next().value;
     if (namespace === undefined || isNamespaces(resource)) return;
     const request = collectionRequest(resource, selection, namespace);
     await this.#context.client.request({ ...request, query: { ...request.query, limit: 1 } });
@@ -222,28 +242,16 @@ export class Views implements AsyncDisposable {
     this.release();
   }
 
-  #newCache(client: Context['client']): Cache {
-    // Every informer names its own namespaces, so nothing is ever read across the cluster.
-    const cache = new Cache({
-      client,
-      telemetry: this.#context,
-      namespaces: allNamespaces,
-      tenantBytes: this.#context.limits.tenantBytes,
-      tenantOf: (namespace) => this.shown.shares.tenantOf(namespace),
-    });
-    cache.onRestore(() => {
-      for (const key of [...this.#shared.keys()])
-        this.#discard(key, 'resource versions went backwards');
-    });
-    return cache;
-  }
-
   /** Closes a view whose objects no longer hold, not even those that are kept. */
   #discard(key: string, why: string): void {
     for (const namespace of this.shown.namespacesOf(key))
       this.shown.clear({ view: key, namespace });
     this.#shared.get(key)?.view.close(why);
   }
+}
+
+function firstSynced(view: View): string | undefined {
+  return view.pending.values().find((it) => view.state(it) === 'synced');
 }
 
 function keyFor(
