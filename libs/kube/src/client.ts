@@ -114,9 +114,10 @@ export class KubeClient implements AsyncDisposable {
   }
 
   /**
-   * Fetches every page of one consistent list. It gives all of it or fails. On a reconcile's client
-   * the lists under way may take a quarter of the heap for one tenant, and half for all. Past that the
-   * tenant with the most has its largest rejected with `ListTooLargeError`. `listEach` has no limit.
+   * Fetches every page of one consistent list. It gives all of it or fails. On a reconcile's or a
+   * webhook's client the lists under way may take a quarter of the heap for one tenant, and half for
+   * all. Past that the tenant with the most has its largest rejected with `ListTooLargeError`.
+   * `listEach` has no limit.
    */
   async list<T extends KubeObject = Unstructured>(
     kind: KindRef<T>,

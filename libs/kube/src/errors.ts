@@ -62,7 +62,7 @@ export class ConnectionError extends Error {
   }
 }
 
-/** A reconcile's `list` would take too much of the process's memory. Nothing of it is kept. */
+/** A reconcile's or a webhook's `list` would take too much memory. Nothing of it is kept. */
 export class ListTooLargeError extends Error {
   override readonly name = 'ListTooLargeError';
 
