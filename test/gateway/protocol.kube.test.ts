@@ -388,6 +388,18 @@ test('a parked namespace is not deleted: it keeps its last state until it fits a
   await expect.poll(others).toEqual(['ADDED other', 'ADDED during']);
 });
 
+test('a row that parks its namespace does not stop the gateway', async () => {
+  const { a, b, send, watch } = await setUp({ limits: { tenantBytes: 50_000 } });
+  const [path, table] = [`${maps}&includeObject=Object`, { headers: { accept: accepts.table } }];
+  const watching = await watch(`${path}&watch=1&sendInitialEvents=false`, table);
+  await admin.create(filler(b, 'large', 100_000));
+  await expect.poll(async () => String((await send(path, table)).headers.warning)).toContain(b);
+  await admin.create(configMap(a, 'other'));
+  await expect
+    .poll(() => watching.events.map(({ object }) => object.rows[0].cells[0]))
+    .toEqual(['other']);
+});
+
 test('what is kept outlasts a restore of etcd', async () => {
   using onRestore = vi.spyOn(Cache.prototype, 'onRestore');
   const { a, send, watch, setScope } = await setUp();

@@ -81,7 +81,8 @@ export class TableClient extends KubeClient {
     try {
       if (status !== 200) throw this.#errorFor({ code: status });
       onOpen?.();
-      const lines = createInterface({ input: body });
+      // The loop gets an error while it runs. That of a cancelled watch can come after it has ended.
+      const lines = createInterface({ input: body }).on('error', () => undefined);
       body.once('close', () => lines.close());
       for await (const line of lines) {
         const { type, object } = parseJson(line) as TableEvent;
