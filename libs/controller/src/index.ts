@@ -1,3 +1,4 @@
+export type { EventDetails } from 'coppice/kube';
 export type { ChildOptions, DependentsContext } from './dependents/context.ts';
 export {
   TerminalError,
@@ -15,7 +16,6 @@ export type {
   ReconcileContext,
   Reconciler,
 } from './object/options.ts';
-export type { EventDetails } from './operator/events.ts';
 export { Operator } from './operator/operator.ts';
 export type { OperatorOptions, Setup } from './operator/options.ts';
 export type { Runtime } from './operator/runtime.ts';

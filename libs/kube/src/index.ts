@@ -18,7 +18,7 @@ export {
   UnknownKindError,
   type ApiStatus,
 } from './errors.ts';
-export { EventRecorder } from './events.ts';
+export { EventRecorder, type EventDetails } from './events.ts';
 export { parseJson, stringifyJson } from '#base';
 export * from './kind.ts';
 export * from './object.ts';

@@ -1,9 +1,15 @@
 import type { WatchOptions } from 'coppice/cache';
-import type { ConditionUpdate, Kind, KindRef, KubeObject, Unstructured } from 'coppice/kube';
+import type {
+  ConditionUpdate,
+  EventDetails,
+  Kind,
+  KindRef,
+  KubeObject,
+  Unstructured,
+} from 'coppice/kube';
 import type { Predicate } from 'coppice/sources';
 import type { DependentsContext } from '../dependents/context.ts';
 import type { CommonControllerOptions, KeyedContext, ReconcileFunction } from '../keyed/options.ts';
-import type { EventDetails } from '../operator/events.ts';
 
 type StatusOf<T> = T extends { status?: infer Status }
   ? unknown extends Status

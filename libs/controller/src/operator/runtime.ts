@@ -1,11 +1,10 @@
 import type { Cache } from 'coppice/cache';
-import type { KubeClient, KubeObject } from 'coppice/kube';
+import type { EventDetails, KubeClient, KubeObject } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
 import type { ScopeUpdate } from 'coppice/sources';
 import type { Telemetry } from 'coppice/telemetry';
 import type { QueueBackend } from 'coppice/workqueue';
 import type { Shard } from '../sharding/options.ts';
-import type { EventDetails } from './events.ts';
 
 /** The parts of a running operator, for work that is not a reconcile. */
 export interface Runtime {

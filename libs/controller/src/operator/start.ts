@@ -1,4 +1,5 @@
 import { allNamespaces, Cache, undivided, type Shard } from 'coppice/cache';
+import { EventRecorder } from 'coppice/kube';
 import { serveProbes, type Check } from 'coppice/telemetry';
 import { redisQueues } from 'coppice/workqueue';
 import { recordParkings } from '../object/parking-events.ts';
@@ -6,7 +7,6 @@ import { Handover } from '../sharding/handover.ts';
 import { LocalShard } from '../sharding/local-shard.ts';
 import { traceRequest } from '../why/tracing.ts';
 import { connect } from './connect.ts';
-import { EventRecorder } from './events.ts';
 import { Leadership } from './leadership.ts';
 import type { OperatorOptions } from './options.ts';
 import type { Registry } from './registry.ts';

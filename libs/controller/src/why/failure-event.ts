@@ -1,6 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import { ApiError, type KubeObject } from 'coppice/kube';
-import type { EventDetails } from '../operator/events.ts';
+import { ApiError, type EventDetails, type KubeObject } from 'coppice/kube';
 import type { RunEnd } from './run-reporter.ts';
 import type { RunRequests } from './run-requests.ts';
 
