@@ -40,7 +40,7 @@ export async function subnamespace(client: KubeClient, parent: string, name: str
 export const setBudget = (key: string, hard: object, scopeSelector?: object) =>
   create(Budget, key, { spec: { hard, scopeSelector } });
 
-export const usedOf = async (key: string) => (await find(Budget, key))?.status?.used;
+const usedOf = async (key: string) => (await find(Budget, key))?.status?.used;
 export const expectUsed = (key: string, used: object) =>
   expect.poll(() => usedOf(key)).toEqual(used);
 export const quotaIn = (namespace: string) => find(ResourceQuota, `${namespace}/${quotaName}`);

@@ -11,7 +11,7 @@ const home = 'operators';
 const reads = ['get', 'list', 'watch'];
 
 /** What the stock programs need in each namespace. */
-export const stockRole = {
+const stockRole = {
   apiVersion: `${rbac}/v1`,
   kind: 'ClusterRole',
   metadata: { name: 'stock' },

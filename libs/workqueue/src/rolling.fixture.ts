@@ -6,7 +6,7 @@ import { partitionCount, partitionOf } from './index.ts';
 export const allPartitions = Array.from({ length: partitionCount }, (_, at) => at);
 
 /** Partitions that a test changes. */
-export function partitions(first: Iterable<number>) {
+function partitions(first: Iterable<number>) {
   const listeners = new Listeners(createLogger());
   return {
     current: new Set(first),

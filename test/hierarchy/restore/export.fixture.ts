@@ -16,7 +16,7 @@ import {
 import { depth } from '../cluster.fixture.ts';
 
 /** In Velero's order. */
-export const exportedKinds = [
+const exportedKinds = [
   Role,
   RoleBinding,
   ConfigMap,
@@ -42,7 +42,7 @@ export async function exportTree(client: KubeClient, root: string): Promise<Unst
   return [...settings, ...namespaces, ...inside];
 }
 
-export const idOf = ({ kind, metadata }: Unstructured) =>
+const idOf = ({ kind, metadata }: Unstructured) =>
   `${kind} ${metadata.namespace ?? ''}/${metadata.name}`;
 
 /** An object without what identifies it to one cluster. */

@@ -2,7 +2,7 @@ import { grantMarks, OperatorScope } from 'coppice/tenancy';
 import { parseSettings } from '../settings.ts';
 import type { Placement } from './placement.ts';
 
-export const bundles = { group: 'example.coppice.dev', resource: 'bundles' };
+const bundles = { group: 'example.coppice.dev', resource: 'bundles' };
 
 export const settingsMap = (change = {}) => ({
   apiVersion: 'v1',

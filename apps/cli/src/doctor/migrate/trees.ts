@@ -45,7 +45,7 @@ function whyHalted(trees: ClusterTrees, top: string): Cause {
   const highest = trees.ancestorsOf(top).at(-1) ?? parent;
   const isExcluded = [parent, highest].some(trees.settings.isExcluded);
   return {
-    detail: `${halted}: its parent "${parent}" would not take part`,
+    detail: `${halted}, and would lose the RoleBindings from above: its parent "${parent}" would not take part`,
     remedy: isExcluded ? `${move}, or none if it is a root` : `add "${highest}" to hierarchy.roots`,
   };
 }
