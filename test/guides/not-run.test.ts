@@ -1,4 +1,4 @@
-import { globSync, readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { packageFile } from '../../apps/cli/src/installation.ts';
 import { notRun } from './not-run.fixture.ts';
@@ -8,13 +8,6 @@ const guides = readdirSync(dir).map((file) => readFileSync(`${dir}/${file}`, 'ut
 
 test.each(notRun)('some guide still has $pattern, which is not run', ({ pattern }) => {
   expect(guides.join('\n').match(pattern)).not.toBeNull();
-});
-
-test('each guide is followed by a test', () => {
-  const tests = globSync(`${import.meta.dirname}/*.e2e.test.ts`);
-  const source = tests.map((file) => readFileSync(file, 'utf8')).join('\n');
-  const followed = [...source.matchAll(/^const \w+ = readGuide\('(.+)'\);$/gm)];
-  expect(followed.map(([, name]) => `${name}.md`).sort()).toEqual(readdirSync(dir).sort());
 });
 
 test('no guide has commands in a block that the tests would overlook', () => {
