@@ -6,6 +6,7 @@ export { ignoring } from './errors.ts';
 export { oldSpaceBytes } from './heap.ts';
 export { parseJson, stringifyJson, throughJson } from './json.ts';
 export { Listeners } from './listeners.ts';
+export { recordParking } from './parking-event.ts';
 export { backoffMs, retry, type Backoff, type RetryOptions } from './retry.ts';
 export { sizeOf } from './size.ts';
 export { readTextFile } from './text-file.ts';

@@ -6,7 +6,6 @@ export type { UnsyncedStream } from './metrics.ts';
 export { allNamespaces, type Namespaces } from './namespaces.ts';
 export type { Index } from './object-index.ts';
 export type * from './options.ts';
-export { recordParking } from './parking-event.ts';
 export { CacheError, type StreamState } from './state.ts';
 export { versionPrecedes, versionReaches } from './version.ts';
 

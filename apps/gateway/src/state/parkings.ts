@@ -1,4 +1,4 @@
-import { recordParking } from 'coppice/cache';
+import { recordParking } from '#base';
 import { EventRecorder } from 'coppice/kube';
 import type { Context } from '../context.ts';
 import type { Views } from './views.ts';

@@ -1,4 +1,5 @@
-import { recordParking, type Cache } from 'coppice/cache';
+import { recordParking } from '#base';
+import type { Cache } from 'coppice/cache';
 import type { Runtime } from '../operator/runtime.ts';
 
 /** Tells a tenant, by an Event in its namespace, that the cache has parked a kind there. */
