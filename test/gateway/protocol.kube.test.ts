@@ -235,32 +235,43 @@ test("a namespace that cannot be read is named and joins later, and a kind that 
   expect((await send(maps)).headers.warning).toBeUndefined();
 });
 
+/** ConfigMaps are watched, and in `partial` the account has rights for Secrets only. */
+async function setUpForbidden(options) {
+  const world = await setUp({ limits: { syncMs: 600_000 }, ...options });
+  const { a, account, upstream, watch, setScope } = world;
+  const partial = await plane.createNamespace('gw-partial');
+  const inPartial = (...args) => plane.kubectl([...args, '-n', partial]);
+  await inPartial('create', 'role', 'writer', '--verb=create,list', '--resource=secrets');
+  await inPartial('create', 'rolebinding', 'writer', '--role=writer', `--user=${account.username}`);
+  await until('the grant', () => upstream.list('secrets', { namespace: partial }));
+  await setScope(a, partial);
+  await watch(`${maps}&watch=1`);
+  return { ...world, partial };
+}
+
 test.for([
   { rightsVary: undefined, status: 503 },
   { rightsVary: true, status: 201 },
 ])(
   'where a watched kind is forbidden, a write of another gets $status (rightsVary: $rightsVary)',
   async ({ rightsVary, status }) => {
-    const { a, account, upstream, send, watch, setScope, grant } = await setUp({ rightsVary });
-    const partial = await plane.createNamespace('gw-partial');
-    const inPartial = (...args) => plane.kubectl([...args, '-n', partial]);
-    await inPartial('create', 'role', 'writer', '--verb=create,list', '--resource=secrets');
-    await inPartial(
-      'create',
-      'rolebinding',
-      'writer',
-      '--role=writer',
-      `--user=${account.username}`,
-    );
-    await until('the grant', () => upstream.list('secrets', { namespace: partial }));
-    await setScope(a, partial);
-    await watch(`${maps}&watch=1`);
+    const { a, partial, send, grant } = await setUpForbidden({ rightsVary });
     expect((await createSecret(send, partial)).status).toBe(status);
     expect((await createSecret(send, a)).status).toBe(201);
     await grant(partial);
     await expect.poll(async () => (await createSecret(send, partial)).status).toBe(201);
   },
 );
+
+test('a kind that stays forbidden stops only writes of that kind', async () => {
+  let skippedMs = 0;
+  const clock = { ...systemClock, now: () => systemClock.now() + skippedMs };
+  const { partial, send } = await setUpForbidden({ clock });
+  skippedMs = 600_000;
+  expect((await createSecret(send, partial)).status).toBe(201);
+  const write = await send(`/api/v1/namespaces/${partial}/configmaps/x`, { method: 'DELETE' });
+  expect(write.json.message).toContain('configmaps can be read (forbidden)');
+});
 
 test('writes wait until clients have read a kind that comes late', async () => {
   // The pause after a wave never ends.
@@ -308,6 +319,21 @@ test('a first list waits for as long as namespaces keep syncing', async () => {
   });
   await setScope(a, b, c);
   expect(names(await send(maps))).toEqual(['a', 'b', 'c']);
+});
+
+test('other views do not prolong the wait for a namespace that fails', async () => {
+  let failures = 0;
+  const { a, b, send, time, isWatched } = await setUpRelayed((namespace, response) => {
+    if (namespace !== b) return;
+    failures++;
+    response.writeHead(500).end();
+  });
+  const listing = send(maps);
+  await until('both namespaces', () => isWatched(a) && failures > 2);
+  time.now = 75;
+  await send('/api/v1/namespaces');
+  time.now = 150;
+  expect((await listing).headers.warning).toContain(b);
 });
 
 test('a first list goes without a namespace that fails, unless the whole server does', async () => {
@@ -575,6 +601,23 @@ test.for(['application/json', accepts.table])(
     }
   },
 );
+
+test("a Table has the view's rows if there is no room for newer ones", async () => {
+  let skippedMs = 0;
+  const clock = { ...systemClock, now: () => systemClock.now() + skippedMs };
+  const { a, send, setScope } = await setUp({ clock, limits: { tenantBytes: 50_000 } });
+  await setScope(a);
+  await admin.create(filler(a, 'fits', 30_000));
+  const rows = async () => {
+    const { json } = await send(`${maps}&includeObject=Object`, {
+      headers: { accept: accepts.table },
+    });
+    return json.rows?.map(({ cells }) => cells[0]);
+  };
+  await expect.poll(rows).toEqual(['a', 'fits']);
+  skippedMs = 2_000;
+  expect(await rows()).toEqual(['a', 'fits']);
+});
 
 test('the answer to a deletion of a collection is passed on as it comes', async () => {
   const { a, send } = await setUp();

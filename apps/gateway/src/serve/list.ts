@@ -1,3 +1,4 @@
+import { ignoring } from '#base';
 import { keyOf, type KubeObject, type Resource } from 'coppice/kube';
 import { isTable, type Query } from '../plan/query.ts';
 import { Refusal } from '../plan/refusal.ts';
@@ -76,13 +77,14 @@ async function listFromView(
   // A row has cells such as Age, which change although its object does not.
   const hasOldRows =
     isTable(query.form) && !isNamespaces(resource) && use.startedAt < askedAt - 1_000;
-  const { objects: rows = [] } = hasOldRows
-    ? await listFromServer(services, call, resource, query)
-    : {};
+  // Where there is no room for a second copy, the view's rows will do.
+  const listed = hasOldRows
+    ? await listFromServer(services, call, resource, query).catch(ignoring(Refusal))
+    : undefined;
   if (query.resourceVersion !== '0') await catchUp(services, view, call.signal);
   const identify = ({ metadata }: KubeObject) =>
     `${keyOf(metadata)}@${metadata.resourceVersion ?? ''}`;
-  const fresh = new Map(rows.map((row) => [identify(row), row]));
+  const fresh = new Map(listed?.objects.map((row) => [identify(row), row]));
   return {
     objects: view.objects().map((it) => (hasOldRows ? (fresh.get(identify(it)) ?? it) : it)),
     version: view.journal.highest,

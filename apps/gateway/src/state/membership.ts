@@ -28,6 +28,7 @@ type Phase = 'joining' | 'active' | 'left';
 /** One stay of a namespace in the scope, or out of it. */
 interface Member {
   readonly name: string;
+  readonly since: number;
   phase: Phase;
   readonly wakeup: Wakeup;
   /** Aborts when the next stay begins. */
@@ -94,17 +95,17 @@ export class Membership implements Disposable {
   /** Throws a `Refusal` if a write would rest on a picture of its namespace that is partial or old. */
   assertWritable(target: Target): void {
     const { namespace = '', group } = target;
-    const phase = this.#members.get(namespace)?.phase;
+    const member = this.#members.get(namespace);
     // Leadership and reviews do not depend on what is watched.
-    if (!phase || group === 'coordination.k8s.io' || group === 'authorization.k8s.io') return;
-    if (phase === 'left')
+    if (!member || group === 'coordination.k8s.io' || group === 'authorization.k8s.io') return;
+    if (member.phase === 'left')
       throw new Refusal('left', `the namespace "${namespace}" has left the scope`);
-    if (phase === 'joining')
+    if (member.phase === 'joining')
       throw new Refusal('joining', `the namespace "${namespace}" is still joining the scope`);
     // A controller writes one kind because of what it sees of another.
     for (const view of this.#pendingViews(namespace)) {
       const state = view.state(namespace);
-      if (state === 'forbidden' && this.#options.rightsVary) continue;
+      if (state === 'forbidden' && !this.#needsForbidden(target, view, member)) continue;
       throw new Refusal(
         'unreadable',
         `writes in "${namespace}" are refused until its ${view.resourceName} can be read (${state})`,
@@ -114,6 +115,21 @@ export class Membership implements Disposable {
 
   [Symbol.dispose](): void {
     for (const name of this.#members.keys()) this.#endStay(name);
+  }
+
+  /**
+   * Whether a write depends on a kind that is forbidden in its namespace. Once a grant is overdue, the
+   * operator may be meant to lack it. Its view can still be open, since any one tenant can grant the
+   * right, and that must not stop the writes of all others.
+   */
+  #needsForbidden(target: Target, view: View, { since }: Member): boolean {
+    const { clock, limits } = this.#context;
+    if (this.#options.rightsVary) return false;
+    return (
+      clock.now() - since < limits.syncMs ||
+      this.#details.isPrimary(view.resource) ||
+      this.#views.of(target).includes(view)
+    );
   }
 
   #beginLeaving(name: string): void {
@@ -126,6 +142,7 @@ export class Membership implements Disposable {
     this.#endStay(name);
     const member = {
       name,
+      since: this.#context.clock.now(),
       phase,
       wakeup: new Wakeup(this.#context.clock),
       stop: new AbortController(),

@@ -154,6 +154,13 @@ export class Views implements AsyncDisposable {
     const hasRows = isTable(selection.form) && !isNamespaces(resource);
     const tables = hasRows ? new TableClient(client, resource, selection) : undefined;
     const unsynced = new Set(this.namespaces);
+    const startedAt = clock.now();
+    let syncedAt = startedAt;
+    // Other views excuse only a namespace that has yet to have its turn, or they could delay this one for ever.
+    const progressAt = () =>
+      unsynced.values().some((it) => view.pending.has(it) && view.state(it) === 'syncing')
+        ? Math.max(syncedAt, this.#progressAt)
+        : syncedAt;
     const view: View = new View(context, {
       key,
       shown: this.shown,
@@ -169,7 +176,7 @@ export class Views implements AsyncDisposable {
       onState: (namespace) => {
         if (view.isOpen) this.stateListeners.emit(namespace);
         else if (view.state(namespace) === 'synced' && unsynced.delete(namespace))
-          this.#progressAt = clock.now();
+          this.#progressAt = syncedAt = clock.now();
       },
       onKindGone: () => {
         if (!view.isClosed) this.#discard(key, 'the kind no longer exists');
@@ -180,21 +187,20 @@ export class Views implements AsyncDisposable {
       },
     });
     for (const namespace of this.namespaces) view.join(namespace);
-    const opened = this.#openWhenSynced(view, selection).catch((error: unknown) => {
+    const opened = this.#openWhenSynced(view, selection, progressAt).catch((error: unknown) => {
       view.close('it could not start');
       throw error;
     });
-    const shared: SharedView = { view, startedAt: clock.now(), opened, users: 0 };
+    const shared: SharedView = { view, startedAt, opened, users: 0 };
     this.#shared.set(key, shared);
     return shared;
   }
 
   /** Leaves a namespace out only for a fault of its own, and not because the scope or the server is slow. */
-  async #openWhenSynced(view: View, selection: Selection): Promise<void> {
+  async #openWhenSynced(view: View, selection: Selection, progressAt: () => number): Promise<void> {
     const { clock, limits } = this.#context;
-    const startedAt = clock.now();
     const settled = ['synced', 'forbidden', 'parked'];
-    const remainingMs = () => Math.max(startedAt, this.#progressAt) + limits.syncMs - clock.now();
+    const remainingMs = () => progressAt() + limits.syncMs - clock.now();
     const everyIs = (states: string[]) =>
       view.pending.values().every((it) => states.includes(view.state(it)));
     const waitFor = async (states: string[]) => {
