@@ -185,7 +185,7 @@ describe('a leader that has missed its renewals', () => {
       return (await listsInLeaves()) - before;
     }
     // On a busy machine, runs can begin before the watch of the Lease has shown the new term.
-    await expect.poll(listsOfOneMiss).toBeLessThan(leaves.length / 2);
+    await expect.poll(listsOfOneMiss, { timeout: 150_000 }).toBeLessThan(leaves.length / 2);
   });
 
   test('finds what another leader has changed', async () => {

@@ -1,4 +1,4 @@
-import { versionReaches, type Informer } from 'coppice/cache';
+import { versionReaches } from 'coppice/cache';
 import type { Runtime } from 'coppice/controller';
 import { Lease, type Term } from 'coppice/kube';
 import { watcherName } from '../names.ts';
@@ -6,14 +6,12 @@ import type { KnownCopies } from './known-copies.ts';
 
 /**
  * The watch of the watcher's own Lease. A leader that misses a renewal begins a new term, and keeps
- * its known copies if this watch has shown, without a break, that nobody else led in between.
+ * its known copies if the Lease shows that nobody else led in between.
  *
  * It also gives the cache a write from the last few seconds. Any restore of etcd undoes that one, and
  * so is noticed even if the versions have caught up.
  */
 export class LeaseWatch {
-  readonly #informer: Informer<Lease>;
-  readonly #namespace: string;
   readonly #known: KnownCopies;
   /** The version at which the present term began, if this replica leads. */
   #termVersion: string | undefined;
@@ -21,14 +19,11 @@ export class LeaseWatch {
   #seenVersion = '0';
 
   constructor({ cache, namespace }: Runtime, known: KnownCopies) {
-    this.#namespace = namespace;
     this.#known = known;
     const fieldSelector = `metadata.name=${watcherName}`;
-    this.#informer = cache.watch(Lease, { namespaces: [namespace], fieldSelector });
-    this.#informer.onStateChange(() => known.forgetDoubted());
-    this.#informer.addEventHandler((event) => {
-      const holder = event.object.spec?.holderIdentity;
-      if (event.type !== 'update' || event.old.spec?.holderIdentity !== holder)
+    const informer = cache.watch(Lease, { namespaces: [namespace], fieldSelector });
+    informer.addEventHandler((event) => {
+      if (event.type !== 'update' || hasChangedHands(event.old, event.object))
         known.forgetDoubted();
       this.#seenVersion = event.version;
       this.#confirm();
@@ -48,8 +43,16 @@ export class LeaseWatch {
   }
 
   #confirm(): void {
-    if (this.#termVersion === undefined || this.#informer.state(this.#namespace) !== 'synced')
-      return;
+    if (this.#termVersion === undefined) return;
     if (versionReaches(this.#seenVersion, this.#termVersion)) this.#known.confirmDoubted();
   }
+}
+
+/** An update that comes from a list can span another's whole term, so the holder alone does not tell. */
+function hasChangedHands(before: Lease, after: Lease): boolean {
+  return (
+    before.metadata.uid !== after.metadata.uid ||
+    before.spec?.holderIdentity !== after.spec?.holderIdentity ||
+    before.spec?.leaseTransitions !== after.spec?.leaseTransitions
+  );
 }
