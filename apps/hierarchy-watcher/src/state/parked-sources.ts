@@ -14,8 +14,8 @@ export interface ParkedSourcesOptions {
   /** Is shown each whole object of every parked namespace, and each later version of one. */
   readonly reader?: {
     visit(object: KubeObject): void;
-    /** Called after each try to list a namespace, whatever came of it. */
-    hasTried(namespace: string): void;
+    /** Called once it has been shown all of a namespace, or when that has taken too long. */
+    stopWaiting(namespace: string): void;
   };
 }
 
@@ -27,6 +27,10 @@ interface NamespaceWatch {
 
 /** One that is forgotten costs a read. */
 const maxAnswers = 2000;
+/** Other tenants wait for the reader, and a parked namespace can be of any size. */
+const longestWaitMs = 10_000;
+/** The server builds a whole page at once, and these objects may be large. */
+const pageSize = 100;
 const backoff = { baseMs: 250, maxMs: 15_000 };
 
 /**
@@ -86,12 +90,18 @@ export class ParkedSources implements Disposable {
   async #keepWatching(namespace: string, watch: NamespaceWatch): Promise<void> {
     const { clock, log } = this.#runtime.telemetry;
     const signal = AbortSignal.any([this.#runtime.signal, watch.stop.signal]);
-    for (let failures = 0; !signal.aborted && this.#options.isParked(namespace); failures++) {
+    const { isParked, reader } = this.#options;
+    void sleep(clock, longestWaitMs, signal).then(() => {
+      if (!signal.aborted) reader?.stopWaiting(namespace);
+    });
+    for (let failures = 0; !signal.aborted && isParked(namespace); failures++) {
+      const attempt = new AbortController();
       try {
-        await this.#watch(namespace, watch, signal);
+        await this.#watch(namespace, watch, AbortSignal.any([signal, attempt.signal]));
       } catch (err) {
         log.debug({ err, namespace }, 'the watch of a parked namespace has ended');
       }
+      attempt.abort();
       if (watch.open) failures = 0;
       watch.open = undefined;
       await sleep(clock, backoffMs(failures + 1, backoff), signal);
@@ -102,22 +112,35 @@ export class ParkedSources implements Disposable {
   async #watch(namespace: string, watch: NamespaceWatch, signal: AbortSignal): Promise<void> {
     const { client } = this.#runtime;
     const { resource, report, reader } = this.#options;
-    const options = { namespace, metadataOnly: !reader, signal };
-    const { resourceVersion } = await client
-      .listEach(resource, reader ? options : { ...options, limit: 1 }, (it) => reader?.visit(it))
-      .finally(() => reader?.hasTried(namespace));
+    const options = { namespace, metadataOnly: true, signal };
+    const { resourceVersion } = await client.list(resource, { ...options, limit: 1 });
+    // The list goes on beside the watch, since revocations must not wait for it.
+    const listFailure = new AbortController();
+    this.#showAll(namespace, signal).catch((error: unknown) => listFailure.abort(error));
     const open = { id: ++this.#lastId, names: new Set<string>() };
     const onOpen = () => {
       watch.open = open;
       // What was read before this watch began may have changed unseen.
       report(namespace);
     };
-    for await (const event of client.watch(resource, { ...options, resourceVersion, onOpen })) {
+    const events = client.watch(resource, {
+      ...{ namespace, metadataOnly: !reader, resourceVersion, onOpen },
+      signal: AbortSignal.any([signal, listFailure.signal]),
+    });
+    for await (const event of events) {
       if (event.type === 'BOOKMARK') continue;
       reader?.visit(event.object);
       if (!open.names.delete(event.object.metadata.name)) continue;
       this.#answers.delete(`${open.id}/${event.object.metadata.name}`);
       report(namespace);
     }
+  }
+
+  async #showAll(namespace: string, signal: AbortSignal): Promise<void> {
+    const { resource, reader } = this.#options;
+    if (!reader) return;
+    const options = { namespace, pageSize, signal };
+    await this.#runtime.client.listEach(resource, options, (it) => reader.visit(it));
+    reader.stopWaiting(namespace);
   }
 }

@@ -49,7 +49,7 @@ export class PropagatedObjects {
   readonly #extra = new Map<string, ReadonlySet<string>>();
   #bindings: Record<'byOrigin' | 'bySubject', Index<ObjectSummary>> | undefined;
   readonly #reservations = new ParkedReservations();
-  /** The namespaces that the watch of RoleBindings began with, until theirs have been read. */
+  /** The namespaces that the watch of RoleBindings began with, until the wait for theirs has ended. */
   #unread = new Set<string>();
   /** The settings that the present summaries depend on. */
   #summarizedWith: unknown;
@@ -285,7 +285,7 @@ export class PropagatedObjects {
         const summary = summarize(binding as Unstructured, this.#settings.current);
         this.#reservations.keep(this.#trees.tenantOf(namespace), summary);
       },
-      hasTried: (namespace) => this.#unread.delete(namespace),
+      stopWaiting: (namespace) => this.#unread.delete(namespace),
     };
   }
 }
