@@ -24,7 +24,7 @@ export default defineConfig({
   environments: { __vitest__: { resolve } },
   test: {
     // Tests wait for conditions, so long limits cost nothing and spare a busy machine.
-    testTimeout: 180_000,
+    testTimeout: 300_000,
     hookTimeout: 240_000,
     expect: { poll: { timeout: 60_000, interval: 50 } },
     retry: 0,
