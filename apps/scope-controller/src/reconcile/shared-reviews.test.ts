@@ -2,13 +2,16 @@ import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { SharedReviews } from './shared-reviews.ts';
 
-function setUp({ runs }) {
+/** `runs` are under way, and have made `grants` so far. */
+async function setUp({ runs, grants = 0 }) {
   const timers: (() => void)[] = [];
   const reviews = new SharedReviews({
     now: () => 0,
     after: (_, call) => (timers.push(call), () => {}),
   });
   for (let index = 0; index < runs; index++) reviews.track();
+  for (let index = 0; index < grants; index++)
+    await reviews.confirm('earlier', '0', async () => {});
   const asked: string[] = [];
   const confirm = (version, answer = async () => {}, key = 'a') =>
     reviews.confirm(key, version, () => (asked.push(version), answer()));
@@ -19,14 +22,14 @@ function setUp({ runs }) {
   return { asked, confirm, passTime };
 }
 
-test('outside a burst, a grant is reviewed at once', async () => {
-  const { asked, confirm } = setUp({ runs: 2 });
+test('a grant is reviewed at once beside runs that grant nothing, such as revocations', async () => {
+  const { asked, confirm } = await setUp({ runs: 20 });
   await Promise.all([confirm('1'), confirm('2')]);
   expect(asked).toEqual(['1', '2']);
 });
 
 test('in a burst, the newest grant with the same roles and account vouches for the others', async () => {
-  const { asked, confirm, passTime } = setUp({ runs: 20 });
+  const { asked, confirm, passTime } = await setUp({ runs: 20, grants: 9 });
   const all = Promise.all([
     confirm('9'),
     confirm('11'),
@@ -42,7 +45,7 @@ test.for([
   ['fails', () => Promise.reject(new Error('no'))],
   ['hangs', () => new Promise(() => {})],
 ])('if the newest review %s, the others make their own', async ([, answer]) => {
-  const { asked, confirm, passTime } = setUp({ runs: 20 });
+  const { asked, confirm, passTime } = await setUp({ runs: 20, grants: 9 });
   const older = confirm('1');
   confirm('2', answer).catch(() => undefined);
   await passTime();

@@ -1,8 +1,8 @@
 import { sleep, type Clock } from '#base';
 import { versionReaches } from 'coppice/cache';
 
-/** A burst is this many runs that began while another was under way, within `burstMs`. */
-const [burstRuns, burstMs] = [10, 10_000];
+/** A burst is this many grants that were made while another run was under way, within `burstMs`. */
+const [burstGrants, burstMs] = [10, 10_000];
 /** In a burst, grants wait for others to share a review with: this long, or until there are this many. */
 const [gatherMs, maxGroupSize] = [500, 32];
 /** A review that is slower than this holds up only its own namespace. */
@@ -35,8 +35,7 @@ export class SharedReviews {
 
   /** Counts a namespace's run as under way until the result is disposed of. */
   track(): Disposable {
-    if (this.#running++ > 0)
-      this.#overlaps = [...this.#overlaps, this.#clock.now()].slice(-burstRuns);
+    this.#running++;
     return { [Symbol.dispose]: () => this.#running-- };
   }
 
@@ -46,6 +45,8 @@ export class SharedReviews {
    * burst it calls `review` at once. It rejects only with what `review` does.
    */
   async confirm(key: string, version: string, review: () => Promise<void>): Promise<void> {
+    if (this.#running > 1)
+      this.#overlaps = [...this.#overlaps, this.#clock.now()].slice(-burstGrants);
     const group = this.#open.get(key) ?? (this.#isBurst() ? this.#openGroup(key) : undefined);
     if (!group) return review();
     const member = { version };
@@ -69,7 +70,7 @@ export class SharedReviews {
   }
 
   #isBurst(): boolean {
-    const oldest = this.#overlaps.at(-burstRuns);
+    const oldest = this.#overlaps.at(-burstGrants);
     // A run that is alone has nobody to wait for, unless others have only just ended.
     const isRecent = this.#clock.now() - (this.#overlaps.at(-1) ?? 0) < 2 * gatherMs;
     return oldest !== undefined && this.#clock.now() - oldest < burstMs && isRecent;
