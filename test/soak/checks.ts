@@ -55,9 +55,14 @@ export async function sample({ name, url }) {
   };
 }
 
-/** The medians of the middle and the last third of the samples. The first third is warm-up. */
+/**
+ * The levels of the middle and the last third of the samples. The first third is warm-up. For memory
+ * that is the median. For files it is the least, which a leak would raise: the API server keeps up to
+ * 25 idle connections to a webhook, and so moves the median by chance.
+ */
 export function trend(samples, key) {
-  const median = (part) => part.map((it) => it[key]).sort((a, b) => a - b)[part.length >> 1];
+  const level = (part) =>
+    part.map((it) => it[key]).sort((a, b) => a - b)[key === 'files' ? 0 : part.length >> 1];
   const third = Math.floor(samples.length / 3);
-  return [samples.slice(third, 2 * third), samples.slice(2 * third)].map(median).map(Math.round);
+  return [samples.slice(third, 2 * third), samples.slice(2 * third)].map(level).map(Math.round);
 }
