@@ -1,8 +1,7 @@
-import { ignoring, Listeners } from '#base';
+import { Listeners } from '#base';
 import { allNamespaces, Cache } from 'coppice/cache';
-import { ForbiddenError, type Resource } from 'coppice/kube';
+import type { Resource } from 'coppice/kube';
 import type { Context } from '../context.ts';
-import { collectionRequest } from '../feeds/collection.ts';
 import { InformerFeed } from '../feeds/informer-feed.ts';
 import { NamespaceFeed } from '../feeds/namespace-feed.ts';
 import { TableClient } from '../feeds/table-client.ts';
@@ -12,6 +11,7 @@ import { Refusal } from '../plan/refusal.ts';
 import { isNamespaces } from '../plan/target.ts';
 import type { ScopeDetails } from './scope-details.ts';
 import type { ShownObjects } from './shown-objects.ts';
+import { ViewOpener, type SharedProgress } from './view-opener.ts';
 import { View } from './view.ts';
 
 /** One request's use of a view. A view that is in use is not dropped. */
@@ -46,8 +46,7 @@ export class Views implements AsyncDisposable {
   readonly #shared = new Map<string, SharedView>();
   /** The keys of an earlier process's views that have yet to open in this one. */
   readonly #awaited: Set<string>;
-  /** When a namespace last synced for a view that is starting. Their lists all wait in one line. */
-  #progressAt = -Infinity;
+  readonly #progress: SharedProgress = { syncedAt: -Infinity };
   #cancelWait: (() => void) | undefined;
 
   constructor(context: Context, details: ScopeDetails, shown: ShownObjects, isInherited: boolean) {
@@ -153,14 +152,7 @@ export class Views implements AsyncDisposable {
     const { client, clock } = context;
     const hasRows = isTable(selection.form) && !isNamespaces(resource);
     const tables = hasRows ? new TableClient(client, resource, selection) : undefined;
-    const unsynced = new Set(this.namespaces);
     const startedAt = clock.now();
-    let syncedAt = startedAt;
-    // Other views excuse only a namespace that has yet to have its turn, or they could delay this one for ever.
-    const progressAt = () =>
-      unsynced.values().some((it) => view.pending.has(it) && view.state(it) === 'syncing')
-        ? Math.max(syncedAt, this.#progressAt)
-        : syncedAt;
     const view: View = new View(context, {
       key,
       shown: this.shown,
@@ -175,8 +167,7 @@ export class Views implements AsyncDisposable {
             ),
       onState: (namespace) => {
         if (view.isOpen) this.stateListeners.emit(namespace);
-        else if (view.state(namespace) === 'synced' && unsynced.delete(namespace))
-          this.#progressAt = syncedAt = clock.now();
+        else opener.recheck(namespace);
       },
       onKindGone: () => {
         if (!view.isClosed) this.#discard(key, 'the kind no longer exists');
@@ -186,48 +177,21 @@ export class Views implements AsyncDisposable {
         this.#shared.delete(key);
       },
     });
-    for (const namespace of this.namespaces) view.join(namespace);
-    const opened = this.#openWhenSynced(view, selection, progressAt).catch((error: unknown) => {
+    const { namespaces } = this;
+    const opener = new ViewOpener(context, {
+      view,
+      selection,
+      namespaces,
+      progress: this.#progress,
+    });
+    for (const namespace of namespaces) view.join(namespace);
+    const opened = opener.open(this.#details, this.#isInherited).catch((error: unknown) => {
       view.close('it could not start');
       throw error;
     });
     const shared: SharedView = { view, startedAt, opened, users: 0 };
     this.#shared.set(key, shared);
     return shared;
-  }
-
-  /** Leaves a namespace out only for a fault of its own, and not because the scope or the server is slow. */
-  async #openWhenSynced(view: View, selection: Selection, progressAt: () => number): Promise<void> {
-    const { clock, limits } = this.#context;
-    const settled = ['synced', 'forbidden', 'parked'];
-    const remainingMs = () => progressAt() + limits.syncMs - clock.now();
-    const everyIs = (states: string[]) =>
-      view.pending.values().every((it) => states.includes(view.state(it)));
-    const waitFor = async (states: string[]) => {
-      while (remainingMs() > 0 && !everyIs(states))
-        await view.waiters.until(() => everyIs(states), { timeoutMs: remainingMs() });
-    };
-    const noneIsReadable = () => view.pending.size > 0 && firstSynced(view) === undefined;
-
-    await waitFor([...settled, 'disconnected']);
-    // Streams retry for ever, even after an invalid selector. The server's answer to one more list says why.
-    if (noneIsReadable()) await this.#probe(view, selection).catch(ignoring(ForbiddenError));
-    await waitFor(settled);
-    await view.waiters.until(() => everyIs(['synced']), { timeoutMs: limits.forbiddenMs });
-    await waitFor(settled);
-    if (noneIsReadable() || !everyIs(settled)) await this.#probe(view, selection);
-    if (view.isClosed || noneIsReadable())
-      throw new Refusal('unavailable', `cannot read ${view.resourceName} in any namespace yet`);
-    view.open(this.#details.version, this.#isInherited);
-  }
-
-  /** Rejects with the server's error if even the namespace that is likeliest to answer does not. */
-  async #probe(view: View, selection: Selection): Promise<void> {
-    const { resource } = view;
-    const namespace = firstSynced(view) ?? view.pending.values().next().value;
-    if (namespace === undefined || isNamespaces(resource)) return;
-    const request = collectionRequest(resource, selection, namespace);
-    await this.#context.client.request({ ...request, query: { ...request.query, limit: 1 } });
   }
 
   #makeRoom(): void {
@@ -254,10 +218,6 @@ export class Views implements AsyncDisposable {
       this.shown.clear({ view: key, namespace });
     this.#shared.get(key)?.view.close(why);
   }
-}
-
-function firstSynced(view: View): string | undefined {
-  return view.pending.values().find((it) => view.state(it) === 'synced');
 }
 
 function keyFor(
