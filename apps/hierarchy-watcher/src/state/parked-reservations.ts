@@ -16,6 +16,22 @@ interface Reservations {
 export class ParkedReservations {
   readonly #byNamespace = new Map<string, Reservations>();
   readonly #countByTenant = new Map<string, number>();
+  #unread = new Set<string>();
+
+  /** Call it with the namespaces that a watch of RoleBindings begins with. */
+  expect(namespaces: Iterable<string>): void {
+    this.#unread = new Set(namespaces);
+  }
+
+  /** Call it once all of a namespace's bindings have been seen, or that has taken too long. */
+  stopWaiting(namespace: string): void {
+    this.#unread.delete(namespace);
+  }
+
+  /** The expected namespaces that may reserve names which are not yet known. */
+  unread(): SetIterator<string> {
+    return this.#unread.values();
+  }
 
   /** Call it with each binding that is evicted from a parked namespace, or seen in one. */
   keep(
@@ -42,6 +58,7 @@ export class ParkedReservations {
 
   /** Call it once a namespace is no longer parked. It gives the names that were kept for it. */
   release(namespace: string): string[] {
+    this.stopWaiting(namespace);
     const kept = this.#byNamespace.get(namespace);
     if (!kept) return [];
     this.#byNamespace.delete(namespace);

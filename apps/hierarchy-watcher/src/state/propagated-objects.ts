@@ -49,8 +49,6 @@ export class PropagatedObjects {
   readonly #extra = new Map<string, ReadonlySet<string>>();
   #bindings: Record<'byOrigin' | 'bySubject', Index<ObjectSummary>> | undefined;
   readonly #reservations = new ParkedReservations();
-  /** The namespaces that the watch of RoleBindings began with, until the wait for theirs has ended. */
-  #unread = new Set<string>();
   /** The settings that the present summaries depend on. */
   #summarizedWith: unknown;
 
@@ -188,7 +186,7 @@ export class PropagatedObjects {
 
   /** Whether a namespace was parked during the lists of the start, and may reserve names not yet known. */
   get isReadingReservations(): boolean {
-    return this.#unread.values().some((it) => this.#hasBindingsParked(it));
+    return this.#reservations.unread().some((it) => this.#hasBindingsParked(it));
   }
 
   #hasBindingsParked(namespace: string): boolean {
@@ -217,7 +215,6 @@ export class PropagatedObjects {
     parked.recheck(namespace);
     const state = informer.state(namespace);
     if (!isRoleBindings(kind) || (state !== 'synced' && state !== undefined)) return;
-    this.#unread.delete(namespace);
     const names = this.#reservations.release(namespace);
     if (names.length > 0) this.releasedNames.emit(names);
   }
@@ -236,7 +233,7 @@ export class PropagatedObjects {
       },
     );
     if (affectsBindings) {
-      this.#unread = new Set(this.#levels.keys());
+      this.#reservations.expect(this.#levels.keys());
       this.#bindings = {
         byOrigin: informer.index(({ copy }) => (copy ? [copy.origin] : [])),
         bySubject: informer.index(({ subjectNamespaces = [] }) => subjectNamespaces),
@@ -285,7 +282,7 @@ export class PropagatedObjects {
         const summary = summarize(binding as Unstructured, this.#settings.current);
         this.#reservations.keep(this.#trees.tenantOf(namespace), summary);
       },
-      stopWaiting: (namespace) => this.#unread.delete(namespace),
+      stopWaiting: (namespace) => this.#reservations.stopWaiting(namespace),
     };
   }
 }
