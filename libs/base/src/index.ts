@@ -7,6 +7,7 @@ export { oldSpaceBytes } from './heap.ts';
 export { parseJson, stringifyJson, throughJson } from './json.ts';
 export { Listeners } from './listeners.ts';
 export { recordParking } from './parking-event.ts';
+export { readBytes } from './read-bytes.ts';
 export { backoffMs, retry, type Backoff, type RetryOptions } from './retry.ts';
 export { sizeOf } from './size.ts';
 export { readTextFile } from './text-file.ts';

@@ -1,9 +1,9 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Writable } from 'node:stream';
+import { readBytes } from '#base';
 import { Refusal } from '../plan/refusal.ts';
 import type { Exchange } from './exchange.ts';
-import { readAll } from './read-all.ts';
 
 /** One request of a client's, and the means to answer it. */
 export class Call {
@@ -57,11 +57,11 @@ export class Call {
     const { body } = this.#exchange;
     if (!body) return undefined;
     const isTooLarge = Number(this.headers['content-length']) > maxBytes;
-    const bytes = isTooLarge ? undefined : await readAll(body, maxBytes);
-    if (!bytes)
+    const read = isTooLarge ? undefined : await readBytes(body, maxBytes + 1);
+    if (!read?.ended)
       throw new Refusal('too-large', `the request is over the limit of ${maxBytes} bytes`);
     if (this.response.destroyed) throw new Error('the request was cancelled');
-    return bytes.length > 0 ? bytes : undefined;
+    return read.bytes.length > 0 ? read.bytes : undefined;
   }
 
   /** A client that is still sending might never read the answer. */

@@ -1,12 +1,12 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
+import { readBytes } from '#base';
 import { messageOf, type ForwardResponse } from 'coppice/kube';
 import { Refusal } from '../plan/refusal.ts';
 import type { Target } from '../plan/target.ts';
 import { writtenVersion } from '../plan/written-version.ts';
 import type { Call } from './call.ts';
-import { readAll } from './read-all.ts';
 import type { Services } from './services.ts';
 
 /** Headers that belong to one connection, or that are set again for the next. */
@@ -101,7 +101,8 @@ export async function readWhole({
   headers,
   body,
 }: ForwardResponse): Promise<WholeResponse> {
-  return { status, headers: endToEnd(headers), body: await readAll(body) };
+  const { bytes } = await readBytes(body, Infinity);
+  return { status, headers: endToEnd(headers), body: bytes };
 }
 
 function relay(call: Call, { status, headers, body }: ForwardResponse): void {

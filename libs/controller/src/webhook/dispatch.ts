@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { readBytes } from '#base';
 import { parseJson, stringifyJson, type KubeClient } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
 import { z } from 'zod';
@@ -137,15 +138,10 @@ async function readJson(request: IncomingMessage, limit: number): Promise<unknow
   }
   const tooLarge = () => new HttpError(413, `the body is over the limit of ${limit} bytes`);
   if (Number(request.headers['content-length']) > limit) throw tooLarge();
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > limit) throw tooLarge();
-    chunks.push(chunk);
-  }
+  const { bytes, ended } = await readBytes(request, limit + 1);
+  if (!ended) throw tooLarge();
   try {
-    return parseJson(Buffer.concat(chunks).toString());
+    return parseJson(bytes.toString());
   } catch {
     throw new HttpError(400, 'the body is not JSON');
   }

@@ -1,42 +1,13 @@
 import { constants } from 'node:buffer';
 import { STATUS_CODES } from 'node:http';
 import type { Readable } from 'node:stream';
+import { readBytes } from '#base';
 import type { ApiStatus } from '../errors.ts';
 
 /** etcd stores no object above a few megabytes, so one this long is not from an API server. */
 export const maxObjectBytes = 64 * 2 ** 20;
 
 export const notJson = 'the answer is not JSON; is a proxy in the way?';
-
-/**
- * Reads to the end of a body, or pauses it once `enoughBytes` have come. Rejects if the stream
- * closes before its end. A stream's async iterator would cost each small list much more.
- */
-export function readBytes(
-  body: Readable,
-  enoughBytes: number,
-): Promise<{ bytes: Buffer; ended: boolean }> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let length = 0;
-    const finish = (ended: boolean) => {
-      body.off('data', add).off('end', end).off('close', cut);
-      resolve({ bytes: chunks[0]?.length === length ? chunks[0] : Buffer.concat(chunks), ended });
-    };
-    const add = (chunk: Buffer) => {
-      chunks.push(chunk);
-      length += chunk.length;
-      if (length < enoughBytes) return;
-      body.pause();
-      finish(false);
-    };
-    const end = () => finish(true);
-    const cut = () => reject(body.errored ?? new Error('the connection closed during the answer'));
-    if (body.readableEnded) end();
-    else if (body.destroyed) cut();
-    else body.on('data', add).on('end', end).on('close', cut).resume();
-  });
-}
 
 /** Reads a whole body. Rejects if the stream closes before its end, or if no string can hold it. */
 export async function readText(body: Readable): Promise<string> {

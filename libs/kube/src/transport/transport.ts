@@ -1,7 +1,7 @@
-import { parseJson, sleep, stringifyJson } from '#base';
+import { parseJson, readBytes, sleep, stringifyJson } from '#base';
 import type { Counter, Telemetry } from 'coppice/telemetry';
 import { apiError, ConnectionError } from '../errors.ts';
-import { notJson, parseStatus, readBytes, readText } from './body.ts';
+import { notJson, parseStatus, readText } from './body.ts';
 import { CredentialCache } from './credential-cache.ts';
 import type { HttpResponse } from './exchange.ts';
 import type { Credential } from './credential-reader.ts';
