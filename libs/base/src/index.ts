@@ -4,7 +4,14 @@ export { issueCertificate } from './certificate.ts';
 export { sleep, systemClock, untilAborted, type Clock } from './clock.ts';
 export { ignoring } from './errors.ts';
 export { oldSpaceBytes } from './heap.ts';
-export { parseJson, stringifyJson, throughJson } from './json.ts';
+export {
+  isRecord,
+  parseJson,
+  pointerStep,
+  stringifyJson,
+  throughJson,
+  tryParseJson,
+} from './json.ts';
 export { Listeners } from './listeners.ts';
 export { recordParking } from './parking-event.ts';
 export { readBytes } from './read-bytes.ts';

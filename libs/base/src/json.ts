@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { ZodType } from 'zod';
 
 declare const JSON: typeof globalThis.JSON & { rawJSON(text: string): unknown };
 
@@ -35,6 +36,25 @@ export function stringifyJson(value: unknown, indent?: number): string {
 /** A deep copy of `value` as it would be read back: with no `undefined`, and no small `bigint`. */
 export function throughJson(value: unknown): unknown {
   return parseJson(stringifyJson(value));
+}
+
+/** Gives nothing if `text` is missing, is not JSON or does not fit `schema`. */
+export function tryParseJson<T>(schema: ZodType<T>, text: string | undefined): T | undefined {
+  try {
+    return text === undefined ? undefined : schema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether a JSON value is an object, and so neither a list nor `null`. */
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** A field's name as one step of a JSON Pointer (RFC 6901). */
+export function pointerStep(field: string): string {
+  return `/${field.replaceAll('~', '~0').replaceAll('/', '~1')}`;
 }
 
 function writeBigInt(this: Record<string, unknown>, key: string, value: unknown): unknown {

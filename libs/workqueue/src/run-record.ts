@@ -1,4 +1,5 @@
 // A run's record as both back ends store it: a JSON array, which takes a third of an object's bytes.
+import { tryParseJson } from '#base';
 import { z } from 'zod';
 import { toName, unpackCause } from './causes.ts';
 import { policy } from './policy.ts';
@@ -86,12 +87,8 @@ export class RunRecorder {
 
 /** Gives nothing for a line that is no record, since an operator can write anything to its Redis. */
 export function decodeRecord(line: string): RunRecord | undefined {
-  let packed;
-  try {
-    packed = packedRecord.parse(JSON.parse(line));
-  } catch {
-    return undefined;
-  }
+  const packed = tryParseJson(packedRecord, line);
+  if (!packed) return undefined;
   const [result, startedAt, durationMs, waitedMs, waitedFor, replica, ...rest] = packed;
   const [causes, moreCauses, writes = [], details] = rest;
   return {

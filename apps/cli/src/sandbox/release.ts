@@ -1,5 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import path from 'node:path';
+import { isRecord } from '#base';
 import { CustomResourceDefinition, Namespace, type KubeClient } from 'coppice/kube';
 import { findProgram, run, until, type ControlPlaneAccess } from 'coppice/testing';
 import { z } from 'zod';
@@ -21,12 +22,11 @@ export const settingsOf = (values: Values) => settingsSchema.parse(values);
 
 /** Merges as Helm does. Neither argument is changed. */
 export function mergeValues(base: Values, change: Values): Values {
-  const isMap = (value: unknown): value is Values =>
-    typeof value === 'object' && value !== null && !Array.isArray(value);
   const merged = { ...base };
   for (const [key, value] of Object.entries(change)) {
     const before = base[key];
-    merged[key] = isMap(before) && isMap(value) ? mergeValues(before, value) : (value ?? before);
+    merged[key] =
+      isRecord(before) && isRecord(value) ? mergeValues(before, value) : (value ?? before);
   }
   return merged;
 }

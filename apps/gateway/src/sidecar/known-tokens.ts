@@ -1,3 +1,4 @@
+import { tryParseJson } from '#base';
 import * as z from 'zod';
 import { digest } from '../serve/token.ts';
 import { readIfPresent, writeAtomically } from './files.ts';
@@ -45,10 +46,7 @@ const isAhead = (expiry: number | null) => expiry === null || expiry > Date.now(
 
 /** The token comes from the kubelet, so its claims need no check. One from a Secret never expires. */
 function expiryOf(token: string): number | null {
-  try {
-    const claims = Buffer.from(token.split('.')[1] ?? '', 'base64url').toString();
-    return Claims.parse(JSON.parse(claims)).exp * 1000;
-  } catch {
-    return null;
-  }
+  const payload = Buffer.from(token.split('.')[1] ?? '', 'base64url').toString();
+  const claims = tryParseJson(Claims, payload);
+  return claims ? claims.exp * 1000 : null;
 }

@@ -1,6 +1,7 @@
 // Each copy records what the watcher last sent. Admission may store something else, so only this
 // record, and never a comparison with the source, tells whether the source has changed since.
 import { hash } from 'node:crypto';
+import { tryParseJson } from '#base';
 import { stringifyJson, type KubeObject, type Unstructured } from 'coppice/kube';
 import { z } from 'zod';
 
@@ -79,11 +80,7 @@ export function withRecord(copy: Unstructured, salt: string): WantedCopy {
 
 /** The record on a stored copy. One that HNC made has none. */
 export function recordOn({ metadata }: KubeObject): SentRecord | undefined {
-  try {
-    return schema.parse(JSON.parse(metadata.annotations?.[sentAnnotation] ?? ''));
-  } catch {
-    return undefined;
-  }
+  return tryParseJson(schema, metadata.annotations?.[sentAnnotation]);
 }
 
 /** Whether an object has a record that was written for it, and not for another. */

@@ -1,3 +1,4 @@
+import { tryParseJson } from '#base';
 import { describeKind, keyOf } from 'coppice/kube';
 import { z } from 'zod';
 
@@ -27,9 +28,5 @@ export const wantId = (want: Want): string =>
 
 /** Another version of the operator may have written the entry. What cannot be read asks for nothing. */
 export function parseWants(value: string): Want[] {
-  try {
-    return wantsSchema.parse(JSON.parse(value));
-  } catch {
-    return [];
-  }
+  return tryParseJson(wantsSchema, value) ?? [];
 }

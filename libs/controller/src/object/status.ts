@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { pointerStep } from '#base';
 import {
   ConflictError,
   NotFoundError,
@@ -13,7 +14,7 @@ import {
 type StatusFields = Record<string, unknown> & { conditions?: Condition[] };
 type WithStatus = KubeObject & { status?: StatusFields | null };
 
-const pointer = (field: string) => `/status/${field.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+const pointer = (field: string) => `/status${pointerStep(field)}`;
 
 /** The changes to status that one reconcile asks for, written together. Others' fields stay. */
 export class StatusChanges {

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { sleep } from '#base';
+import { sleep, tryParseJson } from '#base';
 import type { Telemetry } from 'coppice/telemetry';
 import { partitionCount, type SharedMap } from 'coppice/workqueue';
 import * as z from 'zod';
@@ -109,21 +109,12 @@ export class Membership {
   }
 
   #receive(key: string, value: string | undefined): void {
-    if (key === assignmentKey) this.#assignment = parse(assignmentSchema, value);
+    if (key === assignmentKey) this.#assignment = tryParseJson(assignmentSchema, value);
     const id = key.slice(memberPrefix.length);
     if (!key.startsWith(memberPrefix) || id === this.id) return;
-    const member = parse(memberSchema, value);
+    const member = tryParseJson(memberSchema, value);
     if (!member) return void this.#others.delete(id);
     const ageMs = Math.min(Math.max(Date.now() - member.at, 0), deadMs - leastChanceMs);
     this.#others.set(id, { ...member, silentMs: this.#others.has(id) ? 0 : ageMs });
-  }
-}
-
-/** What cannot be read counts as absent, and is soon written again. */
-function parse<T>(schema: z.ZodType<T>, value: string | undefined): T | undefined {
-  try {
-    return value === undefined ? undefined : schema.parse(JSON.parse(value));
-  } catch {
-    return undefined;
   }
 }

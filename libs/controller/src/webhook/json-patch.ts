@@ -1,3 +1,5 @@
+import { isRecord, pointerStep } from '#base';
+
 /** One operation of a JSON Patch (RFC 6902). */
 export type PatchOperation =
   { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };
@@ -11,13 +13,9 @@ export function diff(before: unknown, after: unknown, path = ''): PatchOperation
     return before === after ? [] : [{ op: 'replace', path, value: after }];
   }
   return Object.keys({ ...before, ...after }).flatMap((key): PatchOperation[] => {
-    const inner = `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+    const inner = path + pointerStep(key);
     if (!Object.hasOwn(after, key)) return [{ op: 'remove', path: inner }];
     if (!Object.hasOwn(before, key)) return [{ op: 'add', path: inner, value: after[key] }];
     return diff(before[key], after[key], inner);
   });
-}
-
-function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

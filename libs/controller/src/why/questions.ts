@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { systemClock, Waiters } from '#base';
+import { systemClock, tryParseJson, Waiters } from '#base';
 import type { ObjectName } from 'coppice/kube';
 import type { Telemetry } from 'coppice/telemetry';
 import type { QueueBackend, SharedMap } from 'coppice/workqueue';
@@ -85,7 +85,7 @@ export async function askReplicas(
   const answers = new Map<string, ReplicaAnswer>();
   const waiters = new Waiters(systemClock);
   using _changes = map.onChange((key, value) => {
-    const answer = key.startsWith(`${id} `) && parse(answerSchema, value);
+    const answer = key.startsWith(`${id} `) && tryParseJson(answerSchema, value);
     if (answer) answers.set(key, answer);
     waiters.recheck();
   });
@@ -120,7 +120,7 @@ export function answerQuestions(
       id,
       clock.after(entryLifeMs, () => map.set(id, undefined)),
     );
-    const question = parse(questionSchema, value);
+    const question = tryParseJson(questionSchema, value);
     if (!question) return;
     reply(id, question).catch((err: unknown) =>
       log.warn({ err, controller: queue }, 'cannot answer a question about an object'),
@@ -135,13 +135,4 @@ export function answerQuestions(
       expiries.clear();
     },
   };
-}
-
-/** Another release may have written the entry. What cannot be read is ignored. */
-function parse<T>(schema: z.ZodType<T>, value: string | undefined): T | undefined {
-  try {
-    return value === undefined ? undefined : schema.parse(JSON.parse(value));
-  } catch {
-    return undefined;
-  }
 }

@@ -1,5 +1,6 @@
+import { isRecord } from '#base';
 import type { CelRule } from './fields.ts';
-import { fieldOf, isRecord, schemaAt, type SchemaNode } from './schema-node.ts';
+import { fieldOf, schemaAt, type SchemaNode } from './schema-node.ts';
 
 /**
  * Throws an error that names the first field for which the API server would refuse a CRD with this

@@ -1,6 +1,7 @@
+import { isRecord } from '#base';
 import { z } from 'zod';
 import { keyOf, type KubeObject } from '../object.ts';
-import { fieldOf, isRecord, type SchemaNode } from './schema-node.ts';
+import { fieldOf, type SchemaNode } from './schema-node.ts';
 
 const maxProblemsInMessage = 10;
 

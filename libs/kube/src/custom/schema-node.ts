@@ -30,8 +30,3 @@ export function schemaAt(root: SchemaNode, path: string): SchemaNode | undefined
     root,
   );
 }
-
-/** Whether `value` is what a schema of type `object` describes. */
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}

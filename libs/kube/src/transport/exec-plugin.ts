@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { isatty } from 'node:tty';
+import { tryParseJson } from '#base';
 import { z } from 'zod';
 import type { ClusterEntry, ExecConfig } from './kubeconfig-file.ts';
 
@@ -78,11 +79,7 @@ export async function runExecPlugin(
 
 /** The parser's own error is dropped, since it would quote the credential. */
 function parseAnswer(output: string) {
-  try {
-    return answerSchema.parse(JSON.parse(output));
-  } catch {
-    return undefined;
-  }
+  return tryParseJson(answerSchema, output);
 }
 
 function infoOf(cluster: ClusterEntry, ca: Buffer | undefined) {

@@ -1,4 +1,4 @@
-import { ignoring } from '#base';
+import { ignoring, tryParseJson } from '#base';
 import {
   ForbiddenError,
   isDnsLabel,
@@ -33,14 +33,8 @@ const annotation = z.array(
 /** The budgets that a ResourceQuota stands for, the highest first. None unless Coppice wrote it. */
 export function budgetsOf({ metadata, spec }: ResourceQuota): Budget[] {
   const { scopeSelector } = spec ?? {};
-  try {
-    const budgets = annotation.parse(
-      JSON.parse(metadata.annotations?.[hnc.annotations.budgets] ?? '[]'),
-    );
-    return scopeSelector ? budgets.map((it) => ({ ...it, scopeSelector })) : budgets;
-  } catch {
-    return [];
-  }
+  const budgets = tryParseJson(annotation, metadata.annotations?.[hnc.annotations.budgets]) ?? [];
+  return scopeSelector ? budgets.map((it) => ({ ...it, scopeSelector })) : budgets;
 }
 
 /**

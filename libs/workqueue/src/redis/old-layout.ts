@@ -1,5 +1,6 @@
 // Release 0.1 kept every operator's queues and maps under one prefix, with no namespace. This file
 // reads a pause and the entries of maps from there. Keys need no move: each replica adds them all.
+import { tryParseJson } from '#base';
 import type { RedisConnection } from 'coppice/redis';
 import { z } from 'zod';
 import type { QueueId } from '../identity.ts';
@@ -37,11 +38,5 @@ export async function readOldMap(redis: RedisConnection, id: QueueId): Promise<M
   const stored = await client
     .hgetall(`${prefixOf(keys, 'map', { name: id.name })}entries`)
     .catch(onRedisError(['NOPERM', 'WRONGTYPE'], {}));
-  return Object.values(stored).flatMap((json) => {
-    try {
-      return storedEntry.parse(JSON.parse(json));
-    } catch {
-      return [];
-    }
-  });
+  return Object.values(stored).flatMap((json) => tryParseJson(storedEntry, json) ?? []);
 }

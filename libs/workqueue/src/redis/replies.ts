@@ -1,4 +1,5 @@
 // The replies of `lua/reports.ts`. They are parsed, because they repeat what an operator can write.
+import { tryParseJson } from '#base';
 import { z } from 'zod';
 import { unpackCause } from '../causes.ts';
 import type { QueueId } from '../identity.ts';
@@ -124,11 +125,7 @@ export function parseStatus(id: QueueId, reply: unknown): QueueStatus {
 }
 
 function parseDescription(json: string | undefined): Record<string, string> | undefined {
-  try {
-    return json === undefined ? undefined : z.record(text, text).parse(JSON.parse(json));
-  } catch {
-    return undefined;
-  }
+  return tryParseJson(z.record(text, text), json);
 }
 
 const keysReply = <T extends z.ZodRawShape>(fields: T) =>

@@ -1,3 +1,4 @@
+import { tryParseJson } from '#base';
 import { isDnsLabel, Lease, type KubeClient } from 'coppice/kube';
 import { z } from 'zod';
 import { isValidName, type QueueId } from '../identity.ts';
@@ -35,17 +36,12 @@ export class RosterLease {
   /** A list that is missing or damaged is an empty one. */
   async read(signal: AbortSignal): Promise<ExpectedQueue[]> {
     const lease = await this.#client.find(Lease, this.#name, { signal });
-    try {
-      return storedQueues
-        .parse(JSON.parse(lease?.metadata.annotations?.[annotation] ?? '[]'))
-        .map(([namespace, name, pausedAt]) => ({
-          name,
-          namespace: namespace || undefined,
-          pausedAt,
-        }));
-    } catch {
-      return [];
-    }
+    const stored = tryParseJson(storedQueues, lease?.metadata.annotations?.[annotation]) ?? [];
+    return stored.map(([namespace, name, pausedAt]) => ({
+      name,
+      namespace: namespace || undefined,
+      pausedAt,
+    }));
   }
 
   /** Takes only as many queues as `thatFit` gives. */

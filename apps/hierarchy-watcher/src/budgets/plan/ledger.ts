@@ -1,3 +1,4 @@
+import { tryParseJson } from '#base';
 import { z } from 'zod';
 
 const amounts = z.record(z.string(), z.string());
@@ -69,11 +70,7 @@ export const emptyLedger: Ledger = { accounts: [], proposals: [] };
 
 /** A damaged ledger is an empty one: it admits nothing until the leader has counted again. */
 export function parseLedger(text = ''): Ledger {
-  try {
-    return ledger.parse(JSON.parse(text));
-  } catch {
-    return emptyLedger;
-  }
+  return tryParseJson(ledger, text) ?? emptyLedger;
 }
 
 export function accountOf(ledger: Ledger | undefined, quota: string): Account | undefined {
