@@ -16,6 +16,7 @@ export { Listeners } from './listeners.ts';
 export { recordParking } from './parking-event.ts';
 export { readBytes } from './read-bytes.ts';
 export { backoffMs, retry, type Backoff, type RetryOptions } from './retry.ts';
+export { shortList } from './short-list.ts';
 export { sizeOf } from './size.ts';
 export { readTextFile } from './text-file.ts';
 export { Waiters, type WaitLimits } from './waiters.ts';

@@ -1,3 +1,4 @@
+import { shortList } from '#base';
 import type { QueueId, QueueStatus, RunningKey } from 'coppice/workqueue';
 import { age } from '../output.ts';
 
@@ -131,7 +132,6 @@ function whyBehind({ running, slots, shards }: QueueStatus): string {
 
 function during({ runningKeys }: Findings): string {
   if (runningKeys.length === 0) return '';
-  const named = runningKeys.slice(0, keysNamed).map(({ key }) => key.slice(0, 120));
-  const others = runningKeys.length - named.length;
-  return ` (running ${named.join(', ')}${others > 0 ? ` and ${others} more` : ''})`;
+  const keys = runningKeys.map(({ key }) => key.slice(0, 120));
+  return ` (running ${shortList(keys, { shown: keysNamed })})`;
 }

@@ -1,3 +1,4 @@
+import { shortList } from '#base';
 import type { ReplicaAnswer } from 'coppice/controller';
 import type { KubeClient, ObjectName } from 'coppice/kube';
 import type { CountedCause, RunRecord } from 'coppice/workqueue';
@@ -58,10 +59,9 @@ export async function why(
 
 /** Says that Redis knows of no controller of the target's kind, and what that can mean. */
 export function noController({ resource }: Target, unidentified: readonly string[]): string {
-  const others = unidentified.length > 5 ? ` and ${unidentified.length - 5} more` : '';
   const candidates =
     unidentified.length > 0
-      ? ` It may be one of these, which have no worker or cannot be read: ${unidentified.slice(0, 5).join(', ')}${others}.`
+      ? ` It may be one of these, which have no worker or cannot be read: ${shortList(unidentified)}.`
       : '';
   return (
     `No queue in this Redis says that it is for the kind ${resource.kind}.${candidates} ` +

@@ -1,11 +1,10 @@
-const maxNamed = 20;
+import { shortList } from '#base';
 
 /** The headers of a list or a watch. A Warning names the namespaces that could not be read. */
 export function answerHeaders(unreadable: readonly string[]): Record<string, string> {
   const headers = { 'content-type': 'application/json', 'cache-control': 'no-cache, private' };
   if (unreadable.length === 0) return headers;
-  const more = unreadable.length > maxNamed ? ` and ${unreadable.length - maxNamed} more` : '';
-  const names = unreadable.slice(0, maxNamed).join(', ') + more;
+  const names = shortList(unreadable, { shown: 20 });
   const text = `coppice gateway: objects are missing or stale, as these namespaces cannot be read yet: ${names}`;
   return { ...headers, warning: `299 - "${text}"` };
 }

@@ -1,10 +1,10 @@
+import { shortList } from '#base';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import { isDnsLabel } from 'coppice/kube';
 import { hnc, type SubnamespaceAnchor } from 'coppice/tenancy';
 import { anchorStateOf, anotherName } from '../plan/anchor.ts';
 import type { Forest } from '../plan/forest.ts';
 import { isSingledOut, reservedNameRefusal } from '../plan/reserved-names.ts';
-import { shortList } from '../plan/short-list.ts';
 import {
   alternativesTo,
   hasOwnPrefix,

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
+import { shortList } from '#base';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import type { KubeObject } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
-import { shortList } from '../plan/short-list.ts';
 import { isPodSecurityKey, managedEntryError, type ManagedSpec } from '../plan/managed.ts';
 import type { HierarchySettings } from '../settings.ts';
 

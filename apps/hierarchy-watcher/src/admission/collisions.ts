@@ -1,4 +1,4 @@
-import { retry, systemClock } from '#base';
+import { retry, shortList, systemClock } from '#base';
 import { Denial } from 'coppice/controller';
 import { ForbiddenError, NotFoundError, type SelectOptions } from 'coppice/kube';
 import pMap from 'p-map';
@@ -7,7 +7,6 @@ import { collisionsIn, type Collision } from '../plan/copies.ts';
 import type { Forest } from '../plan/forest.ts';
 import { planMetadata } from '../plan/namespace-metadata.ts';
 import type { PropagatedResource } from '../plan/resources.ts';
-import { shortList } from '../plan/short-list.ts';
 import { isSource, type ObjectSummary } from '../plan/summary.ts';
 import { listSummaries } from '../state/list-summaries.ts';
 import type { WatcherState } from '../state/watcher-state.ts';

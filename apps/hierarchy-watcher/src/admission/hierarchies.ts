@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { shortList } from '#base';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import type { HierarchyConfiguration } from 'coppice/tenancy';
 import { confirmed } from '../state/confirm.ts';
@@ -7,7 +8,6 @@ import { makesCopies } from '../plan/copies.ts';
 import type { ManagedSpec } from '../plan/managed.ts';
 import { approversOf, moveRefusal } from '../plan/move.ts';
 import { interruptedDeletions } from '../plan/removal.ts';
-import { shortList } from '../plan/short-list.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 import { CollisionSearch } from './collisions.ts';
 import {

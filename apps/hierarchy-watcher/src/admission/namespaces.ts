@@ -1,10 +1,10 @@
+import { shortList } from '#base';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import { isDnsLabel, type Namespace } from 'coppice/kube';
 import { hnc, SubnamespaceAnchor } from 'coppice/tenancy';
 import { confirmed } from '../state/confirm.ts';
 import type { Forest } from '../plan/forest.ts';
 import { orphansListedIn } from '../plan/orphans.ts';
-import { shortList } from '../plan/short-list.ts';
 import type { WatcherState } from '../state/watcher-state.ts';
 
 /** Throws `Denial` for a deletion that bypasses an anchor or cascades, and for a managed child. */

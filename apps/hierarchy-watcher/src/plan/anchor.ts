@@ -1,10 +1,10 @@
+import { shortList } from '#base';
 import { isDnsLabel } from 'coppice/kube';
 import { labelledAncestorsOf, type SubnamespaceAnchor } from 'coppice/tenancy';
 import { waitingAnnotation } from '../names.ts';
 import type { Forest } from './forest.ts';
 import { exceededLimit } from './limits.ts';
 import { orphansNaming } from './orphans.ts';
-import { shortList } from './short-list.ts';
 
 /** How an anchor relates to the namespace of its name. */
 export type AnchorState =

@@ -1,7 +1,7 @@
+import { shortList } from '#base';
 import type { HNCConfiguration } from 'coppice/tenancy';
 import { conditionsFor, outsideTrees, type HierarchyProblem } from './conditions.ts';
 import { makesCopies } from './copies.ts';
-import { shortList } from './short-list.ts';
 import type { ResolvedResources } from './resources.ts';
 
 type ConfigStatus = NonNullable<HNCConfiguration['status']>;

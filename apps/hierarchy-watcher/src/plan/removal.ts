@@ -1,8 +1,8 @@
+import { shortList } from '#base';
 import type { SubnamespaceAnchor } from 'coppice/tenancy';
 import { anchorStateOf } from './anchor.ts';
 import type { Forest } from './forest.ts';
 import { isOrphan, orphansListedIn } from './orphans.ts';
-import { shortList } from './short-list.ts';
 
 /** What is done about an anchor that is being deleted and still has its finalizer. */
 export type RemovalStep =

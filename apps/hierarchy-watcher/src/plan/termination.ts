@@ -1,6 +1,6 @@
+import { shortList } from '#base';
 import type { Namespace } from 'coppice/kube';
 import type { Forest } from './forest.ts';
-import { shortList } from './short-list.ts';
 
 /** Coppice's finalizers only wait for something else, which is named in their place. */
 const ownFinalizer = /^(?:hnc\.x-k8s\.io|coppice\.dev)[/ ]/;

@@ -1,3 +1,4 @@
+import { shortList } from '#base';
 import { withCondition, type Condition, type ConditionUpdate } from 'coppice/kube';
 import { grantMarks, type OperatorScope, type OperatorScopeSlice } from 'coppice/tenancy';
 import {
@@ -290,7 +291,11 @@ function readyCondition(scope: OperatorScope, faults: readonly Problem[], change
   const [first] = faults;
   if (first) {
     const messages = faults.map((fault) => fault.message);
-    return { status: false, reason: first.reason, message: summary(messages, '; ') };
+    return {
+      status: false,
+      reason: first.reason,
+      message: shortList(messages, { separator: '; ' }),
+    };
   }
   // Once it is ready, namespaces come and go without a change to the condition.
   if (change.complete ?? (readyOf(scope)?.status === 'True' && !isProgressing(scope))) {
@@ -301,13 +306,8 @@ function readyCondition(scope: OperatorScope, faults: readonly Problem[], change
 
 function holdingCondition(held: readonly string[], { deleted }: EffectiveSpec) {
   if (held.length === 0) return { status: false, reason: 'NothingHeld' };
-  const message = `keeping the grant in ${summary(held, ', ')} until none of spec.resources is left`;
+  const message = `keeping the grant in ${shortList(held)} until none of spec.resources is left`;
   if (!deleted) return { status: true, reason: 'NamespaceTerminating', message };
   const advice = `to revoke it now, annotate this scope ${grantMarks.release}=true`;
   return { status: true, reason: 'ScopeDeleted', message: `${message}; ${advice}` };
-}
-
-function summary(items: readonly string[], separator: string): string {
-  const more = items.length > 5 ? [`and ${items.length - 5} more`] : [];
-  return [...items.slice(0, 5), ...more].join(separator);
 }

@@ -1,9 +1,7 @@
-import { isRecord } from '#base';
+import { isRecord, shortList } from '#base';
 import { z } from 'zod';
 import { keyOf, type KubeObject } from '../object.ts';
 import { fieldOf, type SchemaNode } from './schema-node.ts';
-
-const maxProblemsInMessage = 10;
 
 /** An object does not fit its kind's schema. */
 export class SchemaError extends Error {
@@ -12,12 +10,8 @@ export class SchemaError extends Error {
   readonly problems: readonly { field: string; message: string }[];
 
   constructor(subject: string, problems: SchemaError['problems']) {
-    const named = problems
-      .slice(0, maxProblemsInMessage)
-      .map(({ field, message }) => `${field}: ${message}`);
-    if (problems.length > maxProblemsInMessage)
-      named.push(`and ${problems.length - maxProblemsInMessage} more`);
-    super(`invalid ${subject}: ${named.join('; ')}`);
+    const named = problems.map(({ field, message }) => `${field}: ${message}`);
+    super(`invalid ${subject}: ${shortList(named, { shown: 10, separator: '; ' })}`);
     this.problems = problems;
   }
 }

@@ -1,8 +1,8 @@
+import { shortList } from '#base';
 import { Denial, type AdmissionRequest } from 'coppice/controller';
 import { ForbiddenError, InvalidError, ResourceQuota, stringifyJson } from 'coppice/kube';
 import type { HierarchicalResourceQuota } from 'coppice/tenancy';
 import { outsideTrees } from '../../admission/checks.ts';
-import { shortList } from '../../plan/short-list.ts';
 import { confirmed } from '../../state/confirm.ts';
 import type { WatcherState } from '../../state/watcher-state.ts';
 import { isStricter, limitOf, maxLimitBytes, withinSize, type Limit } from '../plan/limits.ts';
