@@ -2,13 +2,20 @@ import { execFile } from 'node:child_process';
 import { writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { ConfigMap, LimitRange, RoleBinding, Secret, Service } from 'coppice/kube';
+import {
+  ConfigMap,
+  LimitRange,
+  RoleBinding,
+  Secret,
+  Service,
+  ValidatingAdmissionPolicy,
+  ValidatingAdmissionPolicyBinding,
+} from 'coppice/kube';
 import { HierarchicalResourceQuota } from 'coppice/tenancy';
 import { tempDir, until } from 'coppice/testing';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { appScript, nodeFlags } from '../../apps/cli/src/installation.ts';
-import { Policy, PolicyBinding } from '../../apps/cli/src/release.ts';
 import {
   appears,
   create,
@@ -167,14 +174,14 @@ test("it tries a subnamespace through the cluster's own admission, as the watche
   expect(await dryRun()).toMatchObject({ ok: true });
   const rule = { apiGroups: [''], apiVersions: ['*'], operations: ['CREATE'] };
   const expression = "!request.userInfo.username.startsWith('system:serviceaccount:')";
-  await create(Policy, 'people-only', {
+  await create(ValidatingAdmissionPolicy, 'people-only', {
     spec: {
       matchConstraints: { resourceRules: [{ ...rule, resources: ['namespaces'] }] },
       validations: [{ expression, message: 'only people make namespaces' }],
     },
   });
   const spec = { policyName: 'people-only', validationActions: ['Deny'] };
-  await create(PolicyBinding, 'people-only', { spec });
+  await create(ValidatingAdmissionPolicyBinding, 'people-only', { spec });
   await expect.poll(dryRun).toEqual(fault('only people make namespaces'));
   expect(await sandbox.plane.kubectl(['get', 'namespaces'])).not.toContain('doctor-');
 });

@@ -1,12 +1,8 @@
-import { ConfigMap, Deployment, kindOf, type KubeClient } from 'coppice/kube';
+import { ConfigMap, Deployment, type KubeClient } from 'coppice/kube';
 import { z } from 'zod';
 import { platformApps } from './installation.ts';
 
 export const partOf = 'app.kubernetes.io/part-of';
-
-const admission = 'admissionregistration.k8s.io/v1';
-export const Policy = kindOf(admission, 'ValidatingAdmissionPolicy');
-export const PolicyBinding = kindOf(admission, 'ValidatingAdmissionPolicyBinding');
 
 /** The names of the apps' Deployments and service accounts. */
 export const workloadNames = platformApps.map((app) => `coppice-${app}`);

@@ -1,4 +1,5 @@
 // Plumbing for the other libraries and the apps, which import it as `#base`. Users cannot.
+export { basePath, nameSelector, versionAfter } from './api-conventions.ts';
 export { ByteBudget, type Account, type Excess } from './byte-budget.ts';
 export { issueCertificate } from './certificate.ts';
 export { sleep, systemClock, untilAborted, type Clock } from './clock.ts';

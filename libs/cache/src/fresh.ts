@@ -1,6 +1,6 @@
+import { nameSelector } from '#base';
 import { describeKind, formatSelector, parseSelector, type KubeObject } from 'coppice/kube';
 import type { KindCache } from './kind-cache.ts';
-import { nameSelector } from './name-selector.ts';
 import type { Freshness, ReadOptions } from './options.ts';
 import { readProblem } from './read-checks.ts';
 import { CacheError } from './state.ts';

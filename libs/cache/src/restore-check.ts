@@ -1,4 +1,4 @@
-import type { Clock } from '#base';
+import { basePath, nameSelector, type Clock } from '#base';
 import {
   ApiError,
   ForbiddenError,
@@ -8,7 +8,6 @@ import {
   type Resource,
   type SelectOptions,
 } from 'coppice/kube';
-import { nameSelector } from './name-selector.ts';
 import { countSuspensions } from './suspensions.ts';
 import { versionPrecedes, versionReaches } from './version.ts';
 
@@ -199,7 +198,7 @@ export class RestoreCheck<T extends KubeObject> {
 
   /** What had this name at this version: one object or none. Gives nothing if the server cannot say. */
   async #listAsOf(
-    { group, apiVersion, resource }: Resource,
+    resource: Resource,
     { namespace, name, resourceVersion }: T['metadata'],
     signal: AbortSignal,
   ): Promise<T[] | undefined> {
@@ -208,7 +207,7 @@ export class RestoreCheck<T extends KubeObject> {
     const accept = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
     try {
       const list = (await client.request({
-        path: `/${group ? 'apis' : 'api'}/${apiVersion}${scope}/${resource}`,
+        path: `${basePath(resource)}${scope}/${resource.resource}`,
         query: {
           fieldSelector: nameSelector(name),
           resourceVersion,

@@ -1,3 +1,4 @@
+import { ignoring } from '#base';
 import { createTelemetry } from 'coppice/telemetry';
 import { Discovery, type Resource } from './discovery.ts';
 import { NotFoundError } from './errors.ts';
@@ -105,12 +106,7 @@ export class KubeClient implements AsyncDisposable {
     name: ObjectName,
     options?: GetOptions,
   ): Promise<T | undefined> {
-    try {
-      return await this.get(kind, name, options);
-    } catch (error) {
-      if (error instanceof NotFoundError) return undefined;
-      throw error;
-    }
+    return this.get(kind, name, options).catch(ignoring(NotFoundError));
   }
 
   /**

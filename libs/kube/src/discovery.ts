@@ -1,4 +1,4 @@
-import type { Clock } from '#base';
+import { basePath, ignoring, type Clock } from '#base';
 import { LRUCache } from 'lru-cache';
 import { NotFoundError, UnknownKindError } from './errors.ts';
 import { describeKind, groupOf, type KindRef, type ResourceName } from './kind.ts';
@@ -138,8 +138,7 @@ export class Discovery {
     if (!validApiVersion.test(apiVersion)) return [];
     const group = groupOf(apiVersion);
     const version = apiVersion.slice(apiVersion.indexOf('/') + 1);
-    const { resources = [] } =
-      (await this.#fetch<ApiResourceList>(basePath({ group, apiVersion }))) ?? {};
+    const { resources = [] } = (await this.#fetch<ApiResourceList>(basePath({ apiVersion }))) ?? {};
     const names = new Set(resources.map(({ name }) => name));
     return resources
       .filter(({ name }) => !name.includes('/'))
@@ -155,16 +154,6 @@ export class Discovery {
     const pending =
       this.#pending.get(path) ?? this.#get(path).finally(() => this.#pending.delete(path));
     this.#pending.set(path, pending);
-    try {
-      return (await pending) as T;
-    } catch (error) {
-      if (error instanceof NotFoundError) return undefined;
-      throw error;
-    }
+    return (await pending.catch(ignoring(NotFoundError))) as T | undefined;
   }
-}
-
-/** The path under which a group's version is served: `/api/v1` or `/apis/apps/v1`. */
-export function basePath({ group, apiVersion }: Pick<Resource, 'group' | 'apiVersion'>): string {
-  return `${group ? '/apis' : '/api'}/${apiVersion}`;
 }

@@ -1,4 +1,5 @@
-import { basePath, type Resource } from './discovery.ts';
+import { basePath } from '#base';
+import type { Resource } from './discovery.ts';
 import { isDnsLabel } from './object.ts';
 
 export interface RequestTarget {

@@ -1,5 +1,5 @@
-import { parseJson } from '#base';
-import { basePath, type Discovery, type Resource } from './discovery.ts';
+import { basePath, parseJson, versionAfter } from '#base';
+import type { Discovery, Resource } from './discovery.ts';
 import {
   ApiError,
   apiError,
@@ -297,13 +297,6 @@ export class Rest {
     this.connection.discovery.forget(resource);
     return new UnknownKindError(describeKind(resource));
   }
-}
-
-/** The write that lets an object go answers with its version from before, so that one is no use. */
-function versionAfter({ metadata }: Partial<KubeObject>): string | undefined {
-  return metadata?.deletionTimestamp && !metadata.finalizers?.length
-    ? undefined
-    : metadata?.resourceVersion;
 }
 
 /** Removes the last of `lines`, and gives its event. */

@@ -1,7 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { messageOf, ValidatingWebhookConfiguration, type KubeClient } from 'coppice/kube';
+import {
+  messageOf,
+  ValidatingAdmissionPolicy,
+  ValidatingAdmissionPolicyBinding,
+  ValidatingWebhookConfiguration,
+  type KubeClient,
+} from 'coppice/kube';
 import { SubnamespaceAnchor } from 'coppice/tenancy';
-import { isFollowMode, listApps, Policy, PolicyBinding, releaseSettings } from '../release.ts';
+import { isFollowMode, listApps, releaseSettings } from '../release.ts';
 import { fault, pass, reinstall, type CheckResult } from './finding.ts';
 
 const inEveryMode = ['coppice-held-grants', 'coppice-operator-namespaces'];
@@ -23,7 +29,10 @@ export async function checkPolicies(client: KubeClient, namespace: string): Prom
   const names = policyNames[isFollowMode(await listApps(client, namespace)) ? 'follow' : 'manage'];
   const missing: string[] = [];
   for (const name of names) {
-    const pair = await Promise.all([Policy, PolicyBinding].map((it) => client.find(it, { name })));
+    const pair = await Promise.all([
+      client.find(ValidatingAdmissionPolicy, { name }),
+      client.find(ValidatingAdmissionPolicyBinding, { name }),
+    ]);
     if (pair.includes(undefined)) missing.push(name);
   }
   return missing.length === 0

@@ -1,4 +1,4 @@
-import { CustomResourceDefinition, kindOf, type KubeClient } from 'coppice/kube';
+import { CustomResourceDefinition, Node, type KubeClient } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
 import { isAllowed } from '../access.ts';
 import { platformApps } from '../installation.ts';
@@ -41,7 +41,7 @@ export async function checkApps(client: KubeClient, namespace: string): Promise<
     return fault(detail, `see why with: kubectl -n ${namespace} logs deployment/${notReady.name}`);
   }
   if (counts.every(({ wanted }) => wanted > 0)) return pass(detail);
-  const nodes = await client.list(kindOf('v1', 'Node'), { limit: 1, metadataOnly: true });
+  const nodes = await client.list(Node, { limit: 1, metadataOnly: true });
   return nodes.items.length === 0
     ? pass('scaled to zero, on a cluster with no nodes such as the sandbox')
     : fault(detail, `scale each up, or ${reinstall}`);

@@ -1,4 +1,4 @@
-import { ignoring } from '#base';
+import { basePath, ignoring } from '#base';
 import {
   ApiError,
   ForbiddenError,
@@ -85,7 +85,7 @@ async function candidateKinds(client: KubeClient): Promise<KindRef<KubeObject>[]
     groups: { preferredVersion: { groupVersion: string } }[];
   };
   const kindsOf = async (apiVersion: string) => {
-    const path = `${apiVersion === 'v1' ? '/api' : '/apis'}/${apiVersion}`;
+    const path = basePath({ apiVersion });
     // An aggregated API that is down must not hide the rest.
     const list = (await client.request({ path }).catch(ignoring(ApiError))) as
       ResourceList | undefined;

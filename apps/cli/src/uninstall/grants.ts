@@ -41,12 +41,7 @@ export async function findGrants(
 }
 
 async function listScopes(client: KubeClient): Promise<OperatorScope[]> {
-  try {
-    return (await client.list(OperatorScope)).items;
-  } catch (error) {
-    if (error instanceof UnknownKindError) return [];
-    throw error;
-  }
+  return (await client.list(OperatorScope).catch(ignoring(UnknownKindError)))?.items ?? [];
 }
 
 function emptiedStatus({ status }: OperatorScope) {

@@ -1,26 +1,20 @@
 import { sleep, systemClock } from '#base';
 import {
   CustomResourceDefinition,
-  type Deployment,
   keyOf,
   MutatingWebhookConfiguration,
   Pod,
   RoleBinding,
+  ValidatingAdmissionPolicyBinding,
   ValidatingWebhookConfiguration,
+  type Deployment,
   type KindRef,
   type KubeClient,
   type KubeObject,
 } from 'coppice/kube';
 import { hnc, HierarchyConfiguration, SubnamespaceAnchor } from 'coppice/tenancy';
 import { asText } from '../output.ts';
-import {
-  appSelector,
-  isFollowMode,
-  listApps,
-  partOf,
-  PolicyBinding,
-  workloadNames,
-} from '../release.ts';
+import { appSelector, isFollowMode, listApps, partOf, workloadNames } from '../release.ts';
 import { findEnforcement, removeEnforcement } from './budgets.ts';
 import { findGrants, releaseGrants } from './grants.ts';
 import { findHookObjects } from './hook-objects.ts';
@@ -91,7 +85,11 @@ async function* removals(
     perform: () => forEachObject(objects, (object) => client.delete(object)),
   });
 
-  const admission = [MutatingWebhookConfiguration, ValidatingWebhookConfiguration, PolicyBinding];
+  const admission = [
+    MutatingWebhookConfiguration,
+    ValidatingWebhookConfiguration,
+    ValidatingAdmissionPolicyBinding,
+  ];
   const rules = await listAll(admission, `${partOf}=coppice`);
   yield deletion('the webhooks and the admission policies', rules);
 

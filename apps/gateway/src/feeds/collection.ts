@@ -1,13 +1,13 @@
+import { basePath } from '#base';
 import type { Resource } from 'coppice/kube';
 import { isTable, type Selection } from '../plan/query.ts';
 
 /** The path, query and headers with which the API server is asked for a selection in one namespace. */
 export function collectionRequest(resource: Resource, selection: Selection, namespace: string) {
   const { form, labelSelector, fieldSelector } = selection;
-  const base = `/${resource.group ? 'apis' : 'api'}/${resource.apiVersion}`;
   const as = isTable(form) ? 'Table' : 'PartialObjectMetadataList';
   return {
-    path: `${base}/namespaces/${namespace}/${resource.resource}`,
+    path: `${basePath(resource)}/namespaces/${namespace}/${resource.resource}`,
     query: {
       ...(labelSelector && { labelSelector }),
       ...(fieldSelector && { fieldSelector }),

@@ -1,3 +1,4 @@
+import { versionAfter } from '#base';
 import type { KubeObject } from 'coppice/kube';
 
 /**
@@ -6,12 +7,8 @@ import type { KubeObject } from 'coppice/kube';
  * from before.
  */
 export function writtenVersion(contentType: string, body: Buffer): string | undefined {
-  if (contentType.startsWith('application/json')) {
-    const { metadata } = (JSON.parse(body.toString()) ?? {}) as Partial<KubeObject>;
-    return metadata?.deletionTimestamp && !metadata.finalizers?.length
-      ? undefined
-      : metadata?.resourceVersion;
-  }
+  if (contentType.startsWith('application/json'))
+    return versionAfter((JSON.parse(body.toString()) ?? {}) as Partial<KubeObject>);
   if (!contentType.startsWith('application/vnd.kubernetes.protobuf')) return undefined;
   // After four magic bytes comes an envelope with the object, whose first field is its metadata.
   const metadata = field(field(body.subarray(4), numbers.raw), numbers.metadata);

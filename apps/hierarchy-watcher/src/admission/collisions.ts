@@ -1,4 +1,4 @@
-import { retry, shortList, systemClock } from '#base';
+import { nameSelector, retry, shortList, systemClock } from '#base';
 import { Denial } from 'coppice/controller';
 import { ForbiddenError, NotFoundError, type SelectOptions } from 'coppice/kube';
 import pMap from 'p-map';
@@ -118,8 +118,7 @@ export class CollisionSearch {
     const names = new Set(sources.map(({ metadata }) => metadata.name));
     const [first] = names;
     if (first === undefined) return [];
-    const onlyOne = `metadata.name=${first.replace(/[\\,=]/g, '\\$&')}`;
-    const fieldSelector = names.size === 1 ? onlyOne : undefined;
+    const fieldSelector = names.size === 1 ? nameSelector(first) : undefined;
     const options = { namespace, fieldSelector, metadataOnly: true };
     return this.#read(kind, options, ({ metadata }) => names.has(metadata.name));
   }

@@ -1,3 +1,4 @@
+import { ignoring } from '#base';
 import {
   CustomResourceDefinition,
   isDnsLabel,
@@ -42,10 +43,7 @@ async function readNamespace(client: KubeClient, name: string): Promise<Namespac
     client.find(Namespace, { name }),
     client
       .find(HierarchyConfiguration, { namespace: name, name: hnc.hierarchyName })
-      .catch((error: unknown) => {
-        if (error instanceof UnknownKindError) return undefined;
-        throw error;
-      }),
+      .catch(ignoring(UnknownKindError)),
   ]);
   return { namespace, hierarchy };
 }
