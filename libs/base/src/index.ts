@@ -13,6 +13,7 @@ export {
   throughJson,
   tryParseJson,
 } from './json.ts';
+export { kubernetesYaml } from './kubernetes-yaml.ts';
 export { Listeners } from './listeners.ts';
 export { recordParking } from './parking-event.ts';
 export { readBytes } from './read-bytes.ts';

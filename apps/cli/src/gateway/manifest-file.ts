@@ -1,26 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import {
-  isCollection,
-  LineCounter,
-  parseAllDocuments,
-  visit,
-  type Document,
-  type Tags,
-} from 'yaml';
+import { kubernetesYaml } from '#base';
+import { isCollection, LineCounter, parseAllDocuments, visit, type Document } from 'yaml';
 import { valueAt } from './workloads.ts';
 import { applySplices, DocumentText, type Edit } from './yaml-edits.ts';
-
-/** Kubernetes reads YAML 1.1, where `no` is false, and lets a key be repeated. */
-const dialect = {
-  version: '1.1',
-  uniqueKeys: false,
-  prettyErrors: false,
-  // These would take a name such as `e1` or `2030-01-01` for a number or a date.
-  customTags: (tags: Tags) =>
-    tags.filter(
-      (it) => typeof it === 'string' || !/EXP|TIME|timestamp/.test(`${it.format ?? ''}${it.tag}`),
-    ),
-} as const;
 
 const oneAfterAnother =
   'an object follows another; put a line with --- before each, or all in a List';
@@ -48,7 +30,7 @@ export class ManifestFile {
     const lineCounter = new LineCounter();
     this.name = name;
     this.text = text === '' || text.endsWith('\n') ? text : text + (/\r\n/.exec(text)?.[0] ?? '\n');
-    this.#documents = parseAllDocuments(this.text, { ...dialect, lineCounter });
+    this.#documents = parseAllDocuments(this.text, { ...kubernetesYaml, lineCounter });
     const [error] = this.#documents.flatMap(({ errors }) => errors);
     const faultAt = (position: number, why: string) =>
       new Error(`line ${lineCounter.linePos(position).line}: ${why}`);

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { readTextFile } from '#base';
+import { kubernetesYaml, readTextFile } from '#base';
 import { LineCounter, parseAllDocuments } from 'yaml';
 import { z } from 'zod';
 import { messageOf } from '../errors.ts';
@@ -86,19 +86,8 @@ export async function readKubeconfig(file: string): Promise<KubeconfigFile | und
   const lineCounter = new LineCounter();
   let document, value: unknown;
   try {
-    // Go's parser reads YAML 1.1 without its times, the first document only, and the last of a
-    // repeated key. Pretty errors would quote the line.
-    [document] = parseAllDocuments(await readTextFile(file), {
-      version: '1.1',
-      customTags: (tags) =>
-        tags.filter(
-          (tag) =>
-            typeof tag === 'string' || !(tag.format === 'TIME' || tag.tag.endsWith('timestamp')),
-        ),
-      uniqueKeys: false,
-      prettyErrors: false,
-      lineCounter,
-    });
+    // kubectl reads the first document only.
+    [document] = parseAllDocuments(await readTextFile(file), { ...kubernetesYaml, lineCounter });
     if (!document?.errors.length) value = document?.toJS();
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;

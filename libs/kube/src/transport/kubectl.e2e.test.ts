@@ -152,6 +152,7 @@ describe('the client is who kubectl is', () => {
     ['unknown fields', `${config({ token, Token: 'x', colour: 1 })}more: [1]\n`, 'admin'],
     ['a merge key', `x: &x {as: ann}\n${clean}      <<: *x\n`, 'ann'],
     ['a date as a name', clean.replaceAll(': it', ': 2024-01-31'), 'admin'],
+    ['e1 as a name', clean.replaceAll(': it', ': e1'), 'admin'],
     ['a time as a name', clean.replaceAll(': it', ': 12:30'), 'admin'],
     [
       'yes for true',
