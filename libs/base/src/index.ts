@@ -13,6 +13,7 @@ export {
   throughJson,
   tryParseJson,
 } from './json.ts';
+export { kubeconfigText, requestToken } from './kubeconfig.ts';
 export { kubernetesYaml } from './kubernetes-yaml.ts';
 export { Listeners } from './listeners.ts';
 export { recordParking } from './parking-event.ts';

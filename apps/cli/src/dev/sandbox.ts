@@ -1,8 +1,8 @@
 import path from 'node:path';
+import { kubeconfigText, requestToken } from '#base';
 import { KubeClient } from 'coppice/kube';
 import { run, startProcess, tempDir, until } from 'coppice/testing';
 import { appScript, nodeFlags } from '../installation.ts';
-import { serialize } from '../output.ts';
 import { replaceFile } from '../replace-file.ts';
 import { isSandboxReady, readSandboxInfo, sandboxPid, type SandboxInfo } from './sandbox-info.ts';
 import { say } from './say.ts';
@@ -24,8 +24,6 @@ export interface DevSandbox extends AsyncDisposable {
   /** Writes a kubeconfig with a new token of a service account. */
   writeKubeconfig(file: string, account: { namespace: string; name: string }): Promise<void>;
 }
-
-const yearInSeconds = 365 * 24 * 3600;
 
 /**
  * Uses the sandbox in `dir`, or starts one there. Disposal stops it only if it was started here.
@@ -52,7 +50,7 @@ export async function openSandbox(dir: string, cancel: AbortSignal): Promise<Dev
 
   const scratch = stack.use(await tempDir()).path;
   const kubeconfig = path.join(scratch, 'admin-kubeconfig');
-  replaceFile(kubeconfig, kubeconfigOf(info.apiServer));
+  replaceFile(kubeconfig, kubeconfigText(info.apiServer));
   const connection = await KubeClient.connect({ kubeconfig, env: {}, fieldManager: 'coppice-dev' });
   const client = stack.use(connection).with({ signal });
 
@@ -67,14 +65,10 @@ export async function openSandbox(dir: string, cancel: AbortSignal): Promise<Dev
         input,
         env: { KUBECONFIG: kubeconfig, HOME: scratch },
       }),
-    async writeKubeconfig(file, { namespace, name }) {
-      const answer = await client.request({
-        method: 'POST',
-        path: `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`,
-        body: { spec: { expirationSeconds: yearInSeconds } },
-      });
-      const { token } = (answer as { status: { token: string } }).status;
-      replaceFile(file, kubeconfigOf({ ...info.apiServer, token }, namespace));
+    async writeKubeconfig(file, account) {
+      const token = await requestToken(client, account);
+      const { namespace } = account;
+      replaceFile(file, kubeconfigText({ ...info.apiServer, token }, { namespace }));
     },
     [Symbol.asyncDispose]: () => owned.disposeAsync(),
   };
@@ -93,18 +87,4 @@ function startSandboxProcess(dir: string, stack: AsyncDisposableStack): () => st
   });
   const lastLines = () => sandbox.output().trimEnd().split('\n').slice(-20).join('\n');
   return () => (sandbox.running ? undefined : `it ended, saying:\n${lastLines()}`);
-}
-
-function kubeconfigOf({ url, ca, token }: SandboxInfo['apiServer'], namespace?: string): string {
-  const name = 'coppice';
-  const cluster = { server: url, 'certificate-authority-data': Buffer.from(ca).toString('base64') };
-  const config = {
-    apiVersion: 'v1',
-    kind: 'Config',
-    'current-context': name,
-    clusters: [{ name, cluster }],
-    users: [{ name, user: { token } }],
-    contexts: [{ name, context: { cluster: name, user: name, namespace } }],
-  };
-  return `${serialize(config, 'yaml')}\n`;
 }

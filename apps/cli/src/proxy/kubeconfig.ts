@@ -1,28 +1,19 @@
 import { constants, existsSync } from 'node:fs';
 import { access, realpath, stat } from 'node:fs/promises';
 import path from 'node:path';
-import { readTextFile } from '#base';
+import { kubeconfigText, readTextFile } from '#base';
 import { messageOf } from 'coppice/kube';
-import { parseDocument, stringify } from 'yaml';
+import { parseDocument } from 'yaml';
 import { z } from 'zod';
 
 const name = 'coppice-proxy';
 
 /** A kubeconfig that reaches a gateway. It holds none of the caller's own credentials. */
 export function kubeconfigFor(
-  { url, ca, token }: { url: string; ca: string; token: string },
+  gateway: { url: string; ca: string; token: string },
   namespace: string,
 ): string {
-  const authority = Buffer.from(ca).toString('base64');
-  const config = {
-    apiVersion: 'v1',
-    kind: 'Config',
-    'current-context': name,
-    clusters: [{ name, cluster: { server: url, 'certificate-authority-data': authority } }],
-    users: [{ name, user: { token } }],
-    contexts: [{ name, context: { cluster: name, user: name, namespace } }],
-  };
-  return stringify(config, { compat: 'yaml-1.1', lineWidth: 0 });
+  return kubeconfigText(gateway, { name, namespace });
 }
 
 const entries = z.array(z.object({ name: z.unknown() })).catch([]);

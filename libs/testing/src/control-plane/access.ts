@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import path from 'node:path';
+import { ignoring, kubeconfigText, requestToken } from '#base';
 import { AlreadyExistsError, KubeClient, Namespace, ServiceAccount } from 'coppice/kube';
-import { stringify } from 'yaml';
 import { findProgram } from '../programs/index.js';
 import { run } from '../run.ts';
 import { readAuditLog, type AuditEvent } from './audit.ts';
@@ -65,18 +65,9 @@ export function writeKubeconfig(
   options: KubeconfigForOptions = {},
 ): string {
   const { token = endpoint.token, server = endpoint.url, namespace } = options;
-  const name = 'coppice';
-  const authority = Buffer.from(endpoint.ca).toString('base64');
   const file = path.join(endpoint.dir, `kubeconfig-${randomUUID()}`);
-  const config = {
-    apiVersion: 'v1',
-    kind: 'Config',
-    'current-context': name,
-    clusters: [{ name, cluster: { server, 'certificate-authority-data': authority } }],
-    users: [{ name, user: { token } }],
-    contexts: [{ name, context: { cluster: name, user: name, namespace } }],
-  };
-  writeFileSync(file, stringify(config), { mode: 0o600 });
+  const text = kubeconfigText({ url: server, ca: endpoint.ca, token }, { namespace });
+  writeFileSync(file, text, { mode: 0o600 });
   return file;
 }
 
@@ -117,19 +108,10 @@ export async function connectAsAdmin(endpoint: ControlPlaneEndpoint): Promise<Co
   };
 }
 
-const yearInSeconds = 365 * 24 * 3600;
-
 async function issueToken(client: KubeClient, namespace: string, name: string): Promise<string> {
   const { apiVersion, kind } = ServiceAccount;
   await client
     .create({ apiVersion, kind, metadata: { namespace, name } })
-    .catch((error: unknown) => {
-      if (!(error instanceof AlreadyExistsError)) throw error;
-    });
-  const answer = await client.request({
-    method: 'POST',
-    path: `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`,
-    body: { spec: { expirationSeconds: yearInSeconds } },
-  });
-  return (answer as { status: { token: string } }).status.token;
+    .catch(ignoring(AlreadyExistsError));
+  return requestToken(client, { namespace, name });
 }
