@@ -1,3 +1,4 @@
+import { parseChartSettings } from '#base';
 import { ConfigMap, Deployment, type KubeClient } from 'coppice/kube';
 import { z } from 'zod';
 import { platformApps } from './installation.ts';
@@ -33,5 +34,5 @@ export async function releaseSettings(client: KubeClient, namespace: string, fla
   const map = await client.find(ConfigMap, { namespace, name: 'coppice-scope' });
   if (!map)
     throw new Error(`Coppice is not installed in "${namespace}"; name its namespace with ${flag}`);
-  return settingsSchema.parse(JSON.parse(map.data?.['settings.json'] ?? '{}'));
+  return parseChartSettings(settingsSchema, map);
 }

@@ -1,4 +1,5 @@
-import { ConfigMap, describeKind, isDnsLabel, messageOf, type KubeClient } from 'coppice/kube';
+import { parseChartSettings } from '#base';
+import { ConfigMap, describeKind, isDnsLabel, type KubeClient } from 'coppice/kube';
 import { z } from 'zod';
 
 /** The ConfigMap, in the controller's namespace, that the chart renders from its values. */
@@ -25,13 +26,8 @@ export interface Settings extends z.output<typeof schema> {
 }
 
 /** Throws an error that names the faulty value. */
-export function parseSettings({ data }: ConfigMap): Settings {
-  try {
-    return schema.parse(JSON.parse(data?.['settings.json'] ?? 'null'));
-  } catch (cause) {
-    const why = cause instanceof z.ZodError ? z.prettifyError(cause) : messageOf(cause);
-    throw new Error(`invalid settings.json in the ConfigMap "${settingsName}": ${why}`, { cause });
-  }
+export function parseSettings(configMap: ConfigMap): Settings {
+  return parseChartSettings(schema, configMap);
 }
 
 /** The settings as the API server has them now, in the controller's `namespace`. */

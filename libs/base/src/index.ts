@@ -2,6 +2,7 @@
 export { basePath, nameSelector, versionAfter } from './api-conventions.ts';
 export { ByteBudget, type Account, type Excess } from './byte-budget.ts';
 export { issueCertificate } from './certificate.ts';
+export { parseChartSettings } from './chart-settings.ts';
 export { sleep, systemClock, untilAborted, type Clock } from './clock.ts';
 export { ignoring } from './errors.ts';
 export { oldSpaceBytes } from './heap.ts';

@@ -1,3 +1,4 @@
+import { parseChartSettings } from '#base';
 import { ConfigMap, type KubeClient } from 'coppice/kube';
 import { treeRulesOf, type TreeRules } from 'coppice/tenancy';
 import { RE2JS } from 're2js';
@@ -31,8 +32,8 @@ const schema = z.object({
 /** The chart's `hierarchy` values. `excluded` covers the names that the chart itself excludes. */
 export type HierarchySettings = z.output<typeof schema> & TreeRules;
 
-export function parseHierarchySettings({ data }: ConfigMap): HierarchySettings {
-  const values = schema.parse(JSON.parse(data?.['settings.json'] ?? '{}'));
+export function parseHierarchySettings(configMap: ConfigMap): HierarchySettings {
+  const values = parseChartSettings(schema, configMap);
   const rules = treeRulesOf({
     ...values,
     adopt: matcherOf(values.adopt),

@@ -1,4 +1,5 @@
-import { ConfigMap, isDnsLabel, messageOf, type KubeClient } from 'coppice/kube';
+import { parseChartSettings } from '#base';
+import { ConfigMap, isDnsLabel, type KubeClient } from 'coppice/kube';
 import { z } from 'zod';
 
 /** The ConfigMap, in the release's namespace, that the chart renders from its `scope` values. */
@@ -14,13 +15,8 @@ const schema = z.object({
 export type RedisSettings = z.output<typeof schema>;
 
 /** Throws an error that names the faulty value. */
-export function parseRedisSettings({ data }: ConfigMap): RedisSettings {
-  try {
-    return schema.parse(JSON.parse(data?.['settings.json'] ?? 'null'));
-  } catch (cause) {
-    const why = cause instanceof z.ZodError ? z.prettifyError(cause) : messageOf(cause);
-    throw new Error(`invalid settings.json in the ConfigMap "${settingsName}": ${why}`, { cause });
-  }
+export function parseRedisSettings(configMap: ConfigMap): RedisSettings {
+  return parseChartSettings(schema, configMap);
 }
 
 /** Rejects if the release in `namespace` has no settings, or invalid ones. */

@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import { parseChartSettings } from '#base';
 import type { ConfigMap, KubeObject } from 'coppice/kube';
 import { findProgram } from 'coppice/testing';
 import { parseAllDocuments } from 'yaml';
@@ -50,10 +51,10 @@ export async function planRelease(
   const configMap = (name: string) =>
     objects.find((it): it is ConfigMap => it?.kind === 'ConfigMap' && it.metadata.name === name);
   const hierarchy = configMap(hierarchySettingsName);
-  const scope = configMap('coppice-scope')?.data?.['settings.json'];
+  const scope = configMap('coppice-scope');
   if (!hierarchy || !scope) throw new Error('Helm rendered the chart without its settings');
   const settings = parseHierarchySettings(hierarchy);
-  const { operatorNamespaces, namespaces } = scopeSchema.parse(JSON.parse(scope));
+  const { operatorNamespaces, namespaces } = parseChartSettings(scopeSchema, scope);
   return {
     namespace,
     settings,
