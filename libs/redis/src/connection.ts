@@ -1,6 +1,5 @@
-import { sleep } from '#base';
+import { primariesOf, sleep } from '#base';
 import { createTelemetry, type Telemetry } from 'coppice/telemetry';
-import { Cluster } from 'ioredis';
 import { createClient, type RedisClient } from './client.ts';
 import { evictionPolicyOf } from './eviction.ts';
 import { keyLayout, type KeyLayout } from './keys.ts';
@@ -141,7 +140,7 @@ class Connection implements RedisConnection {
   }
 
   async #checkEviction(): Promise<void> {
-    const nodes = this.client instanceof Cluster ? this.client.nodes('master') : [this.client];
+    const nodes = primariesOf(this.client);
     const reports = await Promise.all(nodes.map((node) => node.info('memory')));
     const before = this.#evictionPolicy;
     const policy = (this.#evictionPolicy = evictionPolicyOf(reports));

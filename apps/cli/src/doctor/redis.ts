@@ -1,3 +1,4 @@
+import { primariesOf } from '#base';
 import { messageOf } from 'coppice/kube';
 import { evictionPolicyOf, type RedisClient, type RedisConnection } from 'coppice/redis';
 import { checkVersion, fault, pass, type Finding, type CheckResult } from './finding.ts';
@@ -9,7 +10,7 @@ const nearlyFull = 0.9;
 
 /** Checks Redis's version, eviction policy, memory and rules. Rejects if a primary cannot be reached. */
 export async function checkRedis({ client, namespace }: RedisConnection): Promise<Finding[]> {
-  const nodes = 'nodes' in client ? client.nodes('master') : [client];
+  const nodes = primariesOf(client);
   const findings = judgeRedis(await Promise.all(nodes.map((node) => node.info())));
   if (namespace !== undefined || (await mayScan(client))) return findings;
   const detail = "the Redis user may not SCAN, so operators' queues have no metrics or alerts";

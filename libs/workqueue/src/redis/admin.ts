@@ -1,4 +1,4 @@
-import { retry, sleep, systemClock } from '#base';
+import { primariesOf, retry, sleep, systemClock } from '#base';
 import { AlreadyExistsError, ConflictError, messageOf, type KubeClient } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
 import { idOf, isPlatformName, qualifiedName, type QueueId } from '../identity.ts';
@@ -101,7 +101,7 @@ export class QueueAdmin {
       const used = field('used_memory') - (field('mem_not_counted_for_evict') || 0);
       return field('maxmemory') > 0 && used >= field('maxmemory');
     };
-    const nodes = 'nodes' in client ? client.nodes('master') : [client];
+    const nodes = primariesOf(client);
     const reports = await Promise.all(nodes.map((node) => node.info('memory').catch(() => '')));
     return reports.some(isFull);
   }

@@ -1,4 +1,4 @@
-import { systemClock } from '#base';
+import { primariesOf, systemClock } from '#base';
 import { isDnsLabel, messageOf } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
 import { isPlatformName, isValidName, type QueueId } from '../identity.ts';
@@ -148,7 +148,7 @@ export class QueueRegistry {
   async #scanAllNodes(): Promise<string[]> {
     const { client, keys } = this.#redis;
     const namespaces: string[] = [];
-    for (const node of 'nodes' in client ? client.nodes('master') : [client]) {
+    for (const node of primariesOf(client)) {
       let cursor = '0';
       do {
         const [next, found] = await node
