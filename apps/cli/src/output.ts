@@ -39,6 +39,9 @@ export function age(ms: number): string {
   return seconds < 7200 ? `${Math.round(seconds / 60)}m` : `${Math.round(seconds / 3600)}h`;
 }
 
+/** `age`, but in milliseconds below a second. */
+export const duration = (ms: number): string => (ms < 1000 ? `${Math.round(ms)}ms` : age(ms));
+
 /** `data` in a format whose parser gives it back exactly, with nothing unprintable left raw. */
 export function serialize(data: unknown, format: Format): string {
   if (format === 'json') return asLines(stringifyJson(data, 2));

@@ -3,7 +3,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import type { ManifestsFlags } from '../author/manifests-file.ts';
 import type { InstallFlags } from '../author/modules.ts';
 import { listOf, serialize, type Format } from '../output.ts';
-import { namespaceOption, outputOption, parseName } from './flags.ts';
+import { collectNames, namespaceOption, outputOption, parseImage } from './flags.ts';
 
 const modes = [
   'OperatorScope',
@@ -60,7 +60,11 @@ export function manifestsCommand(): Command {
   return withOperatorModules(new Command('manifests'))
     .description('write all that deploys your operator, and print the Helm values that it needs')
     .option('--image <image>', "the operator's image (default: NAME:latest)", parseImage)
-    .option('--subtree <namespace>', 'where it works; can be repeated (default: tenants)', addName)
+    .option(
+      '--subtree <namespace>',
+      'where it works; can be repeated (default: tenants)',
+      collectNames,
+    )
     .option('--replicas <n>', 'how many pods it has (default: 2)', parseReplicas)
     .option('--env <name=value>', 'a variable for its pods; can be repeated', addVariable)
     .option('--out <file>', 'the file to write', 'deploy/manifests.yaml')
@@ -68,13 +72,6 @@ export function manifestsCommand(): Command {
       const { writeManifests } = await import('../author/manifests-file.ts');
       await writeManifests(files, flags);
     });
-}
-
-const addName = (text: string, earlier: string[] = []) => [...earlier, parseName(text)];
-
-function parseImage(text: string): string {
-  if (/^[\w[][\w.:/@[\]-]*$/.test(text)) return text;
-  throw new InvalidArgumentError('Give an image such as registry.example.com/hello:1.0.');
 }
 
 function parseReplicas(text: string): number {

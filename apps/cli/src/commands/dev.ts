@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import type { DevFlags } from '../dev/index.ts';
 import { withOperatorModules } from './author.ts';
+import { collect } from './flags.ts';
 
 /** `coppice dev MODULE...`, which is what a new project's `npm run dev` runs. */
 export function devCommand(): Command {
@@ -11,7 +12,7 @@ export function devCommand(): Command {
     .option(
       '--apply <file>',
       "manifests to apply first, such as others' CRDs; can be repeated",
-      add,
+      collect,
     )
     .action(async (files: string[], flags: DevFlags) => {
       const stop = new AbortController();
@@ -22,5 +23,3 @@ export function devCommand(): Command {
       });
     });
 }
-
-const add = (file: string, earlier: string[] = []) => [...earlier, file];

@@ -3,15 +3,13 @@ import type { Finding } from '../doctor/finding.ts';
 import type { MigrateFlags } from '../doctor/migrate/index.ts';
 import { printItems } from '../output.ts';
 import type { RedisFlags } from '../queues/redis.ts';
-import type { OutputFlags } from './flags.ts';
+import { collect, type OutputFlags } from './flags.ts';
 import { withRedisFlags } from './queues.ts';
 
 interface DoctorFlags extends RedisFlags, MigrateFlags, OutputFlags {
   migrate?: boolean;
   migrateBack?: boolean;
 }
-
-const collect = (value: string, earlier: string[] = []) => [...earlier, value];
 
 /** `coppice doctor`. It changes nothing, and exits with 1 if it finds a fault. */
 export function doctorCommand(): Command {

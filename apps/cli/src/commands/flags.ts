@@ -40,10 +40,22 @@ export const namespaceOption = (description: string) =>
 export const releaseOption = () =>
   namespaceOption('where Coppice is installed').default(defaultReleaseNamespace);
 
+/** `releaseOption` for a command whose `-n` has another meaning. */
+export const releaseNamespaceOption = () =>
+  new Option('--release-namespace <name>', 'where Coppice is installed')
+    .argParser(parseName)
+    .default(defaultReleaseNamespace);
+
+export const redisUrlOption = () =>
+  new Option('--redis-url <url>', "reach Redis here, and not through the release's Secret").env(
+    'COPPICE_REDIS_URL',
+  );
+
 export const timeoutOption = () =>
   new Option('--timeout <duration>', 'how long to wait').default(120_000, '2m').argParser(parseMs);
 
-const collect = (value: string, earlier: string[] = []) => [...earlier, value];
+/** Parses a flag that can be repeated. */
+export const collect = (value: string, earlier: string[] = []) => [...earlier, value];
 
 function parseMs(text: string): number {
   const ms = /^\d.*[a-z]$/.test(text) ? parseDuration(text) : null;
@@ -61,8 +73,23 @@ export function commandFirst(args: string[], commands: readonly Command[]): stri
   return [...args.slice(at, at + 1), ...args.toSpliced(at, 1)];
 }
 
+const label = /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/;
+
 /** Parses a flag or argument that must be a valid namespace name. */
 export function parseName(text: string): string {
-  if (/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(text)) return text;
+  if (label.test(text)) return text;
   throw new InvalidArgumentError('Use up to 63 lower-case letters, digits and hyphens.');
+}
+
+/** Parses namespace names, one at a time. */
+export const collectNames = (text: string, earlier?: string[]) => collect(parseName(text), earlier);
+
+export function parseObjectName(text: string): string {
+  if (text.length <= 253 && text.split('.').every((part) => label.test(part))) return text;
+  throw new InvalidArgumentError('Use lower-case letters, digits, hyphens and dots.');
+}
+
+export function parseImage(text: string): string {
+  if (/^[\w[][\w.:/@[\]-]*$/.test(text)) return text;
+  throw new InvalidArgumentError('Give an image such as registry.example/name:1.0.');
 }

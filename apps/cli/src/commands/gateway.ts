@@ -2,6 +2,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import type { InjectOptions } from '../gateway/inject.ts';
 import { defaultImage } from '../installation.ts';
 import { warn } from '../output.ts';
+import { collect, parseImage, parseObjectName } from './flags.ts';
 
 export const scopeOption = (description: string) =>
   new Option('--scope <name>', description).argParser(parseObjectName);
@@ -33,19 +34,6 @@ export function gatewayCommand(): Command {
   return new Command('gateway')
     .description('make an operator that was not written with Coppice follow an OperatorScope')
     .addCommand(inject);
-}
-
-const collect = (value: string, earlier: string[] = []) => [...earlier, value];
-
-function parseObjectName(text: string): string {
-  const label = /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/;
-  if (text.length <= 253 && text.split('.').every((part) => label.test(part))) return text;
-  throw new InvalidArgumentError('Use lower-case letters, digits, hyphens and dots.');
-}
-
-function parseImage(text: string): string {
-  if (/^[\w[][\w.:/@[\]-]*$/.test(text)) return text;
-  throw new InvalidArgumentError('Give an image such as registry.example/coppice:0.2.0.');
 }
 
 function parsePort(text: string): number {

@@ -1,19 +1,21 @@
-import { Command, Option } from 'commander';
+import { Command } from 'commander';
 import type { QueueAdmin } from 'coppice/workqueue';
 import { asText, print, printItems } from '../output.ts';
 import { queueDetails, queueTable } from '../queues/describe.ts';
 import type { RedisFlags } from '../queues/redis.ts';
-import { outputOption, releaseOption, withClusterFlags, type OutputFlags } from './flags.ts';
+import {
+  outputOption,
+  redisUrlOption,
+  releaseOption,
+  withClusterFlags,
+  type OutputFlags,
+} from './flags.ts';
 
 /** Adds the `RedisFlags` and `OutputFlags` to a command. */
 export function withRedisFlags(command: Command): Command {
   return withClusterFlags(command)
     .addOption(releaseOption())
-    .addOption(
-      new Option('--redis-url <url>', "reach Redis here, and not through the release's Secret").env(
-        'COPPICE_REDIS_URL',
-      ),
-    )
+    .addOption(redisUrlOption())
     .addOption(outputOption());
 }
 

@@ -1,13 +1,14 @@
-import { Command, Option } from 'commander';
-import { defaultReleaseNamespace } from '../installation.ts';
+import { Command } from 'commander';
 import { listOf, print, printItems } from '../output.ts';
 import type { DeleteOptions } from '../tenants/subnamespace.ts';
 import type { TreeSelection } from '../tenants/tree.ts';
 import {
+  collectNames,
   connect,
   namespaceOption,
   outputOption,
   parseName,
+  releaseNamespaceOption,
   timeoutOption,
   withClusterFlags,
   type ClusterFlags,
@@ -18,20 +19,11 @@ import { parseTtl } from './ttl.ts';
 type TenantFlags = ClusterFlags & OutputFlags;
 type ChildFlags = TenantFlags & { namespace?: string; timeout: number };
 
-const releaseNamespaceOption = () =>
-  new Option('--release-namespace <name>', 'where Coppice is installed')
-    .argParser(parseName)
-    .default(defaultReleaseNamespace);
-
 /** `coppice tree [NAMESPACE...]`. */
 export function treeCommand(): Command {
   return withClusterFlags(new Command('tree'))
     .description('show subtrees, with the tenant, health, conditions and budgets of each namespace')
-    .argument(
-      '[namespaces...]',
-      'where to start (default: your own namespaces)',
-      (name: string, earlier: string[] | undefined) => [...(earlier ?? []), parseName(name)],
-    )
+    .argument('[namespaces...]', 'where to start (default: your own namespaces)', collectNames)
     .addOption(namespaceOption('where to start'))
     .option('-A, --all-namespaces', 'start at every root')
     .addOption(releaseNamespaceOption())

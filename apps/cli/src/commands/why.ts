@@ -1,11 +1,11 @@
-import { Command, Option } from 'commander';
-import { defaultReleaseNamespace } from '../installation.ts';
+import { Command } from 'commander';
 import { print } from '../output.ts';
 import type { ObjectFlags } from '../why/target.ts';
 import {
   namespaceOption,
   outputOption,
-  parseName,
+  redisUrlOption,
+  releaseNamespaceOption,
   withClusterFlags,
   type OutputFlags,
 } from './flags.ts';
@@ -16,17 +16,8 @@ function objectCommand(name: string): Command {
     .argument('[name]', 'its name, if that was not given after a slash')
     .addOption(namespaceOption("the object's namespace: the context's by default"))
     .option('--queue <name>', "only this controller's queue, which may be a keyed controller's")
-    .option(
-      '--release-namespace <name>',
-      'where Coppice is installed',
-      parseName,
-      defaultReleaseNamespace,
-    )
-    .addOption(
-      new Option('--redis-url <url>', "reach Redis here, and not through the release's Secret").env(
-        'COPPICE_REDIS_URL',
-      ),
-    )
+    .addOption(releaseNamespaceOption())
+    .addOption(redisUrlOption())
     .addOption(outputOption());
 }
 

@@ -1,3 +1,4 @@
+import { messageOf } from 'coppice/kube';
 import { readSource } from '../read-sources.ts';
 import { ManifestFile } from './manifest-file.ts';
 import { planInjection, type GatewaySettings } from './plan.ts';
@@ -97,5 +98,5 @@ function within<T>(place: string, work: () => T): T {
 }
 
 function fail(place: string, cause: unknown): never {
-  throw new Error(`${place}: ${cause instanceof Error ? cause.message : String(cause)}`, { cause });
+  throw new Error(`${place}: ${messageOf(cause)}`, { cause });
 }

@@ -1,7 +1,7 @@
 import { messageOf } from 'coppice/kube';
 import { qualifiedName, type QueueAdmin, type TenantUsage } from 'coppice/workqueue';
 import pMap from 'p-map';
-import { age, asText, table } from '../output.ts';
+import { age, asText, duration, table } from '../output.ts';
 
 /** A tenant's part of one queue, over the last `windowMs`. */
 export interface TenantRow extends TenantUsage {
@@ -54,8 +54,6 @@ export async function topTenants(admin: QueueAdmin, options: TopOptions): Promis
   );
   return rank(rows.flat());
 }
-
-const duration = (ms: number) => (ms < 1000 ? `${Math.round(ms)}ms` : age(ms));
 
 export function tenantTable(rows: TenantRow[]): string {
   if (!rows[0]) return 'No tenant has had a key waiting or running in the last 5m.';

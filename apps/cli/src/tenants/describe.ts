@@ -15,6 +15,7 @@ import {
 import { forbidden, unlessForbidden } from './forbidden.ts';
 import { readInherited, type Inherited } from './inherited.ts';
 import { findRoots, shownTenant, type Branch } from './tree.ts';
+import { whatHolds } from './what-holds.ts';
 
 /** One namespace, as far as the caller may see it. A list that it may not read is left out. */
 export interface Description {
@@ -107,11 +108,9 @@ async function readOperators(client: KubeClient, namespace: string) {
   }));
 }
 
-function terminationOf({ metadata, status }: Namespace, anchor?: SubnamespaceAnchor) {
-  if (!metadata.deletionTimestamp && !anchor?.metadata.deletionTimestamp) return [];
-  const causes = (status?.conditions ?? []).filter((it) => it.status === 'True');
+function terminationOf(namespace: Namespace, anchor?: SubnamespaceAnchor) {
+  if (!namespace.metadata.deletionTimestamp && !anchor?.metadata.deletionTimestamp) return [];
   const message =
-    anchor?.metadata.annotations?.[anchorAnnotations.heldBy] ??
-    causes.map((it) => it.message).join('; ');
+    anchor?.metadata.annotations?.[anchorAnnotations.heldBy] ?? whatHolds(namespace) ?? '';
   return [{ type: 'Terminating', reason: 'Deleted', message }];
 }

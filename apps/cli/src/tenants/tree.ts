@@ -23,6 +23,7 @@ import { defaultReleaseNamespace } from '../installation.ts';
 import { asText, table } from '../output.ts';
 import { releaseSettings } from '../release.ts';
 import { forbidden, unlessForbidden } from './forbidden.ts';
+import { whatHolds } from './what-holds.ts';
 
 /** A namespace and all below it. An orphan is among the children of its nearest remaining ancestor. */
 export interface Branch {
@@ -212,11 +213,6 @@ async function listTerminating(client: KubeClient, top: string): Promise<Namespa
   const fieldSelector = 'status.phase=Terminating';
   const { items } = await client.list(Namespace, { labelSelector, fieldSelector });
   return items.filter(({ metadata }) => !metadata.annotations?.[hnc.annotations.subnamespaceOf]);
-}
-
-function whatHolds({ status }: Namespace): string | undefined {
-  const causes = (status?.conditions ?? []).filter((it) => it.status === 'True');
-  return causes.length > 0 ? causes.map(({ message }) => message).join('; ') : undefined;
 }
 
 function isDeletingNamespace({ metadata, status }: SubnamespaceAnchor): boolean {

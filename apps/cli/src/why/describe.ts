@@ -1,5 +1,5 @@
 import type { CountedCause, RecordedWrite } from 'coppice/workqueue';
-import { age, asText } from '../output.ts';
+import { age, asText, duration } from '../output.ts';
 import type { Forced } from './force.ts';
 import type { LoopReport } from './loop.ts';
 import type { ControllerReport, Report, ReportedRun } from './report.ts';
@@ -20,7 +20,6 @@ const waits: Record<NonNullable<ReportedRun['waitedFor']>, string> = {
 const asPage = (lines: Line[]) =>
   lines.flatMap((line) => (typeof line === 'string' ? asText(line) : [])).join('\n');
 const words = (...parts: Line[]) => parts.filter(Boolean).join(' ');
-const duration = (ms: number) => (ms < 1000 ? `${Math.round(ms)}ms` : age(ms));
 
 /** A report, for people. */
 export function describeReport({ object, message, controllers }: Report): string {
