@@ -50,8 +50,6 @@ function controllerLines(report: ControllerReport): Line[] {
     `${nameOf(report)}: ${reason}`,
     `  ${message}`,
     isPauseUnsaid && '  The queue is paused, so its next run would wait.',
-    report.hasOldReplica &&
-      '  A replica is built on Coppice 0.1: it gives no answer, and its runs are not shown.',
     loop && `  ${describeLoop(loop)}`,
     ...causes.map((it) => `  Queued by  ${describeCause(it)}`),
     ...runs.flatMap((it) => ['', ...runLines(it)]),

@@ -19,8 +19,6 @@ export interface ControllerReport extends Verdict {
   operatorNamespace?: string;
   tenant?: string;
   paused: boolean;
-  /** Whether a replica built on release 0.1 takes keys. Its runs are not in the history. */
-  hasOldReplica: boolean;
   /** What has queued the run that is in progress or to come. */
   causes: CountedCause[];
   loop?: LoopReport;
@@ -66,8 +64,7 @@ export function noController({ resource }: Target, unidentified: readonly string
   return (
     `No queue in this Redis says that it is for the kind ${resource.kind}.${candidates} ` +
     'An operator with no REDIS_URL, like the hierarchy watcher, keeps its queue in its own memory: ' +
-    "see the object's Events and the operator's log. For a keyed controller, or an operator " +
-    'built on an older Coppice, give --queue.'
+    "see the object's Events and the operator's log. For a keyed controller, give --queue."
   );
 }
 
@@ -84,7 +81,6 @@ async function reportOf(
     ...verdictOf(facts, exists, now),
     tenant: answers[0]?.tenant ?? key.tenant,
     paused: queue.paused,
-    hasOldReplica: queue.stalledMs === undefined,
     causes: [...(key.running?.causes ?? []), ...(key.waiting?.causes ?? [])],
     loop: await findLoop(client, key.runs, now),
     replicas: answers,

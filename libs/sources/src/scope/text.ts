@@ -39,7 +39,7 @@ export function parseOlmAnnotations(text: string): ResolvedScope {
   }
   if (!text.includes('=')) return parseWatchNamespace(text);
   // The kubelet writes a line for each, quoted as in Go, so no value has a line break of its own.
-  const value = /^\uFEFF?olm\.targetNamespaces="(.*)"[ \t]*$/m.exec(text)?.[1];
+  const value = /^olm\.targetNamespaces="(.*)"[ \t]*$/m.exec(text)?.[1];
   if (value === undefined) throw new Error('it has no olm.targetNamespaces="…" line');
   return parseWatchNamespace(value);
 }
