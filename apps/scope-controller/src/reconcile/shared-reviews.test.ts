@@ -10,8 +10,7 @@ async function setUp({ runs, grants = 0 }) {
     after: (_, call) => (timers.push(call), () => {}),
   });
   for (let index = 0; index < runs; index++) reviews.track();
-  for (let index = 0; index < grants; index++)
-    await reviews.confirm('earlier', '0', async () => {});
+  for (let index = 0; index < grants; index++) await reviews.confirm('a', '0', async () => {});
   const asked: string[] = [];
   const confirm = (version, answer = async () => {}, key = 'a') =>
     reviews.confirm(key, version, () => (asked.push(version), answer()));
@@ -28,6 +27,13 @@ test('a grant is reviewed at once beside runs that grant nothing, such as revoca
   expect(asked).toEqual(['1', '2']);
 });
 
+test("one namespace's grants to many scopes are no burst", async () => {
+  const { asked, confirm } = await setUp({ runs: 2 });
+  const versions = Array.from({ length: 12 }, (_, index) => `${index}`);
+  await Promise.all(versions.map((it) => confirm(it, undefined, `scope-${it}`)));
+  expect(asked).toEqual(versions);
+});
+
 test('in a burst, the newest grant with the same roles and account vouches for the others', async () => {
   const { asked, confirm, passTime } = await setUp({ runs: 20, grants: 9 });
   const all = Promise.all([
@@ -38,7 +44,7 @@ test('in a burst, the newest grant with the same roles and account vouches for t
   ]);
   await passTime();
   await all;
-  expect(asked).toEqual(['11', '5']);
+  expect(asked).toEqual(['5', '11']);
 });
 
 test.for([

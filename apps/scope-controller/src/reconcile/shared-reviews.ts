@@ -1,7 +1,7 @@
 import { sleep, type Clock } from '#base';
 import { versionReaches } from 'coppice/cache';
 
-/** A burst is this many grants that were made while another run was under way, within `burstMs`. */
+/** A burst is this many grants with one key that were made while another run was under way, within `burstMs`. */
 const [burstGrants, burstMs] = [10, 10_000];
 /** In a burst, grants wait for others to share a review with: this long, or until there are this many. */
 const [gatherMs, maxGroupSize] = [500, 32];
@@ -27,7 +27,7 @@ export class SharedReviews {
   readonly #clock: Clock;
   readonly #open = new Map<string, Group>();
   #running = 0;
-  #overlaps: number[] = [];
+  #overlaps: { key: string; at: number }[] = [];
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -45,9 +45,8 @@ export class SharedReviews {
    * burst it calls `review` at once. It rejects only with what `review` does.
    */
   async confirm(key: string, version: string, review: () => Promise<void>): Promise<void> {
-    if (this.#running > 1)
-      this.#overlaps = [...this.#overlaps, this.#clock.now()].slice(-burstGrants);
-    const group = this.#open.get(key) ?? (this.#isBurst() ? this.#openGroup(key) : undefined);
+    if (this.#running > 1) this.#noteOverlap(key);
+    const group = this.#open.get(key) ?? (this.#isBurst(key) ? this.#openGroup(key) : undefined);
     if (!group) return review();
     const member = { version };
     if (group.members.push(member) === maxGroupSize) this.#close(key, group);
@@ -69,11 +68,17 @@ export class SharedReviews {
     if (!isCovered) await review();
   }
 
-  #isBurst(): boolean {
-    const oldest = this.#overlaps.at(-burstGrants);
+  #noteOverlap(key: string): void {
+    const now = this.#clock.now();
+    this.#overlaps = [...this.#overlaps.filter(({ at }) => now - at < burstMs), { key, at: now }];
+  }
+
+  #isBurst(key: string): boolean {
+    const now = this.#clock.now();
+    const ages = this.#overlaps.flatMap((it) => (it.key === key ? now - it.at : []));
     // A run that is alone has nobody to wait for, unless others have only just ended.
-    const isRecent = this.#clock.now() - (this.#overlaps.at(-1) ?? 0) < 2 * gatherMs;
-    return oldest !== undefined && this.#clock.now() - oldest < burstMs && isRecent;
+    const isRecent = (ages.at(-1) ?? Infinity) < 2 * gatherMs;
+    return (ages.at(-burstGrants) ?? Infinity) < burstMs && isRecent;
   }
 
   #openGroup(key: string): Group {
