@@ -68,12 +68,16 @@ export class Churn {
     } else if (action === 'drift') {
       await deleteObject(this.#client, { ...ConfigMap, metadata: bundle });
     } else if (action === 'scope' && !keepScope) {
-      const left = this.#pick(tenants);
-      await this.setScope(tenants.filter((tenant) => tenant !== left));
+      await this.leaveOneOut();
     } else {
       node.value = String(id);
       await until('a write', () => applyBundle(this.#client, bundle, { value: node.value }));
     }
+  }
+
+  async leaveOneOut() {
+    const left = this.#pick(tenants);
+    await this.setScope(tenants.filter((tenant) => tenant !== left));
   }
 
   async setScope(subtrees) {

@@ -9,7 +9,7 @@ import { appNames } from '../../apps/cli/src/installation.ts';
 import { startWorld } from '../gateway/world.fixture.ts';
 import { grant, manifest } from '../hierarchy/cluster.fixture.ts';
 import { spendBudget } from './budget.ts';
-import { assertApplied, assertConverged, sample, trend } from './checks.ts';
+import { assertApplied, assertConverged, assertRevoked, sample, trend } from './checks.ts';
 import { Churn, tenants } from './churn.ts';
 import { faultsOf, sparedIn } from './faults.ts';
 import { runPolicyEngine } from './policy-engine.ts';
@@ -73,8 +73,15 @@ const samples = measured.map(() => []);
 let previous = Promise.resolve();
 /** Runs changes and checks one at a time, so that a check sees a model that is not changing. */
 const serially = (work) => (previous = previous.then(work));
-const eventually = (what, check) =>
-  until(what, () => Promise.try(check).then(() => true), { timeoutMs: 300_000 });
+const eventually = (what, check, timeoutMs = 300_000) =>
+  until(what, () => Promise.try(check).then(() => true), { timeoutMs });
+/** A broken watch may delay a revocation by 30 s, and the last fault may not be over. */
+const everyRevocation = () =>
+  eventually(
+    'every revocation',
+    () => Promise.all([revocations.check(), assertRevoked(admin, churn)]),
+    60_000,
+  );
 
 // A wipe queues everything again, and so would hide an event that an earlier fault had lost.
 const beforeWipe = () =>
@@ -99,8 +106,9 @@ async function every(ms, work, atLeast = 0) {
   }
 }
 let faultCount = 0;
+let isScopeHeld = false;
 await Promise.all([
-  every(200, () => serially(() => churn.step({ keepScope: !podsMayChange }))),
+  every(200, () => serially(() => churn.step({ keepScope: isScopeHeld || !podsMayChange }))),
   every(1000, () => serially(() => podsMayChange && stock.step())),
   every(1000, () => serially(revocations.step)),
   every(1000, budget.step),
@@ -114,7 +122,10 @@ await Promise.all([
       );
       faultCount++;
       // A new leader would make up for a revocation that the old one had missed.
-      await serially(() => eventually('every revocation', revocations.check));
+      await serially(everyRevocation);
+      // A later change of scope would do the same, so every other fault meets one that then stands.
+      isScopeHeld = round % 2 === 1;
+      if (isScopeHeld) await serially(() => churn.leaveOneOut());
       await cause();
     },
     faults.length,
@@ -128,8 +139,8 @@ const [leaving, ...staying] = tenants;
 await churn.setScope(staying);
 await churn.dropBundlesOf(leaving);
 const churnEnded = performance.now();
+await everyRevocation();
 await eventually('convergence', () => assertConverged(admin, churn));
-await eventually('every revocation', revocations.check);
 await eventually('every pod', stock.check);
 const seconds = ((performance.now() - churnEnded) / 1000).toFixed(1);
 console.log(`Converged ${seconds} s after ${churn.changes} changes and ${faultCount} faults.`);

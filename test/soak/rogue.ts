@@ -1,4 +1,6 @@
+import assert from 'node:assert/strict';
 import { ConfigMap, ResourceQuota, RoleBinding } from 'coppice/kube';
+import { hnc } from 'coppice/tenancy';
 import { addSubnamespace, Anchor, applyBundle, Bundle } from '../e2e/tenant.fixture.ts';
 import { grant } from '../hierarchy/cluster.fixture.ts';
 
@@ -14,6 +16,13 @@ export async function misbehave({ admin, churn, pick, tenantAdmin }) {
   const some = (name) => ({ namespace, name: `${name}-${pick([1, 2, 3, 4, 5])}` });
   const anyBinding = async () => pick((await client.list(RoleBinding, { namespace })).items);
   let count = 0;
+  const harmedCopies = [];
+  async function harmBinding(act) {
+    const binding = await anyBinding();
+    await act(binding);
+    if (binding.metadata.labels?.[hnc.labels.inheritedFrom])
+      harmedCopies.push(binding.metadata.name);
+  }
 
   const misdeeds = [
     // Reconciles that fail for ever.
@@ -32,9 +41,9 @@ export async function misbehave({ admin, churn, pick, tenantAdmin }) {
       return client.apply({ ...ConfigMap, metadata: some('large'), data });
     },
     // Attempts on what it inherits, and on the operators' grants.
-    async () => client.delete(await anyBinding()),
+    () => harmBinding((it) => client.delete(it)),
     async () => client.patch(await anyBinding(), { metadata: { finalizers: ['rogue.test/keep'] } }),
-    async () => client.patch(await anyBinding(), { metadata: { labels: null } }),
+    () => harmBinding((it) => client.patch(it, { metadata: { labels: null } })),
     () => client.apply({ ...RoleBinding, metadata: some('own'), ...grant('view', 'friend') }),
     () => {
       const spec = { hard: { 'count/rolebindings.rbac.authorization.k8s.io': '0' } };
@@ -50,7 +59,10 @@ export async function misbehave({ admin, churn, pick, tenantAdmin }) {
         () => answers.allowed++,
         () => answers.refused++,
       ),
-    finish: () =>
-      `The misbehaving tenant was allowed ${answers.allowed} acts and refused ${answers.refused}.`,
+    finish() {
+      assert.deepEqual(harmedCopies, [], 'a tenant deleted or unmarked an inherited binding');
+      assert(answers.allowed > 0, 'the misbehaving tenant could do nothing at all');
+      return `The misbehaving tenant was allowed ${answers.allowed} acts and refused ${answers.refused}.`;
+    },
   };
 }

@@ -127,7 +127,9 @@ async function start(options: SandboxOptions, onCrash: (report: string) => void)
     prometheusUrl: prometheus?.url,
     prometheusTargets: prometheus?.targetsDir,
     get processes() {
-      return replicas.flatMap(({ name, pid, url }) => (pid ? [{ name, pid, url }] : []));
+      return replicas.flatMap(({ name, pid, url, webhookPort }) =>
+        pid ? [{ name, pid, url, webhookPort }] : [],
+      );
     },
     startApp,
     async stopApp(name, stopSignal) {

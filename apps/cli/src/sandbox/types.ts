@@ -37,6 +37,8 @@ interface SandboxProcess {
   pid: number;
   /** Serves /metrics, /healthz and /readyz. A replica keeps it across restarts. */
   url: string;
+  /** Where it serves its webhooks, if it has any. */
+  webhookPort: number;
 }
 
 /** Disposing of it stops every process that it started. */
