@@ -120,6 +120,16 @@ test('certificate files are reloaded, but not while only one of them is new', as
   expect(await hook.send(review(), { ca: next.cert })).toMatchObject({ status: 200 });
 });
 
+test('certificate files can have other names', async () => {
+  await using dir = await tempDir();
+  const { cert, key } = await issueCertificate([address.host], 3_600_000);
+  await writeFile(join(dir.path, 'server.pem'), cert);
+  await writeFile(join(dir.path, 'server-key.pem'), key);
+  const certificates = { dir: dir.path, certName: 'server.pem', keyName: 'server-key.pem' };
+  await using hook = await start(() => undefined, { certificates });
+  expect(await presented(hook.server.port)).toBe(cert);
+});
+
 test('with no certificate, serve gives up and names the place', async () => {
   await using dir = await tempDir();
   let now = 0;
