@@ -19,7 +19,7 @@ export { kubernetesYaml } from './kubernetes-yaml.ts';
 export { Listeners } from './listeners.ts';
 export { recordParking } from './parking-event.ts';
 export { readBytes } from './read-bytes.ts';
-export { primariesOf } from './redis-primaries.ts';
+export { infoField, primariesOf } from './redis-servers.ts';
 export { backoffMs, retry, type Backoff, type RetryOptions } from './retry.ts';
 export { shortList } from './short-list.ts';
 export { sizeOf } from './size.ts';

@@ -1,4 +1,4 @@
-import { primariesOf } from '#base';
+import { infoField, primariesOf } from '#base';
 import { messageOf } from 'coppice/kube';
 import { evictionPolicyOf, type RedisClient, type RedisConnection } from 'coppice/redis';
 import { checkVersion, fault, pass, type Finding, type CheckResult } from './finding.ts';
@@ -27,8 +27,7 @@ function mayScan(client: RedisClient): Promise<boolean> {
 
 /** Takes each primary's answer to INFO. */
 export function judgeRedis(reports: string[]): Finding[] {
-  const field: InfoField = (name) =>
-    reports.map((report) => new RegExp(`^${name}:(\\S+)`, 'm').exec(report)?.[1]);
+  const field: InfoField = (name) => reports.map((report) => infoField(report, name));
   const version = field('valkey_version')[0] ?? field('redis_version')[0] ?? 'unknown';
   return [
     { check: 'Redis', ...checkVersion('Redis', version) },

@@ -1,4 +1,4 @@
-import { primariesOf, retry, sleep, systemClock } from '#base';
+import { infoField, primariesOf, retry, sleep, systemClock } from '#base';
 import { AlreadyExistsError, ConflictError, messageOf, type KubeClient } from 'coppice/kube';
 import type { RedisConnection } from 'coppice/redis';
 import { idOf, isPlatformName, qualifiedName, type QueueId } from '../identity.ts';
@@ -97,7 +97,7 @@ export class QueueAdmin {
   async isRedisFull(): Promise<boolean> {
     const { client } = this.#redis;
     const isFull = (report: string) => {
-      const field = (name: string) => Number(new RegExp(`^${name}:(\\d+)`, 'm').exec(report)?.[1]);
+      const field = (name: string) => Number(infoField(report, name));
       const used = field('used_memory') - (field('mem_not_counted_for_evict') || 0);
       return field('maxmemory') > 0 && used >= field('maxmemory');
     };

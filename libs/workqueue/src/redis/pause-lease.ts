@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { Lease, type KubeClient } from 'coppice/kube';
+import { annotateLease } from './annotate-lease.ts';
 import type { PauseDecision } from './protocol.ts';
 
 const annotations = {
@@ -36,22 +37,15 @@ export class PauseLease {
   async write(decision: PauseDecision, signal?: AbortSignal): Promise<void> {
     const stored = await this.#client.find(Lease, this.#name, { signal });
     if ((decisionOf(stored)?.at ?? 0) >= decision.at) return;
-    const lease: Lease = {
-      apiVersion: Lease.apiVersion,
-      kind: Lease.kind,
-      metadata: {
-        ...(stored?.metadata ?? this.#name),
-        annotations: {
-          ...stored?.metadata.annotations,
-          [annotations.queue]: this.#queue,
-          [annotations.paused]: String(decision.paused),
-          [annotations.decidedAt]: new Date(decision.at).toISOString(),
-        },
+    await annotateLease(this.#client, this.#name, {
+      stored,
+      annotations: {
+        [annotations.queue]: this.#queue,
+        [annotations.paused]: String(decision.paused),
+        [annotations.decidedAt]: new Date(decision.at).toISOString(),
       },
-    };
-    await (stored
-      ? this.#client.update(lease, { signal })
-      : this.#client.create(lease, { signal }));
+      signal,
+    });
   }
 }
 

@@ -2,6 +2,7 @@ import { tryParseJson } from '#base';
 import { isDnsLabel, Lease, type KubeClient } from 'coppice/kube';
 import { z } from 'zod';
 import { isValidName, type QueueId } from '../identity.ts';
+import { annotateLease } from './annotate-lease.ts';
 
 /** A queue that is expected to have a worker. `pausedAt` is 0 unless it is paused. */
 export interface ExpectedQueue extends QueueId {
@@ -47,18 +48,8 @@ export class RosterLease {
   /** Takes only as many queues as `thatFit` gives. */
   async write(queues: ExpectedQueue[], signal: AbortSignal): Promise<void> {
     const stored = await this.#client.find(Lease, this.#name, { signal });
-    const annotations = {
-      ...stored?.metadata.annotations,
-      [annotation]: JSON.stringify(queues.map(pack)),
-    };
-    const lease: Lease = {
-      apiVersion: Lease.apiVersion,
-      kind: Lease.kind,
-      metadata: { ...(stored?.metadata ?? this.#name), annotations },
-    };
-    await (stored
-      ? this.#client.update(lease, { signal })
-      : this.#client.create(lease, { signal }));
+    const annotations = { [annotation]: JSON.stringify(queues.map(pack)) };
+    await annotateLease(this.#client, this.#name, { stored, annotations, signal });
   }
 }
 
