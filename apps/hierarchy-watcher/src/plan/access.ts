@@ -7,7 +7,7 @@ import { treeRoleName, watcherName } from '../names.ts';
 export function needsAccess(forest: Forest, name: string): boolean {
   return (
     forest.parentOf(name) !== undefined ||
-    forest.settings.roots.includes(name) ||
+    forest.isRoot(name) ||
     forest.records.anchorsIn(name).length > 0 ||
     // Its orphans hold copies, which must go when their sources do.
     forest.records.countLabelled(name) > 1 ||

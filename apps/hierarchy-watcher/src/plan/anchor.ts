@@ -41,7 +41,7 @@ export function anchorStateOf(
     if (forest.has(name)) return { state: 'Bound' };
     return forbidden(`"${name}" is outside the trees; have it added to hierarchy.adopt first`);
   }
-  if (settings.roots.includes(name)) {
+  if (forest.isRoot(name)) {
     return forbidden(`the name "${name}" is that of a root; ${anotherName}`);
   }
   if (settings.isReserved(name)) {

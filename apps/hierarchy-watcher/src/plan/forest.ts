@@ -137,6 +137,16 @@ export class Forest implements TreeLinks {
     return tenancyOf(this, name).tenant;
   }
 
+  /** The tenant that a child of `parent` joins. A root's child is a new one. */
+  tenantBelow(parent: string): string | undefined {
+    return this.isRoot(parent) ? undefined : this.tenantOf(parent);
+  }
+
+  /** The children that are not terminating. */
+  livingChildrenOf(name: string): string[] {
+    return this.childrenOf(name).filter((child) => !this.isTerminating(child));
+  }
+
   /** Whether `name` or an ancestor has `allowCascadingDeletion`. */
   allowsCascade(name: string): boolean {
     return this.ancestryOf(name).line.some(

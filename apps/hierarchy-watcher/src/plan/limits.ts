@@ -18,7 +18,7 @@ export function exceededLimit(forest: Forest, addition: Addition): string | unde
   if (depth > maxDepth) {
     return `the tree would be ${depth} levels deep, and hierarchy.maxDepth is ${maxDepth}; choose a higher parent`;
   }
-  const tenant = forest.isRoot(parent) ? undefined : forest.tenantOf(parent);
+  const tenant = forest.tenantBelow(parent);
   const existing = tenant === undefined ? 0 : forest.records.countLabelled(tenant) + pending;
   if (count === 0 || existing + count <= maxNamespacesPerTenant) return undefined;
   return `the tenant${tenant ? ` "${tenant}"` : ''} would have ${existing + count} namespaces, and hierarchy.maxNamespacesPerTenant is ${maxNamespacesPerTenant}; delete some, or have the limit raised`;

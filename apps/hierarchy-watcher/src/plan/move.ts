@@ -55,7 +55,7 @@ export function moveRefusal(
       409,
     );
   }
-  if (settings.roots.includes(name)) {
+  if (forest.isRoot(name)) {
     return refuse(`"${name}" is a root and takes no parent; take it out of hierarchy.roots first`);
   }
   const subtree = forest.subtreeOf(name);

@@ -46,8 +46,7 @@ export function orphansListedIn(
 
 /** The living members that would go under, or have the tree label of, a new namespace `name`. */
 export function orphansNaming(forest: Forest, name: string): string[] {
-  const children = forest.childrenOf(name).filter((child) => !forest.isTerminating(child));
-  return [...new Set([...children, ...cutOffFrom(forest, name)])];
+  return [...new Set([...forest.livingChildrenOf(name), ...cutOffFrom(forest, name)])];
 }
 
 function isInCycle(forest: Forest, name: string): boolean {

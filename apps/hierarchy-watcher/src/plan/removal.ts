@@ -41,7 +41,7 @@ export function cascadeRefusal(forest: Forest, name: string): string | undefined
     return `its parent "${parent}" was deleted without allowCascadingDeletion`;
   }
   if (forest.allowsCascade(name)) return undefined;
-  const children = livingChildrenOf(forest, name);
+  const children = childrenAndOrphansOf(forest, name);
   const below = children.length > 0 ? children : subnamespacesBelow(forest, name);
   if (below.length === 0) return undefined;
   return `it has children (${shortList(below)}); remove them first, or set allowCascadingDeletion on it or an ancestor`;
@@ -107,9 +107,8 @@ function isCascading(forest: Forest, name: string): boolean {
   return false;
 }
 
-function livingChildrenOf(forest: Forest, name: string): string[] {
-  const children = forest.childrenOf(name).filter((child) => !forest.isTerminating(child));
-  return [...children, ...orphansListedIn(forest, name)];
+function childrenAndOrphansOf(forest: Forest, name: string): string[] {
+  return [...forest.livingChildrenOf(name), ...orphansListedIn(forest, name)];
 }
 
 /** For each subnamespace that a cascade deletes: itself, and the namespaces between it and `top`. */

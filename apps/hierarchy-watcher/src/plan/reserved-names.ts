@@ -14,7 +14,7 @@ export function reservedNameRefusal(
   { metadata: { name, namespace: parent = '' } }: SubnamespaceAnchor,
   bindings: readonly ObjectSummary[],
 ): string | undefined {
-  const tenant = forest.isRoot(parent) ? name : forest.tenantOf(parent);
+  const tenant = forest.tenantBelow(parent) ?? name;
   const { metadata } =
     bindings.find(({ metadata: { namespace = '' } }) => forest.tenantOf(namespace) !== tenant) ??
     {};

@@ -19,7 +19,7 @@ function prefixOwnerOf(forest: Forest, name: string, own?: string): string | und
 
 /** Whether `name` has the prefix of the tenant that a child of `parent` joins. */
 export function hasOwnPrefix(forest: Forest, parent: string, name: string): boolean {
-  const tenant = tenantBelow(forest, parent);
+  const tenant = forest.tenantBelow(parent);
   return tenant !== undefined && prefixOwnerOf(forest, name, tenant) === tenant;
 }
 
@@ -36,7 +36,7 @@ export function nameRefusal(forest: Forest, parent: string, name: string): NameR
     return { why: `the name "${name}" does not match ${rule}; ${anotherName}` };
   }
   if (tenantPrefix === 'none') return undefined;
-  const tenant = tenantBelow(forest, parent);
+  const tenant = forest.tenantBelow(parent);
   const owner = prefixOwnerOf(forest, name, tenant);
   if (owner === tenant) return undefined;
   if (owner !== undefined) {
@@ -72,7 +72,7 @@ export function strangersUnderPrefix(forest: Forest, name: string): string[] {
 
 /** Names that are like a refused one, the likeliest first. The caller takes the first that would do. */
 export function* alternativesTo(forest: Forest, parent: string, name: string): Iterable<string> {
-  const tenant = tenantBelow(forest, parent);
+  const tenant = forest.tenantBelow(parent);
   const label = name.toLowerCase().replace(/[^a-z0-9]+/g, '-');
   const owner = prefixOwnerOf(forest, label.slice(0, maxLength), tenant);
   const rest = owner === undefined ? label : label.slice(owner.length + 1);
@@ -101,11 +101,6 @@ const maxWords = 8;
 function wordsIn(pattern: string): string[] {
   const literals = pattern.replace(/\\.|\[[^\]]*\]|\{[^}]*\}|\(\?\w*[:)]/g, ' ');
   return (literals.match(/[a-z0-9]+(?:-[a-z0-9]+)*/g) ?? []).slice(0, maxWords);
-}
-
-/** The tenant that a child of `parent` joins. A root's child is a new one. */
-function tenantBelow(forest: Forest, parent: string): string | undefined {
-  return forest.isRoot(parent) ? undefined : forest.tenantOf(parent);
 }
 
 /** A root's anchor counts from the moment that it is admitted. */
