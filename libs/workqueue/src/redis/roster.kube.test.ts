@@ -4,6 +4,7 @@ import { sharedControlPlane, startValkey } from 'coppice/testing';
 import { expect, test } from 'vitest';
 import { exportQueueGauges, QueueAdmin, redisQueues } from '../index.ts';
 import { as, observed, usersConfig } from '../rig.fixture.ts';
+import { prefixOf } from './layout.ts';
 import { thatFit } from './roster-lease.ts';
 
 const plane = await sharedControlPlane();
@@ -40,13 +41,18 @@ test('a queue with no replica outlasts Redis and the exporter, until it is remov
     for (const name of ['down', 'paused']) queues.queue(name);
     await expect.poll(() => admin.names()).toEqual(['down', 'paused']);
   }
-  await admin.pause('paused');
+  const paused = { namespace: 'shop', name: 'paused' };
+  await admin.pause(paused);
   {
     using _exporter = startExporter();
     await expect.poll(stored).toEqual([
       ['shop', 'down', 0],
       ['shop', 'paused', expect.any(Number)],
     ]);
+    // What the exporter meets if Redis is flushed between its list and its read of the pause.
+    expect(await root.client.del(`${prefixOf(redis.keys, 'queue', paused)}state`)).toBe(1);
+    await expect.poll(() => state('paused')).toEqual([0, 1]);
+
     await root.client.flushall();
     await expect.poll(() => state('down')).toEqual([0, 0]);
   }
@@ -57,6 +63,10 @@ test('a queue with no replica outlasts Redis and the exporter, until it is remov
   await expect.poll(() => state('down')).toEqual([0, 0]);
   expect(await state('paused')).toEqual([0, 1]);
   expect(await admin.status('down')).toMatchObject({ sinceDataLossMs: expect.any(Number) });
+
+  await admin.resume(paused);
+  await expect.poll(stored).toContainEqual(['shop', 'paused', 0]);
+  expect(await state('paused')).toEqual([0, 0]);
 
   await admin.remove('down');
   await expect.poll(stored).toHaveLength(1);

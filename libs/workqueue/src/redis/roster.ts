@@ -8,7 +8,7 @@ import { qualifiedName, type QueueId } from '../identity.ts';
 import type { QueueAdmin } from './admin.ts';
 import { prefixOf, removalKeyOf } from './layout.ts';
 import { oldPause } from './old-layout.ts';
-import { adminScript } from './protocol.ts';
+import { adminScript, type PauseDecision } from './protocol.ts';
 import { QueueRegistry } from './registry.ts';
 import { thatFit, type ExpectedQueue, type RosterLease } from './roster-lease.ts';
 import { timing } from './timing.ts';
@@ -54,10 +54,8 @@ export class Roster implements Disposable {
     const inherited = this.#inherited;
     const listed = await this.#options.admin.list();
     const known = new Map([...inherited, ...this.#expected].map((it) => [qualifiedName(it), it]));
-    const withPause = async (id: QueueId) => ({
-      ...id,
-      pausedAt: (await this.#readPausedAt(id)) ?? known.get(qualifiedName(id))?.pausedAt ?? 0,
-    });
+    const withPause = (id: QueueId) =>
+      this.#withPause({ ...id, pausedAt: known.get(qualifiedName(id))?.pausedAt ?? 0 });
     const present = await pMap(listed, withPause, { concurrency: 64 });
     for (const id of listed) known.delete(qualifiedName(id));
     const restored = await pMap(known.values(), (it) => this.#restore(it), { concurrency: 64 });
@@ -67,32 +65,50 @@ export class Roster implements Disposable {
     return all.map(({ name, namespace }) => ({ name, namespace }));
   }
 
-  /** Gives nothing if the queue's state cannot be read, which must cost no other queue its place. */
-  async #readPausedAt(id: QueueId): Promise<number | undefined> {
+  /**
+   * A listed queue with its present pause. Only a later decision ends a pause: Redis may have lost its
+   * data since the list. A state that cannot be read must cost no other queue its place.
+   */
+  async #withPause(queue: ExpectedQueue): Promise<ExpectedQueue> {
+    try {
+      const { paused, at } = await this.#readDecision(queue);
+      if (at >= queue.pausedAt) return { ...queue, pausedAt: paused ? at : 0 };
+      return (await this.#restoreState(queue)).wasRemoved ? { ...queue, pausedAt: 0 } : queue;
+    } catch {
+      return queue;
+    }
+  }
+
+  async #readDecision(id: QueueId): Promise<PauseDecision> {
     const { client, keys } = this.#options.redis;
-    const fields = await client
-      .hmget(`${prefixOf(keys, 'queue', id)}state`, 'paused', 'pausedAt')
-      .catch(() => undefined);
-    if (!fields) return undefined;
-    if (!fields[0]) return 0;
-    const at = Number(fields[1]);
-    return at > 0 && at < 2 ** 43 ? at : oldPause.at;
+    const state = `${prefixOf(keys, 'queue', id)}state`;
+    const [paused, pausedAt, resumedAt] = await client.hmget(
+      state,
+      'paused',
+      'pausedAt',
+      'resumedAt',
+    );
+    const at = Math.max(Number(pausedAt), Number(resumedAt));
+    if (at > 0 && at < 2 ** 43) return { paused: Boolean(paused), at };
+    return paused ? oldPause : { paused: false, at: 0 };
+  }
+
+  /** Notes the loss and repeats the pause, unless the queue has been removed. */
+  #restoreState(queue: ExpectedQueue): Promise<{ wasRemoved: boolean }> {
+    const { client, keys } = this.#options.redis;
+    const input = { pausedAt: queue.pausedAt, removalKey: removalKeyOf(keys, queue) };
+    return adminScript.run(client, prefixOf(keys, 'queue', queue), { op: 'restore', input });
   }
 
   /** Gives nothing if the queue is no longer expected. One that cannot be restored yet stays. */
   async #restore(queue: ExpectedQueue): Promise<ExpectedQueue[]> {
-    const { redis, telemetry } = this.#options;
+    const { telemetry } = this.#options;
     try {
       if (await this.#registry.has(queue)) {
         // It is registered, yet unlisted: a queue of release 0.1 that others have replaced, or else
         // one in a namespace that the last search did not find.
         if (queue.namespace === undefined) return [];
-      } else {
-        const prefix = prefixOf(redis.keys, 'queue', queue);
-        const input = { pausedAt: queue.pausedAt, removalKey: removalKeyOf(redis.keys, queue) };
-        const request = { op: 'restore', input } as const;
-        if ((await adminScript.run(redis.client, prefix, request)).wasRemoved) return [];
-      }
+      } else if ((await this.#restoreState(queue)).wasRemoved) return [];
       await this.#registry.add(queue);
     } catch (error) {
       const fields = { queue: qualifiedName(queue), cause: messageOf(error) };
