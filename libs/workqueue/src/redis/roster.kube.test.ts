@@ -42,6 +42,7 @@ test('a queue with no replica outlasts Redis and the exporter, until it is remov
     await expect.poll(() => admin.names()).toEqual(['down', 'paused']);
   }
   const paused = { namespace: 'shop', name: 'paused' };
+  const stateKey = `${prefixOf(redis.keys, 'queue', paused)}state`;
   await admin.pause(paused);
   {
     using _exporter = startExporter();
@@ -50,7 +51,7 @@ test('a queue with no replica outlasts Redis and the exporter, until it is remov
       ['shop', 'paused', expect.any(Number)],
     ]);
     // What the exporter meets if Redis is flushed between its list and its read of the pause.
-    expect(await root.client.del(`${prefixOf(redis.keys, 'queue', paused)}state`)).toBe(1);
+    expect(await root.client.del(stateKey)).toBe(1);
     await expect.poll(() => state('paused')).toEqual([0, 1]);
 
     await root.client.flushall();
@@ -64,6 +65,8 @@ test('a queue with no replica outlasts Redis and the exporter, until it is remov
   expect(await state('paused')).toEqual([0, 1]);
   expect(await admin.status('down')).toMatchObject({ sinceDataLossMs: expect.any(Number) });
 
+  // A damaged time of the pause does not hide a resume.
+  await expect.poll(() => root.client.hset(stateKey, 'pausedAt', '1e300')).toBe(0);
   await admin.resume(paused);
   await expect.poll(stored).toContainEqual(['shop', 'paused', 0]);
   expect(await state('paused')).toEqual([0, 0]);

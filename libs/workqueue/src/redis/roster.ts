@@ -82,14 +82,9 @@ export class Roster implements Disposable {
   async #readDecision(id: QueueId): Promise<PauseDecision> {
     const { client, keys } = this.#options.redis;
     const state = `${prefixOf(keys, 'queue', id)}state`;
-    const [paused, pausedAt, resumedAt] = await client.hmget(
-      state,
-      'paused',
-      'pausedAt',
-      'resumedAt',
-    );
-    const at = Math.max(Number(pausedAt), Number(resumedAt));
-    if (at > 0 && at < 2 ** 43) return { paused: Boolean(paused), at };
+    const [paused, ...times] = await client.hmget(state, 'paused', 'pausedAt', 'resumedAt');
+    const at = Math.max(0, ...times.map(Number).filter((time) => time < 2 ** 43));
+    if (at > 0) return { paused: Boolean(paused), at };
     return paused ? oldPause : { paused: false, at: 0 };
   }
 
