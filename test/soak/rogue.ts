@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { ConfigMap, ResourceQuota, RoleBinding } from 'coppice/kube';
+import { ApiError, ConfigMap, ResourceQuota, RoleBinding } from 'coppice/kube';
 import { hnc } from 'coppice/tenancy';
 import { addSubnamespace, Anchor, applyBundle, Bundle } from '../e2e/tenant.fixture.ts';
 import { grant } from '../hierarchy/cluster.fixture.ts';
@@ -59,7 +59,10 @@ export async function misbehave({ admin, churn, pick, tenantAdmin }) {
         () => answers.allowed++,
         () => answers.refused++,
       ),
-    finish() {
+    async finish() {
+      const labelSelector = hnc.labels.inheritedFrom;
+      const [copy] = (await client.list(RoleBinding, { namespace, labelSelector })).items;
+      await assert.rejects(client.delete(copy), ApiError);
       assert.deepEqual(harmedCopies, [], 'a tenant deleted or unmarked an inherited binding');
       assert(answers.allowed > 0, 'the misbehaving tenant could do nothing at all');
       return `The misbehaving tenant was allowed ${answers.allowed} acts and refused ${answers.refused}.`;
